@@ -1,0 +1,8 @@
+module.exports = {
+  roots: ['<rootDir>/test'],
+  testMatch: ['**/*.test.ts'],
+  transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2023' } }] },
+  testTimeout: 60_000,
+  // Most tests wait on real processes, so two run side by side even on two cores.
+  maxWorkers: 2,
+};

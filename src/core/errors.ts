@@ -1,0 +1,71 @@
+/** Every reason for a refusal, with the gRPC status that carries it. */
+const CODE_OF_REASON = {
+  INVALID_NAME: 'INVALID_ARGUMENT',
+  INVALID_COUNT: 'INVALID_ARGUMENT',
+  INVALID_ID: 'INVALID_ARGUMENT',
+  INVALID_DEFINITION: 'INVALID_ARGUMENT',
+  INVALID_REQUEST: 'INVALID_ARGUMENT',
+  WRONG_KIND: 'INVALID_ARGUMENT',
+  KEYSPACE_NOT_FOUND: 'NOT_FOUND',
+  KEYSPACE_EXISTS: 'ALREADY_EXISTS',
+  KEYSPACE_RETIRED: 'FAILED_PRECONDITION',
+  IMMUTABLE_SETTING: 'FAILED_PRECONDITION',
+  ADVANCE_UNCONFIRMED: 'FAILED_PRECONDITION',
+  NOT_SET_UP: 'FAILED_PRECONDITION',
+  NEWER_FORMAT: 'FAILED_PRECONDITION',
+  CLIENT_CLOSED: 'FAILED_PRECONDITION',
+  KEYSPACE_EXHAUSTED: 'OUT_OF_RANGE',
+  PERIOD_FULL: 'OUT_OF_RANGE',
+  LIMIT_REACHED: 'RESOURCE_EXHAUSTED',
+  NO_CREDENTIAL: 'UNAUTHENTICATED',
+  NOT_ALLOWED: 'PERMISSION_DENIED',
+  STORE_UNAVAILABLE: 'UNAVAILABLE',
+  NODE_UNREACHABLE: 'UNAVAILABLE',
+  WRONG_CLUSTER: 'UNAVAILABLE',
+  CLOCK_BEHIND: 'UNAVAILABLE',
+  BUSY: 'UNAVAILABLE',
+  STOPPING: 'UNAVAILABLE',
+  FROZEN: 'UNAVAILABLE',
+  DAMAGED_STATE: 'DATA_LOSS',
+  DEADLINE_EXCEEDED: 'DEADLINE_EXCEEDED',
+  CANCELLED: 'CANCELLED',
+  INTERNAL: 'INTERNAL',
+} as const;
+
+export type ErrorReason = keyof typeof CODE_OF_REASON;
+export type ErrorCode = (typeof CODE_OF_REASON)[ErrorReason];
+
+export class IdmintError extends Error {
+  override readonly name = 'IdmintError';
+  /** The name of the gRPC status. Only `UNAVAILABLE` is worth a retry. */
+  readonly code: ErrorCode;
+
+  constructor(
+    /** Finer than `code`, and as stable. */
+    readonly reason: ErrorReason,
+    message: string,
+    options?: { cause?: unknown },
+  ) {
+    super(message, options);
+    this.code = CODE_OF_REASON[reason];
+  }
+}
+
+export function isErrorReason(text: unknown): text is ErrorReason {
+  return typeof text === 'string' && Object.hasOwn(CODE_OF_REASON, text);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function toIdmintError(error: unknown): IdmintError {
+  return error instanceof IdmintError
+    ? error
+    : new IdmintError('INTERNAL', messageOf(error), { cause: error });
+}
+
+/** A user's text, made safe and short enough for a one-line message. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}...` : text);
+}
