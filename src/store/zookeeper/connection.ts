@@ -1,0 +1,142 @@
+import { type Client, createClient } from 'node-zookeeper-client';
+import { type Address, formatAddress } from '../../core/address';
+import { messageOf } from '../../core/errors';
+import { StoreError } from '../store';
+import { FrameReader } from './frames';
+
+/** How long a server may leave every open call unanswered before its link counts as dead. */
+export const SILENCE_LIMIT_MS = 2000;
+const TICK_MS = 100;
+const HEARTBEAT_MS = 500;
+const LAST_REQUEST_NUMBER = 2 ** 31 - 1;
+
+export interface ConnectionOptions {
+  readonly server: Address;
+  readonly auth: string | undefined;
+  readonly sessionTimeoutMs: number;
+  readonly handshakeLimitMs: number;
+  /** Called once, before any open call's rejection is seen. */
+  readonly onEnd: (reason: string) => void;
+}
+
+/**
+ * One library client, one socket and one ZooKeeper session. Any fault ends all three for good,
+ * so nothing is ever queued, retried or sent late, and the library's own reconnecting never runs.
+ */
+export class Connection {
+  readonly server: string;
+  private readonly client: Client;
+  private readonly frames = new FrameReader();
+  /** How to reject each call that awaits an answer. */
+  private readonly openCalls = new Set<(error: StoreError) => void>();
+  private readonly ticker = setInterval(() => this.tick(), TICK_MS);
+  private state: 'opening' | 'open' | 'closing' | 'ended' = 'opening';
+  /** Counted in ticks, not read from a clock, so that a stall of this process counts as one tick. */
+  private silentMs = 0;
+  private idleMs = 0;
+
+  constructor(private readonly options: ConnectionOptions) {
+    this.server = formatAddress(options.server);
+    // The library's parser breaks IPv6 addresses, so the real one goes in through `findNextServer`.
+    this.client = createClient('unused', { sessionTimeout: options.sessionTimeoutMs, retries: 0 });
+    const manager = this.client.connectionManager;
+    const handleFrame = manager.onSocketData.bind(manager);
+    manager.findNextServer = (dial) => dial(options.server);
+    manager.onSocketData = (chunk) => this.receive(chunk, handleFrame);
+    manager.onSocketError = (error) => this.end(error.code ?? error.message);
+    manager.onSocketClosed = () => this.end('the connection was closed');
+    // Its pings stop while watch events arrive; `tick` sends the heartbeats.
+    manager.onSocketTimeout = () => {};
+    this.client.on('expired', () => this.end('the session was refused'));
+    this.client.on('authenticationFailed', () => this.end('digest authentication was refused'));
+    if (options.auth !== undefined) this.client.addAuthInfo('digest', Buffer.from(options.auth));
+  }
+
+  get isOpen(): boolean {
+    return this.state === 'open';
+  }
+
+  open(): Promise<void> {
+    return this.track((answer) => {
+      this.client.on('connected', () => {
+        this.state = 'open';
+        answer();
+      });
+      this.client.connect();
+      clearTimeout(this.client.connectionManager.connectTimeoutHandler);
+    });
+  }
+
+  /** Runs `send` at once or not at all. Rejects with `unavailable` if the connection ends before `answer`. */
+  call<T>(send: (client: Client, answer: (value: T) => void) => void): Promise<T> {
+    if (!this.isOpen) return Promise.reject(this.unavailable('the connection was closed'));
+    return this.track((answer) => send(this.client, answer));
+  }
+
+  /** Lets open calls finish, then ends the session; on a dead link, leaves the session to time out. */
+  async close(): Promise<void> {
+    if (!this.isOpen) return this.end('the connection was closed');
+    this.state = 'closing';
+    // The server answers by closing the socket, which rejects this call.
+    await this.track(() => this.client.close()).catch(() => {});
+  }
+
+  end(reason: string): void {
+    if (this.state === 'ended') return;
+    this.state = 'ended';
+    clearInterval(this.ticker);
+    this.client.connectionManager.socket?.destroy();
+    for (const reject of this.openCalls) reject(this.unavailable(reason));
+    this.openCalls.clear();
+    this.options.onEnd(reason);
+  }
+
+  private track<T>(send: (answer: (value: T) => void) => void): Promise<T> {
+    const manager = this.client.connectionManager;
+    // Request numbers only pair replies with requests, and the library throws past 32 bits.
+    if (manager.xid >= LAST_REQUEST_NUMBER) manager.xid = 1;
+    return new Promise((resolve, reject) => {
+      this.openCalls.add(reject);
+      try {
+        send((value) => {
+          this.openCalls.delete(reject);
+          this.silentMs = 0;
+          resolve(value);
+        });
+        this.idleMs = 0;
+      } catch (error) {
+        // The library may now await a reply to a request that it never wrote.
+        this.end(messageOf(error));
+      }
+    });
+  }
+
+  /** Given several frames at once the library recurses, and what it throws here would end the process. */
+  private receive(chunk: Buffer, handleFrame: (frame: Buffer) => void): void {
+    try {
+      for (const frame of this.frames.read(chunk)) {
+        if (this.state === 'ended') return;
+        handleFrame(frame);
+      }
+      // A long reply on its way is progress. Watch events are not: they come even if our requests are lost.
+      if (this.frames.midFrame) this.silentMs = 0;
+    } catch (error) {
+      this.end(`unreadable reply (${messageOf(error)})`);
+    }
+  }
+
+  private tick(): void {
+    this.idleMs += TICK_MS;
+    if (this.openCalls.size > 0) {
+      const limitMs = this.state === 'opening' ? this.options.handshakeLimitMs : SILENCE_LIMIT_MS;
+      this.silentMs += TICK_MS;
+      if (this.silentMs >= limitMs) this.end(`no answer for ${limitMs} ms`);
+    } else if (this.idleMs >= Math.min(HEARTBEAT_MS, this.client.getSessionTimeout() / 4)) {
+      this.call((client, answer) => client.exists('/', undefined, answer)).catch(() => {});
+    }
+  }
+
+  private unavailable(reason: string): StoreError {
+    return new StoreError('unavailable', `ZooKeeper at ${this.server}: ${reason}`);
+  }
+}

@@ -1,0 +1,215 @@
+import {
+  ACL,
+  type Client,
+  CreateMode,
+  type Exception,
+  type Result,
+  type Stat,
+  type Transaction,
+} from 'node-zookeeper-client';
+import { IdmintError, quote } from '../../core/errors';
+import {
+  type Entry,
+  failedWith,
+  type Operation,
+  type Outcome,
+  StoreError,
+  type StoreFailure,
+} from '../store';
+import { skipAnyVersion } from '../versions';
+import type { Connection } from './connection';
+
+/** ZooKeeper's default `jute.maxbuffer`. It answers a longer request by closing the connection. */
+const MAX_REQUEST_BYTES = 2 ** 20 - 1;
+/** Upper bounds on what the wire and the servers' log add to an operation's path and data. */
+const OPERATION_BYTES = 40;
+const ACCESS_RULE_BYTES = 64;
+/** ZooKeeper gives this suffix over and over once it is reached. */
+const STUCK_SEQUENCE = 2 ** 31 - 1;
+const PATH = /^(?:\/(?!\.\.?(?:\/|$))[^/]+)+$/;
+
+const BAD_ARGUMENTS = -8;
+const NO_NODE = -101;
+const REFUSALS: Partial<Record<number, [StoreFailure, string]>> = {
+  [NO_NODE]: ['missing', 'it or its parent is missing'],
+  [-102]: ['denied', 'access is denied'],
+  [-103]: ['conflict', 'its version has changed'],
+  [-108]: ['conflict', 'its parent is ephemeral'],
+  [-110]: ['conflict', 'it exists already'],
+  [-111]: ['conflict', 'it has children'],
+};
+
+const MODES = {
+  plain: CreateMode.PERSISTENT,
+  sequential: CreateMode.PERSISTENT_SEQUENTIAL,
+  'ephemeral-sequential': CreateMode.EPHEMERAL_SEQUENTIAL,
+};
+
+type Reply<T> = [error: Exception | null | undefined, value: T | undefined];
+
+/** The records under one root, over one connection. Each method sends its first request before it returns. */
+export class Znodes {
+  /** `root` is empty for ZooKeeper's own top. With `auth`, new znodes are for its user alone. */
+  constructor(
+    private readonly connection: Connection,
+    private readonly root: string,
+    private readonly auth: string | undefined,
+  ) {}
+
+  async read(path: string): Promise<Entry | undefined> {
+    const absolute = this.absolute(path);
+    const [error, entry] = await this.connection.call<Reply<Entry>>((client, answer) =>
+      client.getData(absolute, (error, data, stat) =>
+        answer([error, stat && { data: data?.toString() ?? '', version: stat.version }]),
+      ),
+    );
+    if (error && error.code !== NO_NODE) throw this.refusal(error, absolute);
+    return entry;
+  }
+
+  async list(path: string, watcher?: () => void): Promise<string[]> {
+    const absolute = this.absolute(path);
+    const [error, names] = await this.connection.call<Reply<string[]>>((client, answer) =>
+      client.getChildren(absolute, watcher, (error, names) => answer([error, names])),
+    );
+    if (error && error.code !== NO_NODE) throw this.refusal(error, absolute);
+    return names ?? [];
+  }
+
+  async exists(path: string, watcher?: () => void): Promise<boolean> {
+    const absolute = this.absolute(path);
+    const [error, stat] = await this.connection.call<Reply<Stat | null>>((client, answer) =>
+      client.exists(absolute, watcher, (error, stat) => answer([error, stat])),
+    );
+    if (error) throw this.refusal(error, absolute);
+    return Boolean(stat);
+  }
+
+  async commit(asked: readonly Operation[]): Promise<Outcome[]> {
+    if (asked.length === 0) return this.barrier().then(() => []);
+    const { operations, outcomesOf } = skipAnyVersion(asked);
+    this.checkRequest(operations);
+    const [error, results = []] = await this.connection.call<Reply<Result[]>>((client, answer) =>
+      this.transaction(client, operations).commit((error, results) => answer([error, results])),
+    );
+    if (error) {
+      const culprit = operations[results.findIndex(({ err }) => err === error.code)];
+      throw this.refusal(error, this.absolute(culprit?.path ?? '/'));
+    }
+    return outcomesOf(operations.map((operation, index) => this.outcome(operation, results[index])));
+  }
+
+  /** Brings this server up to date. Even a multi that is refused has passed through the leader's log. */
+  async barrier(): Promise<void> {
+    try {
+      await this.commit([{ type: 'check', path: '/' }]);
+    } catch (error) {
+      if (!failedWith(error, 'missing', 'denied')) throw error;
+    }
+  }
+
+  async createRoot(): Promise<void> {
+    // Looks first, since creating what exists is denied under a parent that is closed to us.
+    if (this.root === '' || (await this.exists('/'))) return;
+    // Parents may be shared with other applications, so they get no access rules.
+    const parent = this.root.slice(0, this.root.lastIndexOf('/'));
+    try {
+      await new Znodes(this.connection, parent, undefined).createRoot();
+    } catch (error) {
+      // Newer servers deny even a look at a closed parent; the write below has the last word.
+      if (!failedWith(error, 'denied')) throw error;
+    }
+    try {
+      await this.commit([{ type: 'create', path: '/', data: '' }]);
+    } catch (error) {
+      if (!failedWith(error, 'conflict')) throw error;
+    }
+  }
+
+  private checkRequest(operations: readonly Operation[]): void {
+    const ruleBytes = ACCESS_RULE_BYTES + Buffer.byteLength(this.auth ?? '');
+    let bytes = 0;
+    for (const operation of operations) {
+      bytes += OPERATION_BYTES + Buffer.byteLength(this.absolute(operation.path));
+      if ('data' in operation) bytes += Buffer.byteLength(operation.data);
+      if (operation.type === 'create') bytes += ruleBytes;
+      // The library would send NaN as 0 and round a fraction, which changes the condition.
+      const version = 'version' in operation ? (operation.version ?? 0) : 0;
+      if (version !== (version | 0)) throw new StoreError('conflict', `no record has version ${version}`);
+    }
+    if (bytes > MAX_REQUEST_BYTES) {
+      throw new IdmintError(
+        'LIMIT_REACHED',
+        `a write of about ${bytes} bytes is over ZooKeeper's limit of 1 MiB; nothing was sent`,
+      );
+    }
+  }
+
+  private transaction(client: Client, operations: readonly Operation[]): Transaction {
+    const transaction = client.transaction();
+    const rules = this.auth === undefined ? ACL.OPEN_ACL_UNSAFE : ACL.CREATOR_ALL_ACL;
+    for (const operation of operations) {
+      const path = this.absolute(operation.path);
+      switch (operation.type) {
+        case 'create':
+          transaction.create(path, Buffer.from(operation.data), rules, MODES[operation.mode ?? 'plain']);
+          break;
+        case 'set':
+          transaction.setData(path, Buffer.from(operation.data));
+          break;
+        case 'check':
+          transaction.check(path);
+          break;
+        case 'remove':
+          transaction.remove(path);
+          break;
+      }
+      // Passed as an argument, version 0 would become "any version".
+      const added = transaction.ops.at(-1);
+      if (added && 'version' in operation && operation.version !== undefined) {
+        added.version = operation.version;
+      }
+    }
+    return transaction;
+  }
+
+  private outcome(operation: Operation, result: Result | undefined): Outcome {
+    const { path } = operation;
+    if (operation.type === 'check' || operation.type === 'remove') return { path };
+    if (operation.type === 'set' && result?.stat) {
+      return { path, version: result.stat.version, modifiedMs: Number(result.stat.mtime.readBigInt64BE()) };
+    }
+    if (operation.type === 'create' && result?.path) {
+      if (operation.mode === undefined) return { path, version: 0 };
+      // By length, not by pattern: the suffix may be negative, and the prefix may end in "-" or a digit.
+      const suffix = result.path.slice(this.absolute(path).length);
+      const created = { path: path + suffix, version: 0 };
+      const sequence = Number.parseInt(suffix, 10);
+      return sequence >= 0 && sequence < STUCK_SEQUENCE ? { ...created, sequence } : created;
+    }
+    throw this.drop('a reply did not match its request');
+  }
+
+  private absolute(path: string): string {
+    if (path === '/') return this.root || '/';
+    if (!PATH.test(path)) throw invalidPath(path);
+    return this.root + path;
+  }
+
+  private refusal(error: Exception, absolute: string): Error {
+    if (error.code === BAD_ARGUMENTS) return invalidPath(absolute);
+    const [failure, reason] = REFUSALS[error.code] ?? [];
+    if (failure === undefined) return this.drop(error.name);
+    const advice = failure === 'denied' ? '; the ZooKeeper user and password are wrong or missing' : '';
+    return new StoreError(failure, `ZooKeeper refused ${absolute}: ${reason}${advice}`);
+  }
+
+  private drop(reason: string): StoreError {
+    this.connection.end(reason);
+    return new StoreError('unavailable', `ZooKeeper at ${this.connection.server}: ${reason}`);
+  }
+}
+
+function invalidPath(path: string): IdmintError {
+  return new IdmintError('INVALID_REQUEST', `${quote(path)} is not a record's path`);
+}
