@@ -163,7 +163,8 @@ function explain(directory: string, error: unknown): Error {
   const reason = message.replace(/\p{Cc}+/gu, ' ');
   // A full disk or a file system without locks can fail the lock too, which is no sign of another user.
   if (code === 'LEVEL_LOCKED' && /temporarily unavailable|already held/.test(reason)) return inUse(directory);
-  if (/^(Corruption|NotFound|Invalid argument): |^IO error: .*No such file/.test(reason)) {
+  // A read past the end of a truncated table is an "Invalid argument".
+  if (/^(Corruption|NotFound|Invalid argument): |^IO error: .*(No such file|\.ldb: Invalid)/.test(reason)) {
     return damaged(directory, reason);
   }
   return new StoreError('unavailable', `cannot open data directory ${directory}: ${reason}`);
