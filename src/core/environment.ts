@@ -6,8 +6,8 @@ export interface Clock {
   monotonicMs(): number;
   /** Unix time as the machine believes it. It may step either way. */
   wallMs(): number;
-  /** Returns a function that cancels the timer. A timer does not keep the process alive. */
-  after(delayMs: number, action: () => void): () => void;
+  /** Returns a function that cancels the timer. It keeps the process alive only if somebody awaits it. */
+  after(delayMs: number, action: () => void, awaited?: boolean): () => void;
   /** Runs `action` once the promise callbacks that are due now have run. */
   soon(action: () => void): void;
 }
@@ -31,8 +31,14 @@ export interface Environment {
 export const systemClock: Clock = {
   monotonicMs: () => performance.now(),
   wallMs: () => Date.now(),
-  after(delayMs, action) {
-    const timer = setTimeout(action, delayMs).unref();
+  after(delayMs, action, awaited) {
+    if (delayMs === 0) {
+      // A timer would take a millisecond.
+      const immediate = setImmediate(action);
+      return () => clearImmediate(immediate);
+    }
+    const timer = setTimeout(action, delayMs);
+    if (!awaited) timer.unref();
     return () => clearTimeout(timer);
   },
   soon: (action) => process.nextTick(action),
@@ -44,7 +50,7 @@ export const systemRandom: Random = {
 };
 
 export function sleep(clock: Clock, delayMs: number): Promise<void> {
-  return new Promise((resolve) => clock.after(delayMs, resolve));
+  return new Promise((resolve) => clock.after(delayMs, resolve, true));
 }
 
 /** Doubles with each attempt (from 0) up to `maxMs`, with jitter so that peers do not act in step. */

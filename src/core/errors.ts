@@ -24,6 +24,8 @@ const CODE_OF_REASON = {
   WRONG_CLUSTER: 'UNAVAILABLE',
   CLOCK_BEHIND: 'UNAVAILABLE',
   BUSY: 'UNAVAILABLE',
+  BUFFER_EMPTY: 'UNAVAILABLE',
+  STARTING: 'UNAVAILABLE',
   STOPPING: 'UNAVAILABLE',
   FROZEN: 'UNAVAILABLE',
   DAMAGED_STATE: 'DATA_LOSS',
@@ -36,7 +38,7 @@ export type ErrorReason = keyof typeof CODE_OF_REASON;
 export type ErrorCode = (typeof CODE_OF_REASON)[ErrorReason];
 
 export class IdmintError extends Error {
-  override readonly name = 'IdmintError';
+  override readonly name: string = 'IdmintError';
   /** The name of the gRPC status. Only `UNAVAILABLE` is worth a retry. */
   readonly code: ErrorCode;
 
@@ -68,4 +70,14 @@ export function toIdmintError(error: unknown): IdmintError {
 /** A user's text, made safe and short enough for a one-line message. */
 export function quote(text: string): string {
   return JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}...` : text);
+}
+
+/** Runs `action`, and names `subject` in its error. */
+export function about<T>(subject: string, action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    const { reason, message } = toIdmintError(error);
+    throw new IdmintError(reason, message.startsWith(subject) ? message : `${subject}: ${message}`);
+  }
 }

@@ -1,3 +1,5 @@
+import { IdmintError } from '../core/errors';
+
 /**
  * Durable state with compare-and-set: a tree of small text records.
  * Paths start with "/" and are relative to the store's root, which is "/" itself.
@@ -71,14 +73,14 @@ export interface Outcome {
  */
 export type StoreFailure = 'conflict' | 'missing' | 'denied' | 'unavailable';
 
-export class StoreError extends Error {
+export class StoreError extends IdmintError {
   override readonly name = 'StoreError';
 
   constructor(
     readonly failure: StoreFailure,
     message: string,
   ) {
-    super(message);
+    super('STORE_UNAVAILABLE', message);
   }
 }
 

@@ -1,0 +1,20 @@
+/** The fields of an ID. Each is present if the ID's format has it. */
+export interface DecodedId {
+  kind: string;
+  /** The start of the ID's tick or period, in ISO 8601. */
+  time?: string;
+  datacenter?: number;
+  /** A Snowflake ID's worker field, or a code's `{infix}`. */
+  worker?: number;
+  /** A Snowflake ID's sequence field, or a code's `{serial}`. */
+  sequence?: number;
+  /** Whether the fallback counter issued it. */
+  fallback?: boolean;
+  /** A sequence's position from 0, in decimal. */
+  index?: string;
+  /** A code's `{counter}`, in decimal. */
+  counter?: string;
+  shard?: number;
+  /** A UUID's version. */
+  version?: number;
+}

@@ -1,0 +1,80 @@
+/** Cuts time into numbered ticks. */
+export interface Timeline {
+  /** The length of a tick; for calendar periods, about that. */
+  readonly tickMs: number;
+  tickAt(unixMs: number): number;
+  startMs(tick: number): number;
+}
+
+export function evenTimeline(epochMs: number, tickMs: number): Timeline {
+  return {
+    tickMs,
+    tickAt: (unixMs) => Math.floor((unixMs - epochMs) / tickMs),
+    startMs: (tick) => epochMs + tick * tickMs,
+  };
+}
+
+export type Period = 'day' | 'month' | 'year';
+
+const MINUTE_MS = 60_000;
+const DAY_MS = 86_400_000;
+const PERIOD_MS: Record<Period, number> = { day: DAY_MS, month: 30 * DAY_MS, year: 365 * DAY_MS };
+
+/** The calendar as UTC has it, which is also how a zone's wall clock reads. */
+export function utcCalendar(period: Period): Timeline {
+  if (period === 'day') return evenTimeline(0, DAY_MS);
+  const months = period === 'month' ? 1 : 12;
+  return {
+    tickMs: PERIOD_MS[period],
+    tickAt(unixMs) {
+      const date = new Date(unixMs);
+      return Math.floor(((date.getUTCFullYear() - 1970) * 12 + date.getUTCMonth()) / months);
+    },
+    startMs: (tick) => Date.UTC(1970, tick * months),
+  };
+}
+
+/** A formatter holds tens of kilobytes, and thousands of keyspaces may share a zone. */
+const offsetFormats = new Map<string, Intl.DateTimeFormat>();
+
+export function utcOffsetMs(zone: string, unixMs: number): number {
+  const format =
+    offsetFormats.get(zone) ?? new Intl.DateTimeFormat('en', { timeZone: zone, timeZoneName: 'longOffset' });
+  offsetFormats.set(zone, format);
+  const [, sign, hours = 0, minutes = 0] = /GMT([+-])(\d+):(\d+)/.exec(format.format(unixMs)) ?? [];
+  return (sign === '-' ? -1 : 1) * (Number(hours) * 60 + Number(minutes)) * MINUTE_MS;
+}
+
+/** Days, months or years in a named zone, numbered as `utcCalendar` numbers them. */
+export class ZonedCalendar implements Timeline {
+  readonly tickMs: number;
+  private readonly local: Timeline;
+  /** Asking `Intl` takes microseconds, too long for every call. */
+  private cached = { tick: 0, startMs: 0, endMs: 0 };
+
+  constructor(
+    period: Period,
+    private readonly zone: string,
+  ) {
+    this.local = utcCalendar(period);
+    this.tickMs = this.local.tickMs;
+  }
+
+  tickAt(unixMs: number): number {
+    if (unixMs < this.cached.startMs || unixMs >= this.cached.endMs) {
+      const tick = this.local.tickAt(unixMs + utcOffsetMs(this.zone, unixMs));
+      this.cached = { tick, startMs: this.startMs(tick), endMs: this.startMs(tick + 1) };
+    }
+    return this.cached.tick;
+  }
+
+  startMs(tick: number): number {
+    const midnightMs = this.local.startMs(tick);
+    // Summer time may begin or end that night, so that midnight comes twice or never.
+    const candidates = [-DAY_MS, DAY_MS].map(
+      (shiftMs) => midnightMs - utcOffsetMs(this.zone, midnightMs + shiftMs),
+    );
+    const reached = candidates.filter((unixMs) => unixMs + utcOffsetMs(this.zone, unixMs) >= midnightMs);
+    return Math.min(...reached, Math.max(...candidates));
+  }
+}
