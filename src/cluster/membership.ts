@@ -1,0 +1,141 @@
+import { z } from 'zod';
+import { type Environment, sleep } from '../core/environment';
+import { Ring } from '../core/ring';
+import { Routine } from '../core/routine';
+import { failedWith, type Store } from '../store/store';
+import { encode, inBatches, PATHS, readRecord } from './records';
+
+const PREFIX = 'member-';
+const POLL_MS = 10_000;
+/** Time for a keyspace's last owner to see a change and give back, so that the next leaves no gap. */
+const HANDOVER_MS = 150;
+
+const memberRecord = z.object({
+  name: z.string(),
+  address: z.string(),
+  weight: z.number(),
+  /** Names the process. */
+  instance: z.string(),
+  /** On registering again: its first number, so that a reconnect does not make a process newer. */
+  firstNumber: z.number().optional(),
+});
+
+export interface Member extends z.infer<typeof memberRecord> {
+  readonly number: number;
+}
+
+export type Identity = Pick<Member, 'name' | 'address' | 'weight'>;
+
+/** Who is alive. While the store is out of reach, the last view stands. */
+export class Membership {
+  /** Set before joining; the address is known only once the node listens. */
+  self!: Identity;
+  ring = new Ring<Member>([]);
+  /** Of this process's newest registration. */
+  number = 0;
+  readonly refreshing: Routine;
+  private readonly instance: string;
+  private firstNumber?: number;
+  private registered?: { readonly child: string; readonly session: number };
+  private wanted = false;
+  /** By record name. A member's record never changes. */
+  private known = new Map<string, Member>();
+  private changedMs = Number.NEGATIVE_INFINITY;
+  private readonly listeners: (() => void)[] = [];
+
+  constructor(
+    private readonly env: Environment,
+    private readonly store: Store,
+  ) {
+    this.instance = env.random.hex(8);
+    this.refreshing = new Routine(env, 'read the members', () => this.refresh());
+    store.watch(PATHS.members, this.refreshing.kick);
+    store.onSessionChange(() => {
+      this.wanted = false;
+      this.known = new Map();
+    });
+  }
+
+  readonly isSelf = (member: Member): boolean => member.instance === this.instance;
+
+  onChange(listener: () => void): void {
+    this.listeners.push(listener);
+  }
+
+  /** Registers for the current session. */
+  join(): Promise<void> {
+    this.wanted = true;
+    return this.refreshing.run();
+  }
+
+  async leave(): Promise<void> {
+    await this.refreshing.stop();
+    if (this.registered?.session === this.store.session) await this.remove(this.registered.child);
+  }
+
+  /** Every live process, with those that a newer one of the same name has displaced. */
+  processes(): Member[] {
+    return [...new Map([...this.known.values()].map((member) => [member.instance, member])).values()];
+  }
+
+  async awaitHandover(): Promise<void> {
+    const waitMs = this.changedMs + HANDOVER_MS - this.env.clock.monotonicMs();
+    if (waitMs > 0 && this.ring.members.length > 1) await sleep(this.env.clock, waitMs);
+  }
+
+  private async refresh(): Promise<number> {
+    // Until the session has been checked and joined, the store may be an empty or a foreign one.
+    if (!this.wanted) return Number.POSITIVE_INFINITY;
+    let children = await this.store.list(PATHS.members);
+    if (this.registered?.session !== this.store.session || !children.includes(this.registered.child)) {
+      await this.register();
+      children = await this.store.list(PATHS.members);
+    }
+    const found = await inBatches(children.sort(), async (child) => [child, await this.read(child)] as const);
+    this.known = new Map(found.filter((entry): entry is [string, Member] => entry[1] !== undefined));
+    this.place();
+    for (const [child, member] of this.known) {
+      // An earlier session's record would linger, and look alive after this process has left.
+      if (this.isSelf(member) && child !== this.registered?.child) await this.remove(child);
+    }
+    return POLL_MS;
+  }
+
+  private async register(): Promise<void> {
+    const { session } = this.store;
+    const data = encode({ ...this.self, instance: this.instance, firstNumber: this.firstNumber });
+    const [outcome] = await this.store.commit([
+      { type: 'create', path: `${PATHS.members}/${PREFIX}`, data, mode: 'ephemeral-sequential' },
+    ]);
+    this.registered = { child: outcome?.path.slice(PATHS.members.length + 1) ?? '', session };
+    this.number = outcome?.sequence ?? 0;
+    this.firstNumber ??= this.number;
+  }
+
+  private async read(child: string): Promise<Member | undefined> {
+    const known = this.known.get(child);
+    if (known) return known;
+    const stored = await readRecord(this.store, memberRecord, `${PATHS.members}/${child}`);
+    return stored && { ...stored.record, number: Number(child.slice(PREFIX.length)) };
+  }
+
+  private async remove(child: string): Promise<void> {
+    await this.store
+      .commit([{ type: 'remove', path: `${PATHS.members}/${child}` }])
+      .catch((error: unknown) => {
+        if (!failedWith(error, 'missing')) throw error;
+      });
+  }
+
+  private place(): void {
+    const age = (member: Member): number => member.firstNumber ?? member.number;
+    const oldestFirst = this.processes().sort((a, b) => age(a) - age(b));
+    const members = [...new Map(oldestFirst.map((member) => [member.name, member])).values()];
+    const before = new Set(this.ring.members.map(({ instance }) => instance));
+    if (members.length === before.size && members.every(({ instance }) => before.has(instance))) return;
+    this.ring = new Ring(members, this.ring);
+    this.changedMs = this.env.clock.monotonicMs();
+    this.env.log.info({ members: members.length }, 'the members changed');
+    for (const listener of this.listeners) listener();
+  }
+}

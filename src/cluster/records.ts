@@ -1,0 +1,134 @@
+import { z } from 'zod';
+import { IdmintError } from '../core/errors';
+import type { Definition } from '../core/keyspace';
+import { KINDS } from '../core/keyspace-spec';
+import type { Operation, Store } from '../store/store';
+
+/** Of every stored record and of backups. Raise it when an older release would misread one. */
+export const FORMAT = 1;
+
+/** Where things are in the store. docs/architecture.md describes each. */
+export const PATHS = {
+  clusters: '/cluster',
+  cluster: (clusterId: string): string => `/cluster/${clusterId}`,
+  clock: '/clock',
+  members: '/members',
+  keyspaces: '/keyspaces',
+  keyspace: (name: string): string => `/keyspaces/${name}`,
+  counters: '/counters',
+  counter: (name: string, period?: number): string => `/counters/${name}${period ? `/${period}` : ''}`,
+  pools: '/pools',
+  pool: (key: string): string => `/pools/${key}`,
+  worker: (key: string, worker: number): string => `/pools/${key}/${worker}`,
+};
+
+export const decimal = z.string().regex(/^\d+$/).transform(BigInt);
+
+export const clusterRecord = z.object({
+  /** Rises with each restore. Revisions compare only within one. */
+  generation: z.number(),
+  /** Every horizon counts as at least this: the marks that would say so may be lost. */
+  notBeforeMs: z.number(),
+  /** The clusters whose backups were restored into this one. */
+  formerIds: z.array(z.string()),
+  /** How nodes know each other. */
+  peerSecret: z.string(),
+  frozen: z.string().optional(),
+});
+export type ClusterRecord = z.infer<typeof clusterRecord>;
+
+export const markRecord = z.object({
+  value: decimal,
+  revision: z.number(),
+  /** Names the write that last moved the value. */
+  token: z.string(),
+  /** No give-back passes it, and nothing below it may be issued any more. */
+  floor: decimal.optional(),
+  /** The nodes that may have indexes in hand, each from `from` up. */
+  holders: z.array(z.object({ nodeId: z.string(), name: z.string(), from: decimal })).optional(),
+  /** On a fallback worker's mark: the window that ends at `value`. */
+  window: z.object({ directory: z.string(), firstTick: z.number(), generation: z.number() }).optional(),
+});
+export type MarkRecord = z.infer<typeof markRecord>;
+
+/** The settings were checked when they were made, and their kind's issuer reads them again. */
+export const definitionRecord = z.object({
+  settings: z.looseObject({ name: z.string(), kind: z.enum(KINDS), spread: z.string() }),
+  scrambleKey: z.string().optional(),
+  offsetMinutes: z.number().optional(),
+  retired: z.boolean().optional(),
+}) as unknown as z.ZodType<Definition>;
+
+/** `recent` names the keyspaces of the changes up to `serial`, so that a node need not read all again. */
+export const catalogueRecord = z.object({ serial: z.number(), recent: z.array(z.string()) });
+export const clockRecord = z.object({ trustedMs: z.number() });
+
+export function encode(record: object): string {
+  return JSON.stringify({ format: FORMAT, ...record }, (_, value) =>
+    typeof value === 'bigint' ? `${value}` : value,
+  );
+}
+
+export function decode<T>(schema: z.ZodType<T>, what: string, text: string): T {
+  let format: unknown;
+  try {
+    const json = JSON.parse(text);
+    format = json.format;
+    if (format === FORMAT) return schema.parse(json);
+  } catch {
+    // The parser's own message would quote the text, which may hold a key.
+  }
+  if (typeof format === 'number' && format > FORMAT) {
+    throw new IdmintError(
+      'NEWER_FORMAT',
+      `${what} has format ${format}, and this idmint reads up to ${FORMAT}; upgrade idmint`,
+    );
+  }
+  throw new IdmintError('DAMAGED_STATE', `${what} is damaged, or is not idmint's`);
+}
+
+export interface Stored<T> {
+  readonly record: T;
+  readonly version: number;
+}
+
+export async function readRecord<T>(
+  store: Store,
+  schema: z.ZodType<T>,
+  path: string,
+): Promise<Stored<T> | undefined> {
+  const entry = await store.read(path);
+  return entry && { record: decode(schema, `the record ${path}`, entry.data), version: entry.version };
+}
+
+export async function requireRecord<T>(store: Store, schema: z.ZodType<T>, path: string): Promise<Stored<T>> {
+  return (await readRecord(store, schema, path)) ?? missingRecord(path);
+}
+
+export function missingRecord(path: string): never {
+  throw new IdmintError(
+    'DAMAGED_STATE',
+    `the record ${path} is gone from the store; recover with idmint restore`,
+  );
+}
+
+/** Writes on condition that the record is still at `version`, or still absent if there is none. */
+export function put(path: string, record: object, version?: number): Operation {
+  const data = encode(record);
+  return version === undefined ? { type: 'create', path, data } : { type: 'set', path, data, version };
+}
+
+const PARALLEL_READS = 500;
+
+/** `Promise.all` over store calls, a bounded number at a time. */
+export async function inBatches<T, R>(items: readonly T[], call: (item: T) => Promise<R>): Promise<R[]> {
+  const results: R[] = [];
+  for (const batch of chunks(items, PARALLEL_READS)) results.push(...(await Promise.all(batch.map(call))));
+  return results;
+}
+
+export function chunks<T>(items: readonly T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, i) =>
+    items.slice(i * size, (i + 1) * size),
+  );
+}

@@ -1,0 +1,96 @@
+import type { Environment } from '../core/environment';
+import { Routine } from '../core/routine';
+import { failedWith, type Store, StoreError } from '../store/store';
+import { clockRecord, PATHS, put, requireRecord } from './records';
+
+/** Two clocks agree if they are no further apart than this. */
+export const MAX_SKEW_MS = 10_000;
+const COMPARE_MS = 10_000;
+const DISTRUSTED_COMPARE_MS = 1_000;
+/** A slower round trip says too little about when the store read its clock. */
+const MAX_ROUND_TRIP_MS = 3_000;
+const MAX_ATTEMPTS = 10;
+
+/**
+ * This node's time: the monotonic clock, anchored to the wall clock at the start and compared with the store's.
+ * It decides how true timestamps are, never whether IDs are unique.
+ */
+export class Timekeeper {
+  /** How many worker IDs are in use on this time. While any is, it never steps back. */
+  leases = 0;
+  /** Each is a time less the monotonic clock. */
+  private nodeOffsetMs: number;
+  private storeOffsetMs = Number.NaN;
+  private trustedOffsetMs = Number.NEGATIVE_INFINITY;
+  readonly comparing: Routine;
+
+  constructor(
+    private readonly env: Environment,
+    private readonly store: Store,
+  ) {
+    this.nodeOffsetMs = env.clock.wallMs() - env.clock.monotonicMs();
+    this.comparing = new Routine(env, "compare this node's clock with the store's", () => this.compare());
+  }
+
+  nowMs(): number {
+    return this.env.clock.monotonicMs() + this.nodeOffsetMs;
+  }
+
+  /** This node's time less the store's. */
+  get skewMs(): number {
+    return this.nodeOffsetMs - this.storeOffsetMs;
+  }
+
+  get trusted(): boolean {
+    return Math.abs(this.skewMs) <= MAX_SKEW_MS;
+  }
+
+  /** A time that one wrong clock, the node's or the store's, cannot move into the future. */
+  safeMs(): number {
+    const earlierMs = Math.min(this.nodeOffsetMs, this.storeOffsetMs);
+    return (
+      this.env.clock.monotonicMs() + (this.trusted ? earlierMs : Math.max(earlierMs, this.trustedOffsetMs))
+    );
+  }
+
+  private async compare(): Promise<number> {
+    const { clock } = this.env;
+    for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+      const { record, version } = await requireRecord(this.store, clockRecord, PATHS.clock);
+      const sentMs = clock.monotonicMs();
+      // A time that a trusted node recorded, plus what has passed here since, is never in the future.
+      this.trustedOffsetMs = Math.max(this.trustedOffsetMs, record.trustedMs - sentMs);
+      const trustedMs = Math.floor(this.trusted ? this.safeMs() : sentMs + this.trustedOffsetMs);
+      try {
+        const [outcome] = await this.store.commit([put(PATHS.clock, { trustedMs }, version)]);
+        const answeredMs = clock.monotonicMs();
+        if (answeredMs - sentMs > MAX_ROUND_TRIP_MS) continue;
+        const wasTrusted = this.trusted;
+        this.observe((outcome?.modifiedMs as number) - answeredMs);
+        // A node that has just become trusted goes round once more, to record its time.
+        if (wasTrusted || !this.trusted) return this.trusted ? COMPARE_MS : DISTRUSTED_COMPARE_MS;
+      } catch (error) {
+        if (!failedWith(error, 'conflict')) throw error;
+      }
+    }
+    if (Number.isNaN(this.storeOffsetMs))
+      throw new StoreError('unavailable', "the store's clock could not be read");
+    return DISTRUSTED_COMPARE_MS;
+  }
+
+  private observe(storeOffsetMs: number): void {
+    const { clock, log } = this.env;
+    const wasTrusted = this.trusted || Number.isNaN(this.storeOffsetMs);
+    const wallOffsetMs = clock.wallMs() - clock.monotonicMs();
+    this.storeOffsetMs = storeOffsetMs;
+    if (Math.abs(wallOffsetMs - storeOffsetMs) <= MAX_SKEW_MS) {
+      const agreedMs = Math.min(wallOffsetMs, storeOffsetMs);
+      if (agreedMs > this.nodeOffsetMs || (!this.trusted && this.leases === 0)) this.nodeOffsetMs = agreedMs;
+    }
+    const skewSeconds = Math.round(this.skewMs / 1000);
+    if (this.trusted) this.trustedOffsetMs = Math.min(this.nodeOffsetMs, storeOffsetMs);
+    if (wasTrusted && !this.trusted) log.warn({ skewSeconds }, "this node's clock and the store's disagree");
+    if (!wasTrusted && this.trusted)
+      log.info({ skewSeconds }, "this node's clock and the store's agree again");
+  }
+}

@@ -1,0 +1,90 @@
+import { z } from 'zod';
+import type { Environment } from '../core/environment';
+import { Routine } from '../core/routine';
+import type { Store } from '../store/store';
+import { type ClusterRecord, inBatches, markRecord, put, readRecord } from './records';
+
+/** In a cluster node's data directory. */
+export const WITNESS_PATH = '/witness';
+const REMEMBERED_MARKS = 64;
+const SAVE_SPACING_MS = 250;
+
+const write = z.object({ revision: z.number(), token: z.string() });
+const witnessRecord = z.object({
+  nodeId: z.string(),
+  clusterId: z.string().optional(),
+  generation: z.number(),
+  writes: z.array(z.tuple([z.string(), write])),
+});
+type Write = z.infer<typeof write>;
+
+/** What this node knows to have been in the store, so that it can tell when the store has gone back in time. */
+export class Witness {
+  /** Lasts as long as the data directory, which only one process can hold. */
+  readonly nodeId: string;
+  clusterId?: string;
+  private generation: number;
+  /** Oldest first. */
+  private readonly writes: Map<string, Write>;
+  private readonly saving: Routine;
+
+  private constructor(
+    env: Environment,
+    private readonly local: Store | undefined,
+    record: z.infer<typeof witnessRecord>,
+    private version: number | undefined,
+  ) {
+    this.nodeId = record.nodeId;
+    this.clusterId = record.clusterId;
+    this.generation = record.generation;
+    this.writes = new Map(record.writes);
+    this.saving = new Routine(env, 'write to the data directory', () => this.save(), SAVE_SPACING_MS);
+  }
+
+  /** @param local the data directory of a cluster node; a standalone server's checks itself */
+  static async load(env: Environment, local?: Store): Promise<Witness> {
+    const stored = local && (await readRecord(local, witnessRecord, WITNESS_PATH));
+    const fresh = { nodeId: local ? env.random.hex(8) : 'standalone', generation: 0, writes: [] };
+    return new Witness(env, local, stored?.record ?? fresh, stored?.version);
+  }
+
+  wrote(path: string, { revision, token }: Write): void {
+    this.writes.delete(path);
+    this.writes.set(path, { revision, token });
+    if (this.writes.size > REMEMBERED_MARKS) this.writes.delete(this.writes.keys().next().value as string);
+    if (this.local) this.saving.kick();
+  }
+
+  /** What the store has lost, if anything. Reads must be past a barrier. */
+  async findLoss(store: Store, { generation }: ClusterRecord): Promise<string | undefined> {
+    if (generation > this.generation) return undefined;
+    if (generation < this.generation) return 'it is from before the last idmint restore';
+    const losses = await inBatches([...this.writes], async ([path, written]) => {
+      const { revision = 0, token } = (await readRecord(store, markRecord, path))?.record ?? {};
+      const lost = revision < written.revision || (revision === written.revision && token !== written.token);
+      return lost ? `revision ${written.revision} of ${path} is gone` : undefined;
+    });
+    return losses.find(Boolean);
+  }
+
+  async adopt(clusterId: string, { generation }: ClusterRecord): Promise<void> {
+    if (clusterId === this.clusterId && generation === this.generation) return;
+    this.clusterId = clusterId;
+    this.generation = generation;
+    this.writes.clear();
+    await this.saving.run();
+  }
+
+  async stop(): Promise<void> {
+    await this.saving.settled();
+    await this.saving.stop();
+  }
+
+  private async save(): Promise<number> {
+    const { nodeId, clusterId, generation } = this;
+    const record = { nodeId, clusterId, generation, writes: [...this.writes] };
+    const outcomes = await this.local?.commit([put(WITNESS_PATH, record, this.version)]);
+    this.version = outcomes?.[0]?.version;
+    return Number.POSITIVE_INFINITY;
+  }
+}

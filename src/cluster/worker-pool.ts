@@ -1,0 +1,178 @@
+import type { Range } from '../core/batch';
+import { Routine } from '../core/routine';
+import { TickCursor } from '../core/tick-cursor';
+import type { TickFormat } from '../core/tick-format';
+import type { ClusterContext } from './context';
+import { Mark } from './mark';
+import { chunks, inBatches, PATHS, put } from './records';
+import { horizonOf, WorkerLease } from './worker-lease';
+
+const RENEW_MS = 10_000;
+const RETRY_MS = 1_000;
+const MIN_LEAD_MS = 3_000;
+const MAX_LEAD_MS = 3_600_000;
+/** First choices wrap here, so that a wide worker field leaves no more marks behind than one of 10 bits. */
+const FIRST_CHOICES = 1_023;
+const MAX_TRIED = 4_096;
+const TRIED_AT_ONCE = 64;
+
+/** The worker IDs that this node holds in one format: it claims, renews, draws from and gives back. */
+export class WorkerPool {
+  /** By worker ID. */
+  leases: readonly WorkerLease[] = [];
+  readonly tending: Routine;
+  private readonly cursor: TickCursor;
+  private readonly startedMs: number;
+  private renewedMs = Number.NEGATIVE_INFINITY;
+  private prepared = false;
+  private warned = false;
+  private closed = false;
+
+  constructor(
+    private readonly cluster: ClusterContext,
+    readonly format: TickFormat,
+    private readonly wanted: number,
+  ) {
+    this.cursor = new TickCursor(format, cluster.env.random);
+    this.startedMs = cluster.env.clock.monotonicMs();
+    this.tending = new Routine(cluster.env, `keep a worker ID of ${format.key}`, () => this.tend());
+    this.tending.kick();
+  }
+
+  /** How long the worker IDs last if they are never renewed; 0 or less if there are none. */
+  remainingMs(nowMs = this.cluster.time.nowMs()): number {
+    let lastTick = -1;
+    for (const lease of this.leases) lastTick = Math.max(lastTick, lease.lastTick);
+    return lastTick < 0 ? 0 : this.format.timeline.startMs(lastTick + 1) - nowMs;
+  }
+
+  /** As `TickCursor.draw`. */
+  draw(count: number, least: number): Range[] | undefined {
+    return this.leases.length > 0
+      ? this.cursor.draw(this.leases, this.cluster.time.nowMs(), count, least)
+      : undefined;
+  }
+
+  /** How many worker IDs could be claimed now, by any node. */
+  async countFree(): Promise<number> {
+    const { format } = this;
+    const names = await this.cluster.guard.store.list(PATHS.pool(format.key));
+    const used = names
+      .map(Number)
+      .filter((worker) => worker >= format.firstWorker && worker < format.fallbackWorker);
+    const nowTick = format.timeline.tickAt(this.cluster.time.safeMs());
+    const marks = await inBatches(used, (worker) => this.markOf(worker).read());
+    return this.size - marks.filter(({ value }) => value >= nowTick).length;
+  }
+
+  /** Nothing is drawn after the call. */
+  async close(giveBack: boolean): Promise<void> {
+    const { leases } = this;
+    this.closed = true;
+    this.hold([]);
+    await this.tending.stop();
+    if (giveBack) await Promise.all(leases.map((lease) => lease.giveBack(this.cursor.tick)));
+  }
+
+  private get size(): number {
+    return this.format.fallbackWorker - this.format.firstWorker;
+  }
+
+  /** How far ahead horizons lie: how long an outage is outlived, but also how long a crash blocks a worker ID. */
+  private leadMs(): number {
+    const uptimeMs = this.cluster.env.clock.monotonicMs() - this.startedMs;
+    return Math.min(MAX_LEAD_MS, Math.max(MIN_LEAD_MS, (this.size + 1) * 1000, uptimeMs));
+  }
+
+  private untilTick(): number {
+    return Math.min(
+      this.format.lastTick,
+      this.format.timeline.tickAt(this.cluster.time.nowMs() + this.leadMs()),
+    );
+  }
+
+  private async tend(): Promise<number> {
+    const { env, guard, time } = this.cluster;
+    if (!this.prepared) {
+      const path = PATHS.pool(this.format.key);
+      while (!(await guard.store.read(path))) await guard.commit(await guard.permit(), [put(path, {})]);
+      this.prepared = true;
+    }
+    const periodMs = Math.min(RENEW_MS, this.leadMs() / 3);
+    // Timers may fire a little early.
+    if (env.clock.monotonicMs() - this.renewedMs >= periodMs * 0.9) {
+      await this.renew();
+      this.renewedMs = env.clock.monotonicMs();
+    }
+    let retryMs = Number.POSITIVE_INFINITY;
+    if (this.leases.length < this.wanted) retryMs = time.trusted ? await this.claim() : RETRY_MS;
+    if (this.leases.length === 0 && !this.warned && !this.closed) {
+      const cause = time.trusted ? 'none is free' : 'the clock is not trusted';
+      env.log.warn({ pool: this.format.key, cause }, 'no worker ID; using the fallback counter');
+    }
+    this.warned = this.leases.length === 0;
+    return Math.min(retryMs, this.renewedMs + periodMs - env.clock.monotonicMs());
+  }
+
+  private async renew(): Promise<void> {
+    for (const lease of this.leases) {
+      if (await lease.renew(this.untilTick())) continue;
+      this.hold(this.leases.filter((other) => other !== lease));
+      this.cluster.env.log.warn(
+        { pool: this.format.key, worker: lease.worker },
+        'another node has taken a worker ID',
+      );
+    }
+  }
+
+  /** Resolves with the time until a worker ID may be free, if more are wanted. */
+  private async claim(): Promise<number> {
+    const { env, guard, time, membership } = this.cluster;
+    const { format, size } = this;
+    const firstChoice = membership.number % Math.min(size, FIRST_CHOICES);
+    const workers = Array.from(
+      { length: Math.min(size, MAX_TRIED) },
+      (_, i) => format.firstWorker + ((firstChoice + i) % size),
+    );
+    const nowTick = (): number => format.timeline.tickAt(time.nowMs());
+    let earliestTick = format.lastTick;
+    for (const group of [
+      workers.slice(0, this.wanted),
+      ...chunks(workers.slice(this.wanted), TRIED_AT_ONCE),
+    ]) {
+      const { record } = await guard.permit();
+      const marks = await Promise.all(
+        group.map(async (worker) => [worker, await this.markOf(worker).read()] as const),
+      );
+      for (const [worker, state] of marks) {
+        if (this.closed || !time.trusted || nowTick() > format.lastTick) return Number.POSITIVE_INFINITY;
+        if (this.leases.some((lease) => lease.worker === worker)) continue;
+        const horizon = horizonOf(format, state, record);
+        earliestTick = Math.min(earliestTick, horizon);
+        if (horizon >= nowTick()) continue;
+        const lease = await WorkerLease.claim(
+          this.markOf(worker),
+          format,
+          worker,
+          nowTick(),
+          this.untilTick(),
+        );
+        if (!lease || this.closed) continue;
+        if (this.leases.length === 0) this.cursor.restart(time.nowMs());
+        this.hold([...this.leases, lease].sort((a, b) => a.worker - b.worker));
+        env.log.info({ pool: format.key, worker }, 'claimed a worker ID');
+        if (this.leases.length === this.wanted) return Number.POSITIVE_INFINITY;
+      }
+    }
+    return Math.max(RETRY_MS, format.timeline.startMs(earliestTick + 1) - time.nowMs());
+  }
+
+  private hold(leases: readonly WorkerLease[]): void {
+    this.cluster.time.leases += leases.length - this.leases.length;
+    this.leases = leases;
+  }
+
+  private markOf(worker: number): Mark {
+    return new Mark(this.cluster.env, this.cluster.guard, PATHS.worker(this.format.key, worker));
+  }
+}

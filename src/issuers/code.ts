@@ -1,0 +1,170 @@
+import type { ClusterContext } from '../cluster/context';
+import type { Batch, Range } from '../core/batch';
+import type { DecodedId } from '../core/decoded';
+import { IdmintError, messageOf, quote } from '../core/errors';
+import { Scrambler } from '../core/scramble';
+import type { Template } from '../core/template';
+import type { TickFormat } from '../core/tick-format';
+import type { TemplateTime } from '../core/time-pattern';
+import type { Generator } from './generator';
+import { andThen, type Issuer, type Outlook, type Placement, type Traits } from './issuer';
+import { countInto, renderRanges } from './render';
+import { Segments } from './segments';
+import { counterSupply } from './sequence';
+
+/** `{infix}` and `{serial}` as a worker ID and a sequence. Nothing for a template with a `{counter}`. */
+export function tickFormatOf(template: Template): TickFormat | undefined {
+  if (template.counted) return undefined;
+  const { key, timeline, lastTick } = template.time as TemplateTime;
+  const infixes = template.sizeOf('infix');
+  const serials = template.sizeOf('serial');
+  return {
+    key: `code-${key}-i${infixes}-s${serials}`,
+    timeline,
+    lastTick,
+    firstWorker: 0,
+    fallbackWorker: infixes - 1,
+    sequences: serials,
+    step: 1n,
+    scattered: false,
+    compose: (tick, infix, serial) =>
+      (BigInt(tick) * BigInt(infixes) + BigInt(infix)) * BigInt(serials) + BigInt(serial),
+  };
+}
+
+/**
+ * Prints reserved numbers through a template. A number is `group * groupSize + index`: the group is a
+ * period, or a tick and an infix, so a code's time always comes from the range that its index came from.
+ */
+export class CodeIssuer implements Issuer {
+  readonly traits: Traits;
+  /** Of the current period. */
+  segments?: Segments;
+  private period?: number;
+  private readonly groupSize: bigint;
+  private readonly infixes: bigint;
+  /** A counter starts at 1, a serial at 0. */
+  private readonly firstNumber: number;
+  private readonly scrambler?: Scrambler;
+  private printer?: { readonly group: bigint; readonly shard: number; print(number: number): string };
+
+  constructor(
+    private readonly cluster: ClusterContext,
+    private readonly placement: Placement,
+    private readonly template: Template,
+    private readonly generator: Generator | undefined,
+  ) {
+    const { scrambleKey } = placement.definition;
+    this.firstNumber = template.counted ? 1 : 0;
+    this.groupSize = BigInt(template.sizeOf(template.counted ? 'counter' : 'serial') - this.firstNumber);
+    this.infixes = BigInt(template.sizeOf('infix'));
+    if (scrambleKey) this.scrambler = new Scrambler(scrambleKey, this.groupSize);
+    const maxCount = generator?.maxCount ?? Number.POSITIVE_INFINITY;
+    this.traits = { ranged: false, timed: template.time !== undefined, maxCount };
+  }
+
+  take(count: number, shard: number): Batch | Promise<Batch> {
+    return andThen((this.generator ?? this.currentCounter()).take(count), (numbers) =>
+      renderRanges(this.cluster.env.clock, numbers, (ranges) => this.print(ranges, shard)),
+    );
+  }
+
+  decode(code: string): DecodedId {
+    const { template, firstNumber } = this;
+    const { tick, shard, infix, number } = template.read(code);
+    if (number < firstNumber || shard >= (this.placement.definition.settings.shards ?? 1)) {
+      throw new IdmintError('INVALID_ID', `${quote(code)} is mistyped: its counter or shard is out of range`);
+    }
+    const position = BigInt(number - firstNumber);
+    const index = Number(
+      this.scrambler?.unscramble(position, BigInt(tick) * this.infixes + BigInt(infix)) ?? position,
+    );
+    return {
+      kind: 'code',
+      ...(template.time && { time: new Date(template.time.timeline.startMs(tick)).toISOString() }),
+      ...(template.has('shard') && { shard }),
+      ...(this.generator
+        ? { worker: infix, sequence: index, fallback: infix === this.generator.format.fallbackWorker }
+        : { counter: `${index + firstNumber}` }),
+    };
+  }
+
+  async outlook(): Promise<Outlook> {
+    const { time } = this.template;
+    const endsMs = time?.timeline.startMs(time.lastTick + 1);
+    if (this.generator || this.cluster.time.safeMs() >= (endsMs ?? Number.POSITIVE_INFINITY))
+      return { endsMs };
+    const left = await this.currentCounter().countUnreserved();
+    return { left, renewsMs: time?.timeline.startMs((this.period as number) + 1), endsMs };
+  }
+
+  private print(ranges: Range[], shard: number): Batch {
+    const { groupSize, infixes, firstNumber, scrambler } = this;
+    const ids: string[] = [];
+    for (const { first, count } of ranges) {
+      const group = first / groupSize;
+      const from = first % groupSize;
+      if (this.printer?.group !== group || this.printer.shard !== shard) {
+        const print = this.template.printer(Number(group / infixes), shard, Number(group % infixes));
+        this.printer = { group, shard, print };
+      }
+      const { print } = this.printer;
+      if (scrambler) {
+        const indexes = countInto(new BigInt64Array(count), from);
+        scrambler.scramble(indexes, group);
+        for (const index of indexes) ids.push(print(Number(index) + firstNumber));
+      } else {
+        const firstPrinted = Number(from) + firstNumber;
+        for (let i = 0; i < count; i++) ids.push(print(firstPrinted + i));
+      }
+    }
+    return { shape: 'texts', ids };
+  }
+
+  private currentCounter(): Segments {
+    const { cluster, placement, groupSize } = this;
+    const { time } = this.template;
+    const { name } = placement.definition.settings;
+    const nowTick = time?.timeline.tickAt(cluster.time.safeMs()) ?? 0;
+    // The estimate of the store's clock wavers by milliseconds, which must not reopen the period before.
+    const period =
+      this.period !== undefined && nowTick === this.period - 1 && cluster.time.trusted
+        ? this.period
+        : nowTick;
+    if (this.segments && period === this.period) return this.segments;
+    if (time && period > time.lastTick) {
+      throw new IdmintError(
+        'KEYSPACE_EXHAUSTED',
+        `keyspace ${quote(name)} has passed the last year that its template can print`,
+      );
+    }
+    if (time && period < 1)
+      throw new IdmintError('CLOCK_BEHIND', "neither this node's clock nor the store's can be right");
+    this.segments?.release().catch((error: unknown) => {
+      cluster.env.log.debug(
+        { keyspace: name, cause: messageOf(error) },
+        "could not give back a past period's numbers",
+      );
+    });
+    const isCurrent = (): boolean => this.segments === segments;
+    const segments: Segments = new Segments(cluster, {
+      supply: counterSupply(cluster, name, () => groupSize, period),
+      placement: {
+        issued: placement.issued,
+        get keeps(): boolean {
+          return placement.keeps && isCurrent();
+        },
+      },
+      start: BigInt(period) * groupSize,
+      step: 1n,
+      exhausted: (count, left) =>
+        new IdmintError(
+          time ? 'PERIOD_FULL' : 'KEYSPACE_EXHAUSTED',
+          `the counter of keyspace ${quote(name)} has ${left} numbers left${time ? ` this ${time.period}` : ''}, not ${count}`,
+        ),
+    });
+    this.period = period;
+    this.segments = segments;
+    return segments;
+  }
+}

@@ -1,0 +1,148 @@
+import type { ClusterContext } from '../cluster/context';
+import { type Supply, spareLimit } from '../cluster/supply';
+import { asRanges, batchOf, type Range } from '../core/batch';
+import type { Coalescer } from '../core/coalescer';
+import type { IdmintError } from '../core/errors';
+import { MAX_RESERVE_COUNT } from '../core/limits';
+import { Mutex } from '../core/mutex';
+import { Routine } from '../core/routine';
+import { max, min, Spans } from '../core/spans';
+import { MAX_WAIT_MS, type Placement, waitingRoom } from './issuer';
+
+const TARGET_SECONDS = 600;
+const MIN_TARGET = 1_000;
+/** The rate is looked at again whenever this part of what was in hand has been issued. */
+const CHECKS_PER_SEGMENT = 16n;
+
+export interface SegmentsOptions {
+  readonly supply: Supply;
+  readonly placement: Pick<Placement, 'keeps' | 'issued'>;
+  /** Index k is the ID `start + k * step`. */
+  readonly start: bigint;
+  readonly step: bigint;
+  exhausted(count: number, left: bigint): IdmintError;
+}
+
+/**
+ * A counter's reserved indexes on this node.
+ *
+ * While the node keeps IDs, it serves from memory and reserves ahead. Otherwise each write
+ * reserves exactly what the waiting callers need, and that is all there is to `strict`.
+ */
+export class Segments {
+  private readonly hand = new Spans();
+  /** Orders all work on the supply, so that no grant arrives after the hand was given up or trimmed. */
+  private readonly turn = new Mutex();
+  private readonly waiting: Coalescer;
+  private readonly prefetching: Routine;
+  private checkAtSize = 0n;
+  /** As of the last grant. */
+  left?: bigint;
+  /** Whether the supply may count this node among the holders. */
+  private holding = false;
+
+  constructor(
+    private readonly cluster: ClusterContext,
+    private readonly options: SegmentsOptions,
+  ) {
+    const fetch = (count: number): Promise<Range[]> => this.turn.run(() => this.fetch(count));
+    this.waiting = waitingRoom(cluster.env.clock, MAX_RESERVE_COUNT, (count) => fetch(count).then(batchOf));
+    this.prefetching = new Routine(cluster.env, 'reserve the next segment', () =>
+      this.turn.run(() => this.prefetch()),
+    );
+  }
+
+  get inHand(): bigint {
+    return this.hand.size;
+  }
+
+  take(count: number): Range[] | Promise<Range[]> {
+    return (
+      (this.options.placement.keeps && this.takeFromHand(count)) ||
+      this.waiting.take(count, asRanges, MAX_WAIT_MS)
+    );
+  }
+
+  /** Gives up what is in hand, and gives back what can be. */
+  release(): Promise<void> {
+    return this.turn.run(async () => {
+      const run = this.hand.clear();
+      if (!this.holding && !run) return;
+      this.holding = false;
+      await this.options.supply.giveBack(run);
+    });
+  }
+
+  /**
+   * Drops what an advance has passed.
+   * @param alone this node should be the only one counting: if another has been, what is in hand is lower than theirs
+   */
+  review(alone: boolean): Promise<void> {
+    return this.turn.run(async () => {
+      if (this.hand.size === 0n) return;
+      const { floor, overtaken } = await this.options.supply.inspect();
+      if (alone && overtaken) this.hand.clear();
+      else this.hand.dropBelow(floor);
+    });
+  }
+
+  async countUnreserved(): Promise<bigint> {
+    return (await this.options.supply.inspect()).left;
+  }
+
+  private takeFromHand(count: number): Range[] | undefined {
+    const { start, step } = this.options;
+    const spans = this.hand.take(BigInt(count));
+    if (spans && this.hand.size <= this.checkAtSize) this.checkStock();
+    return spans?.map(({ from, to }) => ({ first: start + from * step, count: Number(to - from), step }));
+  }
+
+  private checkStock(): void {
+    const { size } = this.hand;
+    this.checkAtSize = size - size / CHECKS_PER_SEGMENT;
+    if (this.shortfall() === 0n) return;
+    // From here the routine tries again by itself, and the next grant sets a new check.
+    this.checkAtSize = -1n;
+    this.prefetching.kick();
+  }
+
+  /** How much to reserve ahead now: nothing until less than half of the target is in hand. */
+  private shortfall(): bigint {
+    const { keeps, issued } = this.options.placement;
+    if (!keeps) return 0n;
+    const wanted = BigInt(Math.max(MIN_TARGET, Math.round(issued.perSecond() * TARGET_SECONDS)));
+    const target = this.left === undefined ? wanted : min(wanted, spareLimit(this.left));
+    return this.hand.size * 2n < target ? target - this.hand.size : 0n;
+  }
+
+  private async fetch(count: number): Promise<Range[]> {
+    const { placement, exhausted } = this.options;
+    if (placement.keeps && !this.holding) await this.cluster.membership.awaitHandover();
+    for (;;) {
+      const ranges = this.takeFromHand(count);
+      if (ranges) return ranges;
+      if (!(await this.reserve(BigInt(count) - this.hand.size))) {
+        throw exhausted(count, this.hand.size + (await this.countUnreserved()));
+      }
+    }
+  }
+
+  private async prefetch(): Promise<number> {
+    if (this.shortfall() > 0n && !(await this.reserve(0n))) this.left = 0n;
+    this.checkAtSize = this.hand.size;
+    return Number.POSITIVE_INFINITY;
+  }
+
+  private async reserve(least: bigint): Promise<boolean> {
+    const { hand } = this;
+    const spare = this.options.placement.keeps ? max(1n, this.shortfall()) : 0n;
+    this.holding ||= spare > 0n;
+    const grant = await this.options.supply.reserve({ least, spare, lowest: hand.lowest });
+    if (!grant) return false;
+    hand.add(grant);
+    hand.dropBelow(grant.floor);
+    this.left = grant.left;
+    this.checkAtSize = hand.size;
+    return true;
+  }
+}

@@ -1,0 +1,113 @@
+import type { ClusterContext } from '../cluster/context';
+import { Mark } from '../cluster/mark';
+import { PATHS } from '../cluster/records';
+import { MarkSupply, type Supply } from '../cluster/supply';
+import { type Batch, batchOf, countOf, type Range } from '../core/batch';
+import type { DecodedId } from '../core/decoded';
+import { IdmintError, quote } from '../core/errors';
+import { countUpTo, type SequenceSettings } from '../core/keyspace';
+import { MAX_ID, parseNumericId } from '../core/limits';
+import { Scrambler } from '../core/scramble';
+import { andThen, type Issuer, type Outlook, type Placement, type Traits } from './issuer';
+import { countInto, renderRanges } from './render';
+import { Segments } from './segments';
+
+/** The indexes below `limit()` of a keyspace's counter, or of one period of it. */
+export function counterSupply(
+  cluster: ClusterContext,
+  name: string,
+  limit: () => bigint,
+  period?: number,
+): Supply {
+  const { env, guard, membership } = cluster;
+  const mark = new Mark(env, guard, PATHS.counter(name, period), !period);
+  return new MarkSupply(mark, limit, { nodeId: guard.witness.nodeId, name: membership.self.name });
+}
+
+export class SequenceIssuer implements Issuer {
+  readonly segments: Segments;
+  private readonly start: bigint;
+  private readonly step: bigint;
+  private readonly scrambler?: Scrambler;
+  private known?: { readonly settings: SequenceSettings; readonly traits: Traits; readonly size: bigint };
+
+  constructor(
+    private readonly cluster: ClusterContext,
+    private readonly placement: Placement,
+  ) {
+    const { settings, size } = this.current();
+    const { scrambleKey } = placement.definition;
+    this.start = BigInt(settings.start);
+    this.step = BigInt(settings.step);
+    if (scrambleKey) this.scrambler = new Scrambler(scrambleKey, size);
+    this.segments = new Segments(cluster, {
+      supply: counterSupply(cluster, settings.name, () => this.current().size),
+      placement,
+      // A scrambled sequence needs the bare indexes.
+      start: scrambleKey ? 0n : this.start,
+      step: scrambleKey ? 1n : this.step,
+      exhausted: (count, left) => this.exhausted(count, left),
+    });
+  }
+
+  get traits(): Traits {
+    return this.current().traits;
+  }
+
+  take(count: number): Batch | Promise<Batch> {
+    return andThen(this.segments.take(count), this.scrambler ? this.render : batchOf);
+  }
+
+  decode(text: string): DecodedId {
+    const { start, step } = this;
+    const { settings } = this.current();
+    const id = parseNumericId(text);
+    if (id < start || id > BigInt(settings.max) || (id - start) % step !== 0n) {
+      throw new IdmintError(
+        'INVALID_ID',
+        `${id} is not in the sequence from ${start} to ${settings.max} in steps of ${step}`,
+      );
+    }
+    const position = (id - start) / step;
+    return { kind: 'sequence', index: `${this.scrambler?.unscramble(position, 0n) ?? position}` };
+  }
+
+  async outlook(): Promise<Outlook> {
+    return { left: await this.segments.countUnreserved() };
+  }
+
+  private readonly render = (indexes: Range[]): Batch | Promise<Batch> =>
+    renderRanges(this.cluster.env.clock, indexes, (ranges) => {
+      const ids = new BigInt64Array(countOf(ranges));
+      let at = 0;
+      for (const { first, count } of ranges) {
+        countInto(ids.subarray(at, at + count), first);
+        at += count;
+      }
+      this.scrambler?.scramble(ids, 0n);
+      for (let i = 0; i < ids.length; i++) ids[i] = this.start + (ids[i] as bigint) * this.step;
+      return { shape: 'numbers', ids };
+    });
+
+  /** `max` can be raised while the issuer lives. */
+  private current(): NonNullable<SequenceIssuer['known']> {
+    const settings = this.placement.definition.settings as SequenceSettings;
+    if (this.known?.settings !== settings) {
+      const maxId = BigInt(settings.max);
+      const traits = { maxId, ranged: !settings.scramble, timed: false, maxCount: Number.POSITIVE_INFINITY };
+      this.known = { settings, traits, size: countUpTo(settings, maxId) };
+    }
+    return this.known;
+  }
+
+  private exhausted(count: number, left: bigint): IdmintError {
+    const { name, max, scramble } = this.current().settings;
+    const state = left === 0n ? 'has no IDs left' : `has ${left} IDs left, not ${count},`;
+    const cure =
+      scramble || BigInt(max) === MAX_ID ? '' : `; raise it with: idmint keyspace update ${name} --max N`;
+    return new IdmintError(
+      'KEYSPACE_EXHAUSTED',
+      `keyspace ${quote(name)} ${state} up to its max (${max})${cure}`,
+    );
+  }
+}
