@@ -1,0 +1,88 @@
+import {
+  type CallOptions,
+  type ChannelCredentials,
+  type ChannelOptions,
+  type ClientUnaryCall,
+  credentials,
+  Metadata,
+  type requestCallback,
+} from '@grpc/grpc-js';
+import { formatAddress, parseAddress } from '../core/address';
+import { IdmintError } from '../core/errors';
+import { DEFAULT_PORT, errorOfStatus } from './protocol';
+
+export interface TlsOptions {
+  /** PEM certificates to trust. Default: the system's. */
+  readonly ca?: string | Buffer;
+  /** For mutual TLS, in PEM. */
+  readonly cert?: string | Buffer;
+  readonly key?: string | Buffer;
+  /** The name to expect in servers' certificates. Default: the host of each address. */
+  readonly serverName?: string;
+}
+
+export interface ConnectionOptions {
+  /** `HOST:PORT` of one or more nodes, or of a balancer. Default: 127.0.0.1:7070. */
+  readonly servers?: string | readonly string[];
+  /** A function is asked again for each stream, so that a token can be rotated. */
+  readonly token?: string | (() => string);
+  /** Default: no TLS. */
+  readonly tls?: boolean | TlsOptions;
+}
+
+/** 100,000 of the longest codes. */
+const MAX_ANSWER_BYTES = 16 * 2 ** 20;
+
+export function serversOf({ servers = '127.0.0.1' }: ConnectionOptions): string[] {
+  const list = typeof servers === 'string' ? servers.split(',') : servers;
+  if (list.length === 0) throw new IdmintError('INVALID_REQUEST', 'servers needs at least one address');
+  return list.map((server) => formatAddress(parseAddress(server, DEFAULT_PORT)));
+}
+
+/** The last two arguments of a gRPC client's constructor. */
+export function channelArguments(tls: ConnectionOptions['tls']): [ChannelCredentials, ChannelOptions] {
+  const { ca, cert, key, serverName } = typeof tls === 'object' ? tls : ({} as TlsOptions);
+  const bytes = (pem?: string | Buffer): Buffer | null => (pem === undefined ? null : Buffer.from(pem));
+  return [
+    tls ? credentials.createSsl(bytes(ca), bytes(key), bytes(cert)) : credentials.createInsecure(),
+    {
+      'grpc.max_receive_message_length': MAX_ANSWER_BYTES,
+      // A new channel must dial anew, not share a connection that has gone silent.
+      'grpc.use_local_subchannel_pool': 1,
+      // Retrying is this library's job; gRPC's own would copy every message of a stream.
+      'grpc.enable_retries': 0,
+      'grpc.enable_channelz': 0,
+      'grpc.service_config_disable_resolution': 1,
+      ...(serverName && { 'grpc.ssl_target_name_override': serverName }),
+    },
+  ];
+}
+
+export function metadataOf(token: ConnectionOptions['token']): Metadata {
+  const metadata = new Metadata();
+  const text = (typeof token === 'function' ? token() : token)?.trim();
+  // gRPC's own error would quote the token.
+  if (text && !/^[!-~]+$/.test(text))
+    throw new IdmintError('INVALID_REQUEST', 'a token is printable ASCII without spaces');
+  if (text) metadata.set('authorization', `Bearer ${text}`);
+  return metadata;
+}
+
+export type UnaryCall<Response> = (
+  metadata: Metadata,
+  options: CallOptions,
+  done: requestCallback<Response>,
+) => ClientUnaryCall;
+
+export function callUnary<Response>(
+  address: string,
+  metadata: Metadata,
+  timeoutMs: number,
+  call: UnaryCall<Response>,
+): Promise<Response> {
+  return new Promise((resolve, reject) => {
+    call(metadata, { deadline: Date.now() + timeoutMs }, (error, response) =>
+      error ? reject(errorOfStatus(address, error)) : resolve(response as Response),
+    );
+  });
+}

@@ -1,0 +1,47 @@
+import { join } from 'node:path';
+import { loadPackageDefinition, type ServiceError, status } from '@grpc/grpc-js';
+import { loadSync, type PackageDefinition } from '@grpc/proto-loader';
+import { type ErrorReason, IdmintError, isErrorReason } from '../core/errors';
+import type { ProtoGrpcType } from './generated/id_service';
+
+export const REASON_TRAILER = 'idmint-reason';
+export const CLUSTER_HEADER = 'idmint-cluster';
+export const DEFAULT_PORT = 7070;
+
+/** The options must match those that `npm run generate` gives the type generator. */
+export function loadProtos(...files: string[]): PackageDefinition {
+  return loadSync(
+    files.map((file) => `idmint/v1/${file}.proto`),
+    { includeDirs: [join(__dirname, '../../proto')], longs: String, enums: String, defaults: true },
+  );
+}
+
+export const { IdService } = (loadPackageDefinition(loadProtos('id_service')) as unknown as ProtoGrpcType)
+  .idmint.v1;
+
+/** For errors that gRPC itself made, and for reasons newer than this client. */
+const REASON_OF_STATUS: Partial<Record<status, ErrorReason>> = {
+  [status.INVALID_ARGUMENT]: 'INVALID_REQUEST',
+  [status.DEADLINE_EXCEEDED]: 'DEADLINE_EXCEEDED',
+  [status.RESOURCE_EXHAUSTED]: 'LIMIT_REACHED',
+  [status.UNAUTHENTICATED]: 'NO_CREDENTIAL',
+  [status.PERMISSION_DENIED]: 'NOT_ALLOWED',
+  [status.OUT_OF_RANGE]: 'KEYSPACE_EXHAUSTED',
+  [status.UNAVAILABLE]: 'BUSY',
+};
+
+export function errorOfRefusal(code: status, reason: unknown, message: string): IdmintError {
+  return new IdmintError(isErrorReason(reason) ? reason : (REASON_OF_STATUS[code] ?? 'INTERNAL'), message);
+}
+
+/** A connection that breaks shows as any of these, depending on the moment. */
+const BROKEN = [status.UNAVAILABLE, status.CANCELLED, status.INTERNAL];
+
+export function errorOfStatus(address: string, { code, details, metadata }: ServiceError): IdmintError {
+  const [reason] = metadata.get(REASON_TRAILER);
+  if (reason !== undefined || !BROKEN.includes(code)) return errorOfRefusal(code, reason, details);
+  const cause = details
+    .replace(/^.*Last error: (Error: )?|\.? Resolution note:.*$/gs, '')
+    .replace(/\s+/g, ' ');
+  return new IdmintError('NODE_UNREACHABLE', `no idmint server answers at ${address} (${cause.trim()})`);
+}
