@@ -1,0 +1,36 @@
+import type { Command } from 'commander';
+import type { AdminClient } from '../client/admin-client';
+import type { IdmintClient } from '../client/client';
+import type { ConnectionOptions } from '../client/connection';
+import { IdmintError } from '../core/errors';
+import { addOptions, CLIENT_OPTIONS, type ClientFlags } from './options';
+import { readText } from './output';
+
+// The clients are loaded on use, so that --help and `decode --layout` start at once.
+
+export function addClientOptions(command: Command): Command {
+  return addOptions(command.optionsGroup('Connection:'), CLIENT_OPTIONS)
+    .optionsGroup('Options:')
+    .option('--json', 'print JSON');
+}
+
+function connectionOf({ server, token, tls, ca, cert, key, serverName }: ClientFlags): ConnectionOptions {
+  if (!cert !== !key) throw new IdmintError('INVALID_REQUEST', '--cert and --key go together');
+  const read = (file?: string): string | undefined => file && readText(file);
+  const secure = tls || ca || cert || serverName;
+  return {
+    servers: server,
+    token,
+    tls: secure ? { ca: read(ca), cert: read(cert), key: read(key), serverName } : false,
+  };
+}
+
+export async function connectClient(flags: ClientFlags): Promise<IdmintClient> {
+  const { IdmintClient } = await import('../client/client.js');
+  return new IdmintClient({ ...connectionOf(flags), timeoutMs: flags.timeout * 1000, waitForReady: false });
+}
+
+export async function connectAdmin(flags: ClientFlags): Promise<AdminClient> {
+  const { AdminClient } = await import('../client/admin-client.js');
+  return new AdminClient(connectionOf(flags), flags.timeout * 1000);
+}

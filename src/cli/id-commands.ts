@@ -1,0 +1,101 @@
+import { type Command, Option } from 'commander';
+import { IdmintError, quote } from '../core/errors';
+import { LAYOUT_NAMES, Layout, type LayoutSettings, parseTime } from '../core/layout';
+import { DEFAULT_KEYSPACE, MAX_NEXT_COUNT, parseNumericId } from '../core/limits';
+import { addClientOptions, connectAdmin, connectClient } from './connect';
+import type { ClientFlags } from './options';
+import { fields, print, write } from './output';
+import { forFlag, int63, numberFrom } from './parsers';
+
+interface NextFlags extends ClientFlags {
+  readonly count: number;
+  readonly shardKey?: bigint;
+}
+
+interface DecodeFlags extends ClientFlags, Partial<LayoutSettings> {
+  readonly keyspace: string;
+  readonly from?: number;
+  readonly to?: number;
+}
+
+export function addIdCommands(program: Command): void {
+  addClientOptions(
+    program
+      .command('next')
+      .description('print new IDs, one a line')
+      .argument('[keyspace]', 'where they come from', DEFAULT_KEYSPACE)
+      .option('-n, --count <count>', 'how many', numberFrom(1, Number.MAX_SAFE_INTEGER), 1)
+      .option('--shard-key <number>', 'for a template with a {shard} field', int63),
+  ).action(next);
+
+  addClientOptions(
+    program
+      .command('decode')
+      .description('take an ID apart, or give the lowest and highest Snowflake ID of a time span')
+      .argument('[id]')
+      .addOption(
+        new Option('--keyspace <name>', 'that issued it')
+          .default(DEFAULT_KEYSPACE)
+          .conflicts(['layout', 'epoch', 'tick']),
+      )
+      .option(
+        '--layout <layout>',
+        `needs no server: ${LAYOUT_NAMES.join(', ')}, or fields such as time:41,worker:10,sequence:12`,
+      )
+      .option('--epoch <time>', "in place of the layout's")
+      .option('--tick <duration>', "in place of the layout's, such as 10ms")
+      .option('--from <time>', 'in place of an ID: the first moment of a span', forFlag(parseTime))
+      .option('--to <time>', 'its last moment', forFlag(parseTime)),
+  ).action(decode);
+}
+
+async function next(keyspace: string, flags: NextFlags): Promise<void> {
+  const client = await connectClient(flags);
+  let most = MAX_NEXT_COUNT;
+  for (let left = flags.count; left > 0; ) {
+    const count = Math.min(left, most);
+    const ids = await client
+      .nextManyText(keyspace, count, { shardKey: flags.shardKey })
+      .catch((error: unknown) => {
+        // The layout supplies fewer to one call.
+        if (!(error instanceof IdmintError && error.reason === 'INVALID_COUNT' && count > 1)) throw error;
+        most = count >> 1;
+      });
+    if (!ids) continue;
+    const opening = left === flags.count ? '{"ids":[' : ',';
+    left -= count;
+    await write(
+      flags.json
+        ? `${opening}${JSON.stringify(ids).slice(1, -1)}${left === 0 ? ']}\n' : ''}`
+        : `${ids.join('\n')}\n`,
+    );
+  }
+}
+
+async function decode(id: string | undefined, flags: DecodeFlags): Promise<void> {
+  const { keyspace, layout, epoch, tick, from, to } = flags;
+  const given = layout ?? epoch ?? tick;
+  const offline =
+    given === undefined ? undefined : new Layout({ layout: layout ?? 'snowflake', epoch, tick });
+  if (id !== undefined && from === undefined && to === undefined) {
+    const decoded =
+      offline?.decode(parseNumericId(id.trim())) ?? (await (await connectClient(flags)).decode(keyspace, id));
+    return print(flags, decoded, fields);
+  }
+  if (id !== undefined || from === undefined || to === undefined) {
+    throw new IdmintError('INVALID_REQUEST', 'decode takes an ID, or else both --from and --to');
+  }
+  const { lowest, highest } = (offline ?? (await layoutOf(keyspace, flags))).bounds(from, to);
+  return print(flags, { lowest: `${lowest}`, highest: `${highest}` }, fields);
+}
+
+async function layoutOf(name: string, flags: ClientFlags): Promise<Layout> {
+  const { keyspace } = await (await connectAdmin(flags)).call('GetKeyspace', { name });
+  const { layout, epoch, tick } = keyspace?.spec ?? {};
+  if (!layout)
+    throw new IdmintError(
+      'WRONG_KIND',
+      `only a Snowflake keyspace has time spans, and ${quote(name)} is not one`,
+    );
+  return new Layout({ layout, epoch, tick });
+}

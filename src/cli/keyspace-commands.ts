@@ -1,0 +1,174 @@
+import type { Command } from 'commander';
+import type { Keyspace__Output } from '../client/generated/idmint/v1/Keyspace';
+import { about } from '../core/errors';
+import type { KeyspaceSpec } from '../core/keyspace-spec';
+import { LAYOUT_NAMES } from '../core/layout';
+import { rateText, runsOutText } from '../core/wording';
+import { addClientOptions, connectAdmin } from './connect';
+import type { ClientFlags } from './options';
+import { fields, print, readText, table } from './output';
+import { int63 } from './parsers';
+
+type Setting = Exclude<keyof KeyspaceSpec, 'name'>;
+
+const SETTINGS: Record<Setting, readonly [value: string, help: string]> = {
+  kind: ['<kind>', 'snowflake, sequence, code or uuid'],
+  spread: ['<count>', 'how many nodes serve it, or "all" (default: 1 for sequences and counters, else all)'],
+  layout: [
+    '<layout>',
+    `snowflake: ${LAYOUT_NAMES.join(', ')}, or fields such as time:41,worker:10,sequence:12`,
+  ],
+  tick: ['<duration>', 'snowflake: the unit of the time field, such as 10ms or 1s'],
+  epoch: ['<time>', 'snowflake: when the time field is 0, in ISO 8601 or Unix milliseconds'],
+  datacenter: ['<number>', "snowflake: this cluster's number, for a layout with that field"],
+  workers: ['<first-last>', 'snowflake: the worker IDs that idmint may use (default: all)'],
+  start: ['<id>', 'sequence: the first ID (default: 1)'],
+  step: ['<number>', 'sequence: the distance between IDs (default: 1)'],
+  max: ['<id>', 'sequence: no ID is higher (default: 2^63 - 1)'],
+  strict: ['', 'sequence, or code with a {counter}: every call gets a higher ID than all before it'],
+  scramble: ['', 'sequence with --max, or code: issue in an order that looks random'],
+  template: ['<template>', 'code: such as "INV-{time:yyyyMMdd}-{counter:6}{check}"'],
+  zone: ['<zone>', 'code: the time zone of {time}, such as Europe/Berlin (default: UTC)'],
+  shards: ['<count>', 'code: how many values {shard} takes (default: all that fit)'],
+  version: ['<number>', 'uuid: 7 or 4 (default: 7)'],
+};
+
+type SpecFlags = ClientFlags & Partial<Record<Setting, unknown>>;
+
+function addSettings(command: Command, shown: (setting: string) => boolean): Command {
+  for (const [setting, [value, help]] of Object.entries(SETTINGS)) {
+    command.addOption(command.createOption(`--${setting} ${value}`.trim(), help).hideHelp(!shown(setting)));
+  }
+  return command;
+}
+
+/** Checked here as well as on the server, because protobuf would turn a bad number into another number. */
+async function specOf(name: string, flags: SpecFlags): Promise<KeyspaceSpec> {
+  const { parseSpec } = await import('../core/keyspace-spec.js');
+  return parseSpec({
+    name,
+    ...Object.fromEntries(Object.entries(flags).filter(([flag]) => flag in SETTINGS)),
+  });
+}
+
+/** Flat, and without what is absent. */
+export function plainKeyspace(keyspace: Keyspace__Output | null): Record<string, unknown> {
+  const { spec, usage, retired, owners } = keyspace as Keyspace__Output;
+  return { ...spec, retired, owners, ...usage };
+}
+
+export const kindText = ({ spec, retired }: Keyspace__Output): string =>
+  [spec?.kind, spec?.strict && 'strict', spec?.scramble && 'scrambled', retired && 'retired']
+    .filter(Boolean)
+    .join(', ');
+export const ownersText = ({ owners }: Keyspace__Output): string => owners.join(', ') || 'all';
+
+function shapeText({ spec }: Keyspace__Output): string {
+  if (spec?.kind === 'sequence') return `from ${spec.start} by ${spec.step}`;
+  return spec?.layout ?? spec?.template ?? `version ${spec?.version}`;
+}
+
+function showText(keyspace: Keyspace__Output): string {
+  const { spec, usage, retired } = keyspace;
+  const runsOut = runsOutText(usage?.runsOut, Date.now()) + (usage?.runsOut ? ` (${usage.runsOut})` : '');
+  const state = retired
+    ? { retired }
+    : {
+        owners: ownersText(keyspace),
+        rate: rateText(usage?.rate ?? 0),
+        left: usage?.left,
+        'runs out': runsOut,
+      };
+  return fields({ ...spec, ...state });
+}
+
+export function addKeyspaceCommands(program: Command): void {
+  const group = program.command('keyspace').description('make, list and change keyspaces');
+  const command = (usage: string, description: string): Command =>
+    group.command(usage).description(description);
+
+  addClientOptions(addSettings(command('create <name>', 'make a keyspace'), () => true)).action(
+    async (name: string, flags: SpecFlags) => {
+      const { keyspace } = await (await connectAdmin(flags)).call('CreateKeyspace', {
+        spec: await specOf(name, flags),
+      });
+      await print(flags, plainKeyspace(keyspace), () => `created ${name}`);
+    },
+  );
+
+  addClientOptions(command('list', 'list all keyspaces')).action(async (flags: ClientFlags) => {
+    const keyspaces = (await (await connectAdmin(flags)).collect('ListKeyspaces')).flatMap(
+      (page) => page.keyspaces,
+    );
+    const rowOf = (keyspace: Keyspace__Output): string[] => [
+      keyspace.spec?.name ?? '',
+      kindText(keyspace),
+      shapeText(keyspace),
+      ownersText(keyspace),
+    ];
+    await print(flags, keyspaces.map(plainKeyspace), () =>
+      table(['NAME', 'KIND', 'SHAPE', 'OWNERS'], keyspaces.map(rowOf)),
+    );
+  });
+
+  addClientOptions(
+    command('show <name>', "print a keyspace's settings, what is left, and when it will run out"),
+  ).action(async (name: string, flags: ClientFlags) => {
+    const { keyspace } = await (await connectAdmin(flags)).call('GetKeyspace', { name });
+    await print(flags, plainKeyspace(keyspace), () => showText(keyspace as Keyspace__Output));
+  });
+
+  // The other settings are taken too, so that the answer is why they cannot change.
+  const update = addSettings(
+    command('update <name>', "change a keyspace's spread, or raise its max"),
+    (setting) => ['spread', 'max'].includes(setting),
+  );
+  addClientOptions(update).action(async (name: string, flags: SpecFlags) => {
+    const spec = await specOf(name, flags);
+    if (Object.keys(spec).length === 1) update.error('error: nothing to change; give --spread or --max');
+    const { keyspace } = await (await connectAdmin(flags)).call('UpdateKeyspace', { spec });
+    await print(flags, plainKeyspace(keyspace), () => `updated ${name}`);
+  });
+
+  addClientOptions(
+    command('advance <name>', 'make a sequence go on above an ID')
+      .requiredOption('--past <id>', 'the highest ID that must not be issued from now on', int63)
+      .option('--assume-stopped', 'you have made sure that the nodes which do not answer are stopped'),
+  ).action(async (name: string, flags: ClientFlags & { past: bigint; assumeStopped?: boolean }) => {
+    const past = `${flags.past}`;
+    await (await connectAdmin(flags)).call('AdvanceKeyspace', {
+      name,
+      past,
+      assumeStopped: flags.assumeStopped,
+    });
+    await print(flags, { name, past }, () => `${name} now issues only IDs above ${past}`);
+  });
+
+  addClientOptions(command('retire <name>', 'stop a keyspace for good; its name stays taken')).action(
+    async (name: string, flags: ClientFlags) => {
+      await (await connectAdmin(flags)).call('RetireKeyspace', { name });
+      await print(flags, { name, retired: true }, () => `retired ${name}`);
+    },
+  );
+
+  addClientOptions(
+    command(
+      'apply <file>',
+      'create or update the keyspaces of a YAML or JSON file ("-" for standard input)',
+    ).option('--dry-run', 'only say what would happen'),
+  ).action(apply);
+}
+
+async function apply(file: string, flags: ClientFlags & { dryRun?: boolean }): Promise<void> {
+  const { parseSpecs } = await import('../core/keyspace-spec.js');
+  const { parseYamlList } = await import('../core/yaml-list.js');
+  const specs = about(file, () => parseSpecs(parseYamlList(readText(file), 'keyspaces')));
+  const applied = await (await connectAdmin(flags)).call('ApplyKeyspaces', { specs, dryRun: flags.dryRun });
+  await print(flags, applied, ({ created, updated, unchanged }) =>
+    [
+      ...created.map((name) => `${flags.dryRun ? 'would create' : 'created'} ${name}`),
+      ...updated.map((name) => `${flags.dryRun ? 'would update' : 'updated'} ${name}`),
+      `${unchanged.length} unchanged`,
+    ].join('\n'),
+  );
+}

@@ -1,0 +1,53 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Command } from 'commander';
+import { messageOf } from '../core/errors';
+import { addIdCommands } from './id-commands';
+import { addKeyspaceCommands } from './keyspace-commands';
+import { addOptions, SERVE_OPTIONS, type ServeOptions } from './options';
+import { addBackupCommands, addInitCommand } from './state-commands';
+import { addStatusCommand } from './status-command';
+
+// gRPC would print lines of its own beside the one error that says what to do.
+process.env.GRPC_VERBOSITY ??= 'NONE';
+
+const oneLine = (text: string): string => `${text.trim().replace(/\s*\n\s*/g, ' ')}\n`;
+
+const program = new Command('idmint')
+  .description('An ID service that never repeats itself: Snowflake IDs, sequences, order numbers and UUIDs.')
+  .version(JSON.parse(readFileSync(join(__dirname, '../../package.json'), 'utf8')).version)
+  // `keyspace create` has a --version of its own.
+  .enablePositionalOptions()
+  .configureOutput({ outputError: (text, write) => write(oneLine(text)) })
+  .addHelpText(
+    'after',
+    `
+Examples:
+  idmint serve
+  idmint next -n 3
+  idmint keyspace create orders --kind sequence --start 1000
+  idmint decode 175928847299117063 --layout discord`,
+  );
+
+addOptions(
+  program.command('serve').description('run a node: in a cluster with --zookeeper, otherwise standalone'),
+  SERVE_OPTIONS,
+).action(async (options: ServeOptions) => (await import('./serve.js')).serve(options));
+addInitCommand(program);
+addIdCommands(program);
+addKeyspaceCommands(program);
+addStatusCommand(program);
+addBackupCommands(program);
+
+function fail(error: unknown): void {
+  process.stderr.write(oneLine(`error: ${messageOf(error)}`), () => process.exit(1));
+}
+
+// A reader such as `head` may have had enough.
+process.stdout.on('error', (error: NodeJS.ErrnoException) =>
+  error.code === 'EPIPE' ? process.exit() : fail(error),
+);
+
+// Exits outright, since an open connection or a listener that outlived the deadline would keep the process.
+program.parseAsync().then(() => process.stdout.write('', () => process.exit()), fail);

@@ -1,0 +1,205 @@
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { type Command, Option } from 'commander';
+import { type Address, parseAddress } from '../core/address';
+import { parseConnectString } from '../store/zookeeper/connect-string';
+import { forFlag, matching, numberFrom, type Parser, yesOrNo } from './parsers';
+
+/** One row yields a flag, its `IDMINT_` variable and its help. */
+export interface OptionRow {
+  readonly flag: string;
+  readonly help: string;
+  readonly fallback?: string;
+  readonly parse?: Parser<unknown>;
+}
+
+export function variableOf({ flag }: OptionRow): string {
+  return `IDMINT_${(flag.slice(2).split(' ')[0] as string).toUpperCase().replaceAll('-', '_')}`;
+}
+
+export function addOptions(command: Command, rows: readonly OptionRow[]): Command {
+  for (const row of rows) {
+    const { flag, help, fallback, parse } = row;
+    const option = new Option(flag, help).env(variableOf(row));
+    if (parse) option.argParser(parse);
+    if (parse === yesOrNo) option.preset('true');
+    if (fallback !== undefined) option.default(parse ? parse(fallback) : fallback, fallback);
+    command.addOption(option);
+  }
+  return command;
+}
+
+const address = forFlag((text) => parseAddress(text));
+const path = matching(/./, 'a path');
+
+export interface ZooKeeperOptions {
+  readonly zookeeper?: string;
+  readonly zookeeperAuth?: string;
+  readonly sessionTimeout?: number;
+}
+
+export const ZOOKEEPER_OPTIONS: readonly OptionRow[] = [
+  {
+    flag: '--zookeeper <hosts[/root]>',
+    help: 'ZooKeeper servers, with commas between; the root is /idmint unless given',
+    parse: forFlag((text) => parseConnectString(text) && text),
+  },
+  {
+    flag: '--zookeeper-auth <user:password>',
+    help: 'digest credentials; every znode is then closed to others',
+  },
+];
+
+export const DATA_DIR_OPTION: OptionRow = {
+  flag: '--data-dir <path>',
+  help: "a standalone server's whole state, or a cluster node's memory of its writes (default: idmint in $XDG_STATE_HOME or ~/.local/state)",
+  parse: path,
+};
+
+export function dataDirOf({ dataDir }: { readonly dataDir?: string }): string {
+  return dataDir ?? join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'idmint');
+}
+
+export interface ServeOptions extends ZooKeeperOptions {
+  readonly listen: Address;
+  readonly http: Address;
+  readonly dataDir?: string;
+  readonly standalone?: boolean;
+  readonly name?: string;
+  readonly advertise?: Address;
+  readonly weight: number;
+  readonly workerIds: number;
+  readonly tokens?: string;
+  readonly allowAnonymous?: boolean;
+  readonly tlsCert?: string;
+  readonly tlsKey?: string;
+  readonly tlsCa?: string;
+  readonly tlsClientCa?: string;
+  readonly tlsServerName?: string;
+  readonly maxConnectionAge: number;
+  readonly drainDelay: number;
+  readonly stopTimeout: number;
+  readonly logLevel: string;
+}
+
+export const SERVE_OPTIONS: readonly OptionRow[] = [
+  { flag: '--listen <host:port>', help: 'where to serve gRPC', fallback: '127.0.0.1:7070', parse: address },
+  { flag: '--http <host:port>', help: 'where to serve HTTP', fallback: '127.0.0.1:7071', parse: address },
+  DATA_DIR_OPTION,
+  ...ZOOKEEPER_OPTIONS,
+  {
+    flag: '--session-timeout <seconds>',
+    help: 'how long a silent node stays a member',
+    fallback: '10',
+    parse: numberFrom(1, 300, false),
+  },
+  {
+    flag: '--standalone [boolean]',
+    help: 'confirms that a server beyond loopback is meant to run without ZooKeeper',
+    parse: yesOrNo,
+  },
+  {
+    flag: '--name <name>',
+    help: "places the node on the ring; keep it across restarts (default: the machine's name and the port)",
+    parse: matching(/^[\w.:-]{1,128}$/, '1 to 128 letters, digits, ".", ":", "_" and "-"'),
+  },
+  {
+    flag: '--advertise <host:port>',
+    help: "where other nodes and clients reach this one (default: --listen, with the machine's name for 0.0.0.0 and ::)",
+    parse: address,
+  },
+  {
+    flag: '--weight <number>',
+    help: "the node's share of the ring, relative to the others'",
+    fallback: '1',
+    parse: numberFrom(0.1, 16, false),
+  },
+  {
+    flag: '--worker-ids <count>',
+    help: "worker IDs to hold in each layout; each adds one layout's worth of IDs a tick",
+    fallback: '1',
+    parse: numberFrom(1, 64),
+  },
+  {
+    flag: '--tokens <file>',
+    help: 'YAML or JSON that says who may do what; reloaded when it changes',
+    parse: path,
+  },
+  { flag: '--allow-anonymous [boolean]', help: 'lets anyone who can connect draw IDs', parse: yesOrNo },
+  { flag: '--tls-cert <file>', help: 'PEM certificate chain; turns on TLS for gRPC and HTTP', parse: path },
+  { flag: '--tls-key <file>', help: 'PEM private key', parse: path },
+  {
+    flag: '--tls-ca <file>',
+    help: "signed the other nodes' certificates (default: --tls-client-ca, or else the system's)",
+    parse: path,
+  },
+  {
+    flag: '--tls-client-ca <file>',
+    help: 'turns on mutual TLS: clients need a certificate that it signed',
+    parse: path,
+  },
+  {
+    flag: '--tls-server-name <name>',
+    help: "to expect in the other nodes' certificates (default: their advertised hosts)",
+  },
+  {
+    flag: '--max-connection-age <seconds>',
+    help: 'after which a gRPC client is told to reconnect, and so finds new nodes',
+    fallback: '300',
+    parse: numberFrom(1, 86_400, false),
+  },
+  {
+    flag: '--drain-delay <seconds>',
+    help: 'how long to go on serving after SIGTERM while saying "not ready", for balancers to notice',
+    fallback: '0',
+    parse: numberFrom(0, 300, false),
+  },
+  {
+    flag: '--stop-timeout <seconds>',
+    help: 'after the drain delay, how long to take at most to finish calls and give back',
+    fallback: '10',
+    parse: numberFrom(1, 300, false),
+  },
+  {
+    flag: '--log-level <level>',
+    help: 'debug, info, warn or error',
+    fallback: 'info',
+    parse: (text) => matching(/^(debug|info|warn|error)$/, 'debug, info, warn or error')(text.toLowerCase()),
+  },
+];
+
+export interface ClientFlags {
+  readonly server: string;
+  readonly token?: string;
+  readonly tls?: boolean;
+  readonly ca?: string;
+  readonly cert?: string;
+  readonly key?: string;
+  readonly serverName?: string;
+  readonly timeout: number;
+  readonly json?: boolean;
+}
+
+export const CLIENT_OPTIONS: readonly OptionRow[] = [
+  {
+    flag: '--server <host:port>',
+    help: 'one or more nodes, with commas between',
+    fallback: '127.0.0.1:7070',
+  },
+  { flag: '--token <token>', help: 'for a server with --tokens' },
+  {
+    flag: '--tls [boolean]',
+    help: 'connect with TLS; implied by --ca, --cert and --server-name',
+    parse: yesOrNo,
+  },
+  { flag: '--ca <file>', help: "signed the server's certificate (default: the system's)", parse: path },
+  { flag: '--cert <file>', help: 'PEM certificate, for mutual TLS', parse: path },
+  { flag: '--key <file>', help: 'PEM private key, for mutual TLS', parse: path },
+  { flag: '--server-name <name>', help: "to expect in the server's certificate (default: its host)" },
+  {
+    flag: '--timeout <seconds>',
+    help: 'for each call',
+    fallback: '30',
+    parse: numberFrom(0.1, 3_600, false),
+  },
+];

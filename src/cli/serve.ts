@@ -1,0 +1,158 @@
+import { once } from 'node:events';
+import { hostname } from 'node:os';
+import pino from 'pino';
+import { readCluster } from '../cluster/guard';
+import type { Identity } from '../cluster/membership';
+import { initCluster } from '../cluster/setup';
+import { type Address, formatAddress } from '../core/address';
+import { type Environment, sleep, systemClock, systemRandom } from '../core/environment';
+import { about, IdmintError } from '../core/errors';
+import { Access } from '../server/access';
+import { Gateway } from '../server/gateway';
+import { GrpcPeers } from '../server/grpc/grpc-peers';
+import { listenGrpc } from '../server/grpc/grpc-server';
+import { listenHttp } from '../server/http/http-server';
+import type { IdNode } from '../server/id-node';
+import type { Listener } from '../server/listener';
+import { isLoopback, isWildcard } from '../server/loopback';
+import { Metrics } from '../server/metrics';
+import { Certificates } from '../server/tls';
+import { watchFiles } from '../server/watched-files';
+import { assembleNode } from './assemble';
+import { dataDirOf, type ServeOptions } from './options';
+import { openDataDirectory, openZooKeeper } from './stores';
+
+/** Calls under way are answered within moments; a health watcher never hangs up. */
+const CALLS_SHARE_OF_STOP = 0.3;
+
+/** Runs a node until SIGTERM or SIGINT. */
+export async function serve(options: ServeOptions): Promise<void> {
+  const exposed = checkOptions(options);
+  const stopAsked = Promise.race(['SIGTERM', 'SIGINT'].map(listenFor));
+  const env: Environment = {
+    clock: systemClock,
+    random: systemRandom,
+    log: await createLogger(options.logLevel),
+  };
+  const {
+    tlsCert: cert,
+    tlsKey: key,
+    tlsCa: ca,
+    tlsClientCa: clientCa,
+    tlsServerName: serverName,
+    tokens,
+  } = options;
+  const certificates =
+    cert && key ? await Certificates.watch(env, { cert, key, ca, clientCa, serverName }) : undefined;
+  const access = new Access({
+    exposed,
+    allowAnonymous: options.allowAnonymous ?? false,
+    peerSecret: () => node.cluster.guard.latest.record.peerSecret,
+  });
+  if (tokens) await watchFiles(env, [tokens], ([text = '']) => about(tokens, () => access.load(text)));
+
+  const directory = await openDataDirectory(
+    env,
+    dataDirOf(options),
+    options.zookeeper ? 'member' : 'standalone',
+  );
+  const store = options.zookeeper ? await openZooKeeper(env, options) : directory;
+  const node: IdNode = await assembleNode({
+    env,
+    store,
+    local: options.zookeeper ? directory : undefined,
+    workerIds: options.workerIds,
+    peers: (cluster) => new GrpcPeers(cluster, certificates),
+  });
+  const gateway = new Gateway(node, access, new Metrics(node));
+  const http = await listenHttp(gateway, options.http, certificates);
+  const grpc = await listenGrpc(gateway, {
+    address: options.listen,
+    certificates,
+    maxConnectionAgeMs: options.maxConnectionAge * 1000,
+  });
+  if (!options.zookeeper && !(await readCluster(store))) await initCluster(env, store);
+  const identity = identityOf(options, grpc.address);
+  await node.start(identity);
+  grpc.refresh?.();
+  announce(env, options, identity.name, grpc, http);
+  if (exposed && tokens && !certificates)
+    env.log.warn({}, 'tokens cross the network in the clear; set --tls-cert and --tls-key');
+
+  env.log.info({ signal: await stopAsked }, 'stopping');
+  node.minter.phase = 'draining';
+  grpc.refresh?.();
+  await sleep(env.clock, options.drainDelay * 1000);
+  const timeoutMs = options.stopTimeout * 1000;
+  const stop = async (): Promise<true> => {
+    await node.leave();
+    await Promise.race([
+      Promise.all([grpc.close(), http.close()]),
+      sleep(env.clock, timeoutMs * CALLS_SHARE_OF_STOP),
+    ]);
+    await node.stop();
+    for (const opened of new Set([store, directory])) await opened.close();
+    return true;
+  };
+  if (await Promise.race([stop(), sleep(env.clock, timeoutMs)])) env.log.info({}, 'stopped');
+  else env.log.warn({}, 'stopped before all was given back; that leaves gaps, never duplicates');
+}
+
+/** Keeps listening afterwards, so that a second signal does not cut the stop short. */
+async function listenFor(signal: string): Promise<string> {
+  process.on(signal, () => undefined);
+  await once(process, signal);
+  return signal;
+}
+
+/** Returns whether a listener is beyond loopback. */
+function checkOptions(options: ServeOptions): boolean {
+  const refuse = (message: string): never => {
+    throw new IdmintError('INVALID_REQUEST', message);
+  };
+  const { zookeeper, standalone, tlsCert, tlsKey, tlsCa, tlsClientCa, tlsServerName, advertise } = options;
+  if (zookeeper && standalone) refuse('--standalone and --zookeeper exclude each other');
+  if (!zookeeper && options.zookeeperAuth) refuse('--zookeeper-auth needs --zookeeper');
+  if ((tlsCert || tlsKey || tlsCa || tlsClientCa || tlsServerName) && !(tlsCert && tlsKey))
+    refuse('TLS needs both --tls-cert and --tls-key');
+  if (advertise && (isWildcard(advertise.host) || advertise.port === 0))
+    refuse('--advertise must be an address that others can dial');
+  const open = [options.listen, options.http].find(({ host }) => !isLoopback(host));
+  if (open && !zookeeper && !standalone) {
+    refuse(
+      `${formatAddress(open)} is beyond loopback, and replicas that count alone repeat IDs; give --zookeeper, or --standalone if this is the only server`,
+    );
+  }
+  if (open && !options.tokens && !tlsClientCa && !options.allowAnonymous) {
+    refuse(
+      `${formatAddress(open)} is beyond loopback; give --tokens or --tls-client-ca, or --allow-anonymous to let anyone draw IDs`,
+    );
+  }
+  return open !== undefined;
+}
+
+function identityOf({ name, advertise, weight }: ServeOptions, { host, port }: Address): Identity {
+  const address = formatAddress(advertise ?? { host: isWildcard(host) ? hostname() : host, port });
+  return { name: name ?? `${hostname()}:${port}`, address, weight };
+}
+
+async function createLogger(level: string): Promise<pino.Logger> {
+  const settings: pino.LoggerOptions = { level, base: undefined, timestamp: pino.stdTimeFunctions.isoTime };
+  if (process.stdout.isTTY)
+    return pino(settings, (await import('pino-pretty')).default({ singleLine: true, sync: true }));
+  return pino({ ...settings, formatters: { level: (label) => ({ level: label }) } });
+}
+
+function announce(
+  { log }: Environment,
+  options: ServeOptions,
+  name: string,
+  grpc: Listener,
+  http: Listener,
+): void {
+  const addresses = { grpc: formatAddress(grpc.address), http: formatAddress(http.address) };
+  log.info({ node: name, ...addresses, store: options.zookeeper ?? dataDirOf(options) }, 'serving');
+  if (!options.tokens && !options.tlsCert && isLoopback(http.address.host)) {
+    log.info({}, `get an ID with: curl -X POST http://${addresses.http}/v1/keyspaces/default/ids`);
+  }
+}

@@ -1,0 +1,119 @@
+import { renameSync, writeFileSync } from 'node:fs';
+import type { Command } from 'commander';
+import { type Environment, sleep, systemClock, systemRandom } from '../core/environment';
+import { about, IdmintError } from '../core/errors';
+import { plural } from '../core/wording';
+import { addClientOptions, connectAdmin } from './connect';
+import {
+  addOptions,
+  type ClientFlags,
+  DATA_DIR_OPTION,
+  dataDirOf,
+  ZOOKEEPER_OPTIONS,
+  type ZooKeeperOptions,
+} from './options';
+import { print, readText, write } from './output';
+import { int63 } from './parsers';
+
+interface StoreFlags extends ZooKeeperOptions {
+  readonly json?: boolean;
+}
+
+interface RestoreFlags extends StoreFlags {
+  readonly dataDir?: string;
+  readonly margin: bigint;
+}
+
+/** These commands report through their result alone. */
+const ignore = (): void => undefined;
+const env: Environment = {
+  clock: systemClock,
+  random: systemRandom,
+  log: { debug: ignore, info: ignore, warn: ignore, error: ignore },
+};
+
+export function addInitCommand(program: Command): void {
+  addOptions(
+    program.command('init').description('make a cluster in ZooKeeper, once, with the keyspace "default"'),
+    ZOOKEEPER_OPTIONS,
+  )
+    .option('--json', 'print JSON')
+    .action(async (flags: StoreFlags) => {
+      const { initCluster } = await import('../cluster/setup.js');
+      const store = await (await import('./stores.js')).openZooKeeper(env, flags);
+      const clusterId = await initCluster(env, store).finally(() => store.close());
+      await print(
+        flags,
+        { clusterId },
+        () =>
+          `made the cluster ${clusterId}; start each node with: idmint serve --zookeeper ${flags.zookeeper}`,
+      );
+    });
+}
+
+export function addBackupCommands(program: Command): void {
+  addClientOptions(
+    program
+      .command('backup')
+      .description('save all keyspaces and marks; the file holds scramble keys')
+      .argument('[file]', 'where to (default: standard output)'),
+  ).action(backup);
+
+  addOptions(
+    program
+      .command('restore')
+      .description(
+        'make a store that has lost writes safe again, or bring a backup into it; stop all nodes first',
+      )
+      .argument('[file]', 'a backup, or "-" for standard input')
+      .requiredOption(
+        '--margin <count>',
+        'more IDs than any one sequence or counter can have reserved since the copy was made',
+        int63,
+      ),
+    [...ZOOKEEPER_OPTIONS, DATA_DIR_OPTION],
+  )
+    .option('--json', 'print JSON')
+    .action(restore);
+}
+
+async function backup(file: string | undefined, flags: ClientFlags): Promise<void> {
+  const bytes = Buffer.concat(
+    (await (await connectAdmin(flags)).collect('Backup')).map(({ chunk }) => chunk),
+  );
+  if (file === undefined || file === '-') return write(bytes.toString());
+  about(file, () => {
+    // A failure must not spoil the backup before.
+    const partial = `${file}.${process.pid}.partial`;
+    writeFileSync(partial, bytes, { mode: 0o600, flush: true });
+    renameSync(partial, file);
+  });
+  return print(flags, { file }, () => `wrote ${file}`);
+}
+
+async function restore(file: string | undefined, flags: RestoreFlags): Promise<void> {
+  const { parseBackup } = await import('../cluster/backup.js');
+  const { restore } = await import('../cluster/restore.js');
+  const { openDataDirectory, openZooKeeper } = await import('./stores.js');
+  if (!flags.zookeeper && flags.dataDir === undefined) {
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      `restore needs --zookeeper, or the --data-dir of a standalone server (by default ${dataDirOf({})})`,
+    );
+  }
+  const saved = file === undefined ? undefined : about(file, () => parseBackup(readText(file)));
+  const store = await (flags.zookeeper
+    ? openZooKeeper(env, flags)
+    : openDataDirectory(env, dataDirOf(flags), 'standalone'));
+  const { resumesInMs, ...restored } = await restore(env, store, saved, flags.margin).finally(() =>
+    store.close(),
+  );
+  await print(
+    flags,
+    restored,
+    ({ clusterId, keyspaces, countersMoved }) =>
+      `restored ${clusterId} with ${plural(keyspaces, 'keyspace')}, and moved ${plural(countersMoved, 'counter')} on by ${flags.margin}\n` +
+      `waiting ${resumesInMs / 1000} s, until every timestamp that may have been issued is past`,
+  );
+  await sleep(env.clock, resumesInMs);
+}

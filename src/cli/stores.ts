@@ -1,0 +1,46 @@
+import { readCluster } from '../cluster/guard';
+import { WITNESS_PATH } from '../cluster/witness';
+import type { Environment } from '../core/environment';
+import { IdmintError } from '../core/errors';
+import { EmbeddedStore } from '../store/embedded/embedded-store';
+import type { Store } from '../store/store';
+import { ZooKeeperStore } from '../store/zookeeper/zookeeper-store';
+import type { ZooKeeperOptions } from './options';
+
+export function openZooKeeper(
+  { log }: Environment,
+  { zookeeper, zookeeperAuth, sessionTimeout = 10 }: ZooKeeperOptions,
+): Promise<Store> {
+  if (zookeeper === undefined)
+    throw new IdmintError('INVALID_REQUEST', 'this command needs --zookeeper HOSTS[/ROOT]');
+  // Not checked by the flag's parser, whose error would quote the password.
+  if (zookeeperAuth !== undefined && !/^[^:]+:./.test(zookeeperAuth)) {
+    throw new IdmintError('INVALID_REQUEST', '--zookeeper-auth must be USER:PASSWORD');
+  }
+  return ZooKeeperStore.connect({
+    connectString: zookeeper,
+    auth: zookeeperAuth,
+    sessionTimeoutMs: sessionTimeout * 1000,
+    log,
+  });
+}
+
+/** A directory serves one role for good: replicas that lost their ZooKeeper setting must not each count alone. */
+export async function openDataDirectory(
+  { clock }: Environment,
+  directory: string,
+  role: 'standalone' | 'member',
+): Promise<Store> {
+  const store = await EmbeddedStore.open(directory, clock);
+  await store.createRoot();
+  if (role === 'standalone' ? await store.read(WITNESS_PATH) : await readCluster(store)) {
+    await store.close();
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      role === 'standalone'
+        ? `${directory} is a cluster node's, and counting alone would repeat the cluster's IDs; give --zookeeper, or another --data-dir`
+        : `${directory} holds a standalone server's keyspaces; give this node another --data-dir (idmint backup and restore move keyspaces into a cluster)`,
+    );
+  }
+  return store;
+}

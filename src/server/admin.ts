@@ -1,0 +1,131 @@
+import type { ClusterContext } from '../cluster/context';
+import { Mark } from '../cluster/mark';
+import { PATHS } from '../cluster/records';
+import { advance } from '../cluster/supply';
+import { about, IdmintError, quote } from '../core/errors';
+import { countUpTo, type Definition, define, isKind, revise } from '../core/keyspace';
+import { type KeyspaceSpec, parseSpec, parseSpecs } from '../core/keyspace-spec';
+import { parseInt63 } from '../core/limits';
+import type { Registry } from '../issuers/registry';
+import type { Peers } from './peers';
+
+export interface Applied {
+  readonly created: string[];
+  readonly updated: string[];
+  readonly unchanged: string[];
+}
+
+/** The changes to keyspaces, without a transport. */
+export class Admin {
+  constructor(
+    private readonly cluster: ClusterContext,
+    private readonly registry: Registry,
+    private readonly peers: Peers,
+  ) {}
+
+  async create(input: unknown): Promise<Definition> {
+    const { catalogue } = this.cluster;
+    const definition = this.define(parseSpec(input));
+    const { name } = definition.settings;
+    await catalogue.change(() => {
+      const existing = catalogue.get(name);
+      if (!existing) return [definition];
+      const state = existing.retired ? 'is retired, and its name stays taken' : 'exists already';
+      throw new IdmintError('KEYSPACE_EXISTS', `keyspace ${quote(name)} ${state}`);
+    });
+    return definition;
+  }
+
+  async update(input: unknown): Promise<Definition> {
+    const { catalogue } = this.cluster;
+    const spec = parseSpec(input);
+    await catalogue.change(() => {
+      const before = inService(catalogue.require(spec.name));
+      const after = revise(before, { ...before.settings, ...spec });
+      return after === before ? [] : [after];
+    });
+    await this.syncAll();
+    return catalogue.require(spec.name);
+  }
+
+  async retire(name: string): Promise<void> {
+    const { catalogue } = this.cluster;
+    await catalogue.change(() => [{ ...catalogue.require(name), retired: true }]);
+    await this.syncAll();
+  }
+
+  async apply(inputs: readonly unknown[], dryRun: boolean): Promise<Applied> {
+    const { catalogue } = this.cluster;
+    const specs = parseSpecs(inputs);
+    const outcomes = new Map<string, keyof Applied>();
+    await catalogue.change(() => {
+      const changes: Definition[] = [];
+      for (const spec of specs) {
+        const before = catalogue.get(spec.name);
+        const after = about(`keyspace ${quote(spec.name)}`, () =>
+          before ? revise(inService(before), spec) : this.define(spec),
+        );
+        if (after !== before) changes.push(after);
+        // A second plan finds unchanged what the first has written.
+        if (!outcomes.has(spec.name))
+          outcomes.set(spec.name, after === before ? 'unchanged' : before ? 'updated' : 'created');
+      }
+      return dryRun ? [] : changes;
+    });
+    const applied: Applied = { created: [], updated: [], unchanged: [] };
+    for (const [name, outcome] of outcomes) applied[outcome].push(name);
+    if (!dryRun && applied.updated.length > 0) await this.syncAll();
+    return applied;
+  }
+
+  async advance(name: string, pastText: string, assumeStopped: boolean): Promise<void> {
+    const { env, guard, catalogue } = this.cluster;
+    const definition = inService(await catalogue.find(name));
+    if (!isKind(definition, 'sequence') || definition.settings.scramble) {
+      throw new IdmintError(
+        'WRONG_KIND',
+        `only an unscrambled sequence can be advanced, and ${quote(name)} is not one`,
+      );
+    }
+    const { settings } = definition;
+    const past = parseInt63(pastText);
+    if (past === undefined || countUpTo(settings, past) >= countUpTo(settings, BigInt(settings.max))) {
+      throw new IdmintError(
+        'INVALID_REQUEST',
+        `past must be from 0 up, and leave an ID below the keyspace's max (${settings.max})`,
+      );
+    }
+    const mark = new Mark(env, guard, PATHS.counter(name), true);
+    await advance(mark, countUpTo(settings, past), () => this.syncAll(name), assumeStopped);
+  }
+
+  /** Learns of every change made so far, and drops what an advance has passed. Resolves with this node's ID. */
+  async catchUp(advanced?: string): Promise<string> {
+    const { catalogue, guard } = this.cluster;
+    await catalogue.sync();
+    if (advanced !== undefined) await this.registry.keyspaces.get(advanced)?.issuer.segments?.review(false);
+    return guard.witness.nodeId;
+  }
+
+  /** Resolves with the IDs of the nodes that have caught up. The others do when they are back in touch. */
+  private async syncAll(advanced?: string): Promise<Set<string>> {
+    const { membership } = this.cluster;
+    await membership.refreshing.run();
+    const others = membership.processes().filter((member) => !membership.isSelf(member));
+    const results = await Promise.allSettled([
+      this.catchUp(advanced),
+      ...others.map((member) => this.peers.sync(member, advanced)),
+    ]);
+    return new Set(results.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])));
+  }
+
+  private define(spec: KeyspaceSpec): Definition {
+    return define(spec, this.cluster.time.safeMs(), this.cluster.env.random);
+  }
+}
+
+function inService(definition: Definition): Definition {
+  if (definition.retired)
+    throw new IdmintError('KEYSPACE_RETIRED', `keyspace ${quote(definition.settings.name)} is retired`);
+  return definition;
+}

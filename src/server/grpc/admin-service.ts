@@ -1,0 +1,120 @@
+import type { handleServerStreamingCall, handleUnaryCall } from '@grpc/grpc-js';
+import type { AdminServiceHandlers } from '../../client/generated/idmint/v1/AdminService';
+import type { PeerServiceHandlers } from '../../client/generated/idmint/v1/PeerService';
+import { takeBackup } from '../../cluster/backup';
+import { chunks } from '../../cluster/records';
+import { IdmintError } from '../../core/errors';
+import { authorize, type Caller, mayUse, requireRight } from '../access';
+import type { Gateway } from '../gateway';
+import { callerOf, statusOf, unary } from './calls';
+
+const KEYSPACES_PER_PAGE = 1_000;
+const BACKUP_CHUNK_BYTES = 2 ** 20;
+
+function paged<Request, Response>(
+  gateway: Gateway,
+  pages: (caller: Caller) => Promise<Response[]>,
+): handleServerStreamingCall<Request, Response> {
+  return (call) =>
+    gateway.run(
+      undefined,
+      () => pages(callerOf(gateway, call)),
+      (error, all) => {
+        if (error) {
+          call.emit('error', statusOf(error));
+          return;
+        }
+        for (const page of all) call.write(page);
+        call.end();
+      },
+    );
+}
+
+export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
+  const { admin, inspector, cluster } = gateway.node;
+
+  /** A call that needs admin rights on the keyspaces that `names` finds in its request. */
+  const on = <Request, Response>(
+    names: (request: Request) => (string | undefined)[],
+    handle: (request: Request) => Promise<Response>,
+    change?: string,
+  ): handleUnaryCall<Request, Response> =>
+    unary(gateway, undefined, async (request: Request, caller) => {
+      const keyspaces = names(request);
+      requireRight(caller, 'admin');
+      for (const name of keyspaces) authorize(caller, 'admin', name);
+      const response = await handle(request);
+      if (change) cluster.env.log.info({ keyspaces: keyspaces.slice(0, 10), by: caller.name }, change);
+      return response;
+    });
+
+  return {
+    CreateKeyspace: on(
+      ({ spec }) => [spec?.name],
+      async ({ spec }) => ({ keyspace: inspector.describe(await admin.create(spec)) }),
+      'created a keyspace',
+    ),
+    UpdateKeyspace: on(
+      ({ spec }) => [spec?.name],
+      async ({ spec }) => ({ keyspace: inspector.describe(await admin.update(spec)) }),
+      'updated a keyspace',
+    ),
+    AdvanceKeyspace: on(
+      ({ name }) => [name],
+      ({ name, past, assumeStopped }) => admin.advance(name, past, assumeStopped).then(() => ({})),
+      'advanced a keyspace',
+    ),
+    RetireKeyspace: on(
+      ({ name }) => [name],
+      ({ name }) => admin.retire(name).then(() => ({})),
+      'retired a keyspace',
+    ),
+    ApplyKeyspaces: on(
+      ({ specs }) => specs.map(({ name }) => name),
+      ({ specs, dryRun }) => admin.apply(specs, dryRun),
+      'compared keyspaces with a declaration',
+    ),
+    GetKeyspace: on(
+      ({ name }) => [name],
+      async ({ name }) => ({ keyspace: await inspector.keyspace(name) }),
+    ),
+    GetStatus: on(
+      () => [undefined],
+      () => inspector.status(),
+    ),
+    ListKeyspaces: paged(gateway, async (caller) => {
+      requireRight(caller, 'admin');
+      // In an outage, the last known list is better than none.
+      await cluster.catalogue.sync().catch(() => undefined);
+      const visible = cluster.catalogue.all().filter(({ settings }) => mayUse(caller, settings.name));
+      visible.sort((a, b) => (a.settings.name < b.settings.name ? -1 : 1));
+      return chunks(visible, KEYSPACES_PER_PAGE).map((page) => ({
+        keyspaces: page.map((entry) => inspector.describe(entry)),
+      }));
+    }),
+    Backup: paged(gateway, async (caller) => {
+      authorize(caller, 'admin');
+      const bytes = Buffer.from(await takeBackup(cluster));
+      cluster.env.log.info({ by: caller.name }, 'took a backup');
+      return Array.from({ length: Math.ceil(bytes.length / BACKUP_CHUNK_BYTES) }, (_, i) => ({
+        chunk: bytes.subarray(i * BACKUP_CHUNK_BYTES, (i + 1) * BACKUP_CHUNK_BYTES),
+      }));
+    }),
+  };
+}
+
+export function peerHandlers(gateway: Gateway): PeerServiceHandlers {
+  const { admin, inspector } = gateway.node;
+  const fromPeer = <Request, Response>(
+    handle: (request: Request) => Promise<Response>,
+  ): handleUnaryCall<Request, Response> =>
+    unary(gateway, undefined, (request: Request, caller) => {
+      if (!caller.peer)
+        throw new IdmintError('NOT_ALLOWED', 'only the nodes of this cluster may make this call');
+      return handle(request);
+    });
+  return {
+    Sync: fromPeer(async ({ advanced }) => ({ nodeId: await admin.catchUp(advanced) })),
+    Report: fromPeer(async ({ keyspace }) => inspector.report(keyspace)),
+  };
+}

@@ -1,0 +1,42 @@
+import { type Batch, type Range, sizeOf } from '../../core/batch';
+
+/** Field 1 with a length: the packed `ids` of `NextResponse` and of `StreamResponse`. */
+const IDS_TAG = 0x0a;
+const ID_BYTES = 8;
+
+/** The `ids` field in protobuf's encoding, written without a string or a BigInt for each ID of a range. */
+export function encodeIds(batch: Exclude<Batch, { shape: 'texts' }>): Buffer {
+  const length = sizeOf(batch) * ID_BYTES;
+  let at = 2;
+  for (let rest = length >>> 7; rest > 0; rest >>>= 7) at++;
+  const bytes = Buffer.allocUnsafe(at + length);
+  bytes[0] = IDS_TAG;
+  for (let i = 1, rest = length; i < at; i++, rest >>>= 7)
+    bytes[i] = i === at - 1 ? rest : (rest & 0x7f) | 0x80;
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  if (batch.shape === 'ranges') {
+    for (const range of batch.ranges) at = writeRange(view, at, range);
+  } else {
+    for (let i = 0; i < batch.ids.length; i++)
+      view.setBigInt64(at + i * ID_BYTES, batch.ids[i] as bigint, true);
+  }
+  return bytes;
+}
+
+function writeRange(view: DataView, from: number, { first, count, step }: Range): number {
+  const end = from + count * ID_BYTES;
+  view.setBigInt64(from, first, true);
+  if (count === 1) return end;
+  let low = view.getUint32(from, true);
+  let high = view.getUint32(from + 4, true);
+  const stepLow = Number(step & 0xffff_ffffn);
+  const stepHigh = Number(step >> 32n);
+  for (let at = from + ID_BYTES; at < end; at += ID_BYTES) {
+    const sum = low + stepLow;
+    low = sum >>> 0;
+    high += sum === low ? stepHigh : stepHigh + 1;
+    view.setUint32(at, low, true);
+    view.setUint32(at + 4, high, true);
+  }
+  return end;
+}

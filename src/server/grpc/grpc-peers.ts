@@ -1,0 +1,102 @@
+import { Metadata } from '@grpc/grpc-js';
+import { callUnary, channelArguments, type UnaryCall } from '../../client/connection';
+import type { PeerServiceClient } from '../../client/generated/idmint/v1/PeerService';
+import type { ReportResponse__Output } from '../../client/generated/idmint/v1/ReportResponse';
+import type { SyncResponse__Output } from '../../client/generated/idmint/v1/SyncResponse';
+import { Link } from '../../client/link';
+import type { ClusterContext } from '../../cluster/context';
+import type { Member } from '../../cluster/membership';
+import type { Batch } from '../../core/batch';
+import { IdmintError } from '../../core/errors';
+import { MAX_WAIT_MS } from '../../issuers/issuer';
+import type { IssueRequest } from '../minter';
+import type { Peers, Report } from '../peers';
+import type { Certificates } from '../tls';
+import { PEER_HEADER } from './calls';
+import { PeerService } from './definitions';
+
+const CALL_TIMEOUT_MS = 2_000;
+
+export class GrpcPeers implements Peers {
+  /** By process, so that a restarted node starts with a clean record. */
+  private readonly links = new Map<string, Link>();
+
+  constructor(
+    private readonly cluster: ClusterContext,
+    private readonly certificates: Certificates | undefined,
+  ) {
+    cluster.membership.onChange(() => this.dropLeavers());
+  }
+
+  reachable(member: Member): boolean {
+    const link = this.linkTo(member);
+    if (link.state === 'down') link.probe();
+    return link.state !== 'down';
+  }
+
+  issue(member: Member, request: IssueRequest): Promise<Batch> {
+    return this.linkTo(member).ask(request);
+  }
+
+  async sync(member: Member, advanced?: string): Promise<string> {
+    return (
+      await this.call<SyncResponse__Output>(
+        member,
+        (stub) =>
+          (...rest) =>
+            stub.sync({ advanced }, ...rest),
+      )
+    ).nodeId;
+  }
+
+  async report(member: Member, keyspace?: string): Promise<Report> {
+    return (await this.call<ReportResponse__Output>(
+      member,
+      (stub) =>
+        (...rest) =>
+          stub.report({ keyspace }, ...rest),
+    )) as Report;
+  }
+
+  /** On a connection of its own: these calls are rare, and a cluster may have too many nodes to keep one to each. */
+  private call<Response>(
+    { address }: Member,
+    call: (stub: PeerServiceClient) => UnaryCall<Response>,
+  ): Promise<Response> {
+    const stub = new PeerService(address, ...channelArguments(this.certificates?.asClient));
+    return callUnary(address, this.metadata(), CALL_TIMEOUT_MS, call(stub)).finally(() => stub.close());
+  }
+
+  /** Another cluster's node refuses it. */
+  private readonly metadata = (): Metadata => {
+    const metadata = new Metadata();
+    metadata.set(PEER_HEADER, this.cluster.guard.latest.record.peerSecret);
+    return metadata;
+  };
+
+  private linkTo({ instance, address }: Member): Link {
+    let link = this.links.get(instance);
+    if (!link) {
+      link = new Link(address, {
+        tls: () => this.certificates?.asClient,
+        metadata: this.metadata,
+        topology: () => undefined,
+      });
+      this.links.set(instance, link);
+    }
+    return link;
+  }
+
+  private dropLeavers(): void {
+    const { env, membership } = this.cluster;
+    const present = new Set(membership.ring.members.map(({ instance }) => instance));
+    for (const [instance, link] of this.links) {
+      if (present.has(instance)) continue;
+      this.links.delete(instance);
+      // A node that leaves in good order still answers what it was asked.
+      env.clock.after(MAX_WAIT_MS, () =>
+        link.disconnect(new IdmintError('NODE_UNREACHABLE', `${link.address} has left`)),
+      );
+    }
+  }
+}

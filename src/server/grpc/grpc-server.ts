@@ -1,0 +1,76 @@
+import { promisify } from 'node:util';
+import { Server, ServerCredentials } from '@grpc/grpc-js';
+import { loadSync } from '@grpc/proto-loader';
+import { ReflectionService } from '@grpc/reflection';
+import { HealthImplementation, protoPath as healthProtoPath } from 'grpc-health-check';
+import { type Address, formatAddress } from '../../core/address';
+import type { Gateway } from '../gateway';
+import { type Listener, listenError } from '../listener';
+import { type Certificates, ReloadingCredentials } from '../tls';
+import { adminHandlers, peerHandlers } from './admin-service';
+import { AdminService, PeerService, packageDefinition } from './definitions';
+import { addIdService } from './id-service';
+
+const MAX_REQUEST_BYTES = 4 * 2 ** 20;
+const MAX_CALLS_PER_CONNECTION = 1_000;
+/** Longer than any call takes, and than the TypeScript client keeps a stream. */
+const CONNECTION_GRACE_MS = 30_000;
+const HEALTH_POLL_MS = 250;
+const HEALTH_SERVICES = ['', 'idmint.v1.IdService'];
+
+export interface GrpcOptions {
+  readonly address: Address;
+  readonly certificates?: Certificates;
+  /** Plain clients look for new nodes only when they reconnect. */
+  readonly maxConnectionAgeMs: number;
+}
+
+export async function listenGrpc(
+  gateway: Gateway,
+  { address, certificates, maxConnectionAgeMs }: GrpcOptions,
+): Promise<Listener> {
+  const server = new Server({
+    'grpc.max_receive_message_length': MAX_REQUEST_BYTES,
+    'grpc.max_concurrent_streams': MAX_CALLS_PER_CONNECTION,
+    'grpc.max_connection_age_ms': maxConnectionAgeMs,
+    'grpc.max_connection_age_grace_ms': CONNECTION_GRACE_MS,
+    'grpc.enable_channelz': 0,
+  });
+  const drainStreams = addIdService(server, gateway);
+  server.addService(AdminService.service, adminHandlers(gateway));
+  server.addService(PeerService.service, peerHandlers(gateway));
+  new ReflectionService({
+    ...packageDefinition,
+    ...loadSync(healthProtoPath, { keepCase: true }),
+  }).addToServer(server);
+
+  const health = new HealthImplementation();
+  health.addToServer(server);
+  let reported: boolean | undefined;
+  const refresh = (): void => {
+    const { ready } = gateway.node.inspector;
+    if (ready !== reported)
+      for (const name of HEALTH_SERVICES) health.setStatus(name, ready ? 'SERVING' : 'NOT_SERVING');
+    reported = ready;
+  };
+  refresh();
+  const poll = setInterval(refresh, HEALTH_POLL_MS).unref();
+
+  const credentials = certificates
+    ? new ReloadingCredentials(certificates)
+    : ServerCredentials.createInsecure();
+  const port = await promisify(server.bindAsync.bind(server))(formatAddress(address), credentials).catch(
+    (error: unknown) => {
+      throw listenError(address, '--listen', error);
+    },
+  );
+  return {
+    address: { ...address, port },
+    refresh,
+    close() {
+      clearInterval(poll);
+      drainStreams();
+      return new Promise((resolve) => server.tryShutdown(() => resolve()));
+    },
+  };
+}

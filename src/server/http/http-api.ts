@@ -1,0 +1,76 @@
+import type { IncomingMessage } from 'node:http';
+import { textsOf } from '../../core/batch';
+import { IdmintError, quote } from '../../core/errors';
+import { andThen } from '../../issuers/issuer';
+import type { Gateway } from '../gateway';
+import { httpCallerOf } from './http-caller';
+import { json, type Reply, text } from './replies';
+
+function readQuery(query: string, known: readonly string[]): Record<string, string | undefined> {
+  const values: Record<string, string> = {};
+  if (query === '') return values;
+  for (const [name, value] of new URLSearchParams(query)) {
+    if (!known.includes(name) || name in values) {
+      throw new IdmintError(
+        'INVALID_REQUEST',
+        `the parameter ${quote(name)} is unknown or given twice; there are ${known.join(', ')}`,
+      );
+    }
+    values[name] = value;
+  }
+  return values;
+}
+
+function wantsText({ headers }: IncomingMessage, format: string | undefined): boolean {
+  if (format === undefined) return headers.accept?.startsWith('text/plain') ?? false;
+  if (format === 'text' || format === 'json') return format === 'text';
+  throw new IdmintError('INVALID_REQUEST', `format must be json or text, not ${quote(format)}`);
+}
+
+function unescaped(segment: string): string {
+  try {
+    return decodeURIComponent(segment);
+  } catch {
+    throw new IdmintError('INVALID_REQUEST', `${quote(segment)} has a bad percent escape`);
+  }
+}
+
+export function issueOverHttp(
+  gateway: Gateway,
+  request: IncomingMessage,
+  keyspace: string,
+  query: string,
+): Reply | Promise<Reply> {
+  const caller = httpCallerOf(gateway, request);
+  const { count = '1', shard_key: shardKey, format } = readQuery(query, ['count', 'shard_key', 'format']);
+  const asText = wantsText(request, format);
+  if (!/^\d{1,15}$/.test(count))
+    throw new IdmintError('INVALID_COUNT', `count must be a whole number, not ${quote(count)}`);
+  // A body would be ignored, and with it the count that its sender meant.
+  if (Number(request.headers['content-length'] ?? 0) > 2 || request.headers['transfer-encoding']) {
+    throw new IdmintError('INVALID_REQUEST', 'this call takes no body; give count and shard_key in the URL');
+  }
+  return andThen(
+    gateway.issue(caller, { keyspace: unescaped(keyspace), count: Number(count), shardKey }),
+    (batch) => (asText ? text(textsOf(batch).join('\n')) : json({ ids: textsOf(batch) })),
+  );
+}
+
+export async function decodeOverHttp(
+  gateway: Gateway,
+  request: IncomingMessage,
+  keyspace: string,
+  id: string,
+  query: string,
+): Promise<Reply> {
+  const caller = httpCallerOf(gateway, request);
+  const asText = wantsText(request, readQuery(query, ['format']).format);
+  const decoded = await gateway.decode(caller, unescaped(keyspace), unescaped(id));
+  return asText
+    ? text(
+        Object.entries(decoded)
+          .map((field) => field.join(': '))
+          .join('\n'),
+      )
+    : json(decoded);
+}

@@ -1,0 +1,33 @@
+import type { IncomingMessage } from 'node:http';
+import type { TLSSocket } from 'node:tls';
+import { parseAddress } from '../../core/address';
+import { IdmintError } from '../../core/errors';
+import { type Caller, tokenOf } from '../access';
+import type { Gateway } from '../gateway';
+import { isLoopback } from '../loopback';
+
+/** Checking a host costs more than issuing an ID, and it is nearly always the same one. */
+let lastLocalHost: string | undefined;
+
+export function httpCallerOf({ node, access }: Gateway, request: IncomingMessage): Caller {
+  const { host = 'localhost', origin, authorization } = request.headers;
+  node.minter.refuseUnlessRunning();
+  // Browsers name the page behind every POST, and would add a remembered password to it.
+  if (origin !== undefined && origin.replace(/^https?:\/\//, '') !== host) {
+    throw new IdmintError('NOT_ALLOWED', 'pages of other sites may not call this server');
+  }
+  // A page can have its own site's name resolve to 127.0.0.1.
+  if (access.local && host !== lastLocalHost) {
+    if (!isLoopback(parseAddress(host, 80).host)) {
+      throw new IdmintError(
+        'NOT_ALLOWED',
+        'a server on loopback answers only to localhost and to loopback addresses',
+      );
+    }
+    lastLocalHost = host;
+  }
+  const socket = request.socket as TLSSocket;
+  return access.identify(tokenOf(authorization), () =>
+    socket.authorized ? socket.getPeerCertificate() : undefined,
+  );
+}

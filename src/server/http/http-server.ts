@@ -1,0 +1,93 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
+import type { AddressInfo } from 'node:net';
+import type { Address } from '../../core/address';
+import { IdmintError, quote } from '../../core/errors';
+import type { Gateway } from '../gateway';
+import { type Listener, listenError } from '../listener';
+import type { Method } from '../metrics';
+import type { Certificates } from '../tls';
+import { decodeOverHttp, issueOverHttp } from './http-api';
+import { type Reply, refusal, send, text } from './replies';
+
+const IDS_PATH = /^\/v1\/keyspaces\/([^/]*)\/ids(?:\/(.+))?$/;
+
+interface Route {
+  readonly verb: 'GET' | 'POST';
+  readonly method?: Method;
+  reply(): Reply | Promise<Reply>;
+}
+
+function routeOf(gateway: Gateway, request: IncomingMessage, path: string, query: string): Route | undefined {
+  const { node, metrics } = gateway;
+  const [, keyspace, id] = IDS_PATH.exec(path) ?? [];
+  if (keyspace !== undefined) {
+    return id === undefined
+      ? { verb: 'POST', method: 'HttpNext', reply: () => issueOverHttp(gateway, request, keyspace, query) }
+      : {
+          verb: 'GET',
+          method: 'HttpDecode',
+          reply: () => decodeOverHttp(gateway, request, keyspace, id, query),
+        };
+  }
+  switch (path) {
+    case '/healthz':
+      return { verb: 'GET', reply: () => text('ok') };
+    case '/readyz':
+      return { verb: 'GET', reply: () => (node.inspector.ready ? text('ready') : text('not ready', 503)) };
+    case '/metrics':
+      return {
+        verb: 'GET',
+        reply: async () => ({ type: metrics.registry.contentType, body: await metrics.registry.metrics() }),
+      };
+    default:
+      return undefined;
+  }
+}
+
+function handle(gateway: Gateway, request: IncomingMessage, response: ServerResponse): void {
+  const { url = '', method } = request;
+  const at = url.indexOf('?');
+  const path = at < 0 ? url : url.slice(0, at);
+  const route = routeOf(gateway, request, path, at < 0 ? '' : url.slice(at + 1));
+  if (!route) {
+    send(response, {
+      ...refusal(new IdmintError('INVALID_REQUEST', `there is nothing at ${quote(path)}`)),
+      status: 404,
+    });
+  } else if (route.verb !== (method === 'HEAD' ? 'GET' : method)) {
+    const error = new IdmintError('INVALID_REQUEST', `${quote(path)} takes ${route.verb}`);
+    send(response, { ...refusal(error), status: 405, headers: ['allow', route.verb] });
+  } else {
+    gateway.run(route.method, route.reply, (error, reply) => send(response, error ? refusal(error) : reply));
+  }
+}
+
+export async function listenHttp(
+  gateway: Gateway,
+  address: Address,
+  certificates: Certificates | undefined,
+): Promise<Listener> {
+  // Probes and scrapers have no client certificate, so `Access` insists on one and the handshake does not.
+  const tlsServer =
+    certificates &&
+    createTlsServer({ ...certificates.context, requestCert: certificates.mutual, rejectUnauthorized: false });
+  certificates?.onChange(() => tlsServer?.setSecureContext(certificates.context));
+  const server = tlsServer ?? createServer();
+  let closing = false;
+  server.on('request', (request: IncomingMessage, response: ServerResponse) => {
+    if (closing) response.shouldKeepAlive = false;
+    handle(gateway, request, response);
+  });
+  await once(server.listen(address.port, address.host), 'listening').catch((error: unknown) => {
+    throw listenError(address, '--http', error);
+  });
+  return {
+    address: { ...address, port: (server.address() as AddressInfo).port },
+    close() {
+      closing = true;
+      return new Promise((resolve) => server.close(() => resolve()));
+    },
+  };
+}

@@ -1,0 +1,20 @@
+import { type Address, formatAddress } from '../core/address';
+import { IdmintError, messageOf } from '../core/errors';
+
+export interface Listener {
+  /** With the port that was really bound. */
+  readonly address: Address;
+  /** Tells those who watch that the node's readiness has changed. */
+  refresh?(): void;
+  /** Takes no new connections, and resolves when the calls under way are answered. Some never end, so bound the wait. */
+  close(): Promise<void>;
+}
+
+export function listenError(address: Address, flag: string, error: unknown): IdmintError {
+  const message = messageOf(error);
+  const cause = message.includes('EADDRINUSE') ? 'the port is in use' : message;
+  return new IdmintError(
+    'INVALID_REQUEST',
+    `cannot listen on ${formatAddress(address)}: ${cause}; choose another address with ${flag}`,
+  );
+}

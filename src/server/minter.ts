@@ -1,0 +1,146 @@
+import type { DiscoverResponse__Output } from '../client/generated/idmint/v1/DiscoverResponse';
+import type { Form__Output } from '../client/generated/idmint/v1/Form';
+import type { Topology__Output } from '../client/generated/idmint/v1/Topology';
+import type { ClusterContext } from '../cluster/context';
+import type { Batch } from '../core/batch';
+import type { DecodedId } from '../core/decoded';
+import { IdmintError, quote } from '../core/errors';
+import { checkCount, MAX_NEXT_COUNT, MAX_RESERVE_COUNT, parseShardKey } from '../core/limits';
+import { positionOf } from '../core/ring';
+import type { OpenKeyspace, Registry } from '../issuers/registry';
+import type { Forwarder } from './forwarder';
+
+export interface IssueRequest {
+  readonly keyspace: string;
+  /** 0 means 1. */
+  readonly count: number;
+  readonly shardKey?: string;
+  readonly form?: Form__Output;
+}
+
+/** While `draining` a node still answers, but says that it is not ready. */
+export type Phase = 'starting' | 'serving' | 'draining' | 'stopped';
+
+/** `IdService` without a transport: checks a request, and has it served here or by an owner. */
+export class Minter {
+  phase: Phase = 'starting';
+  private knownTopology?: Topology__Output;
+
+  constructor(
+    private readonly cluster: ClusterContext,
+    private readonly registry: Registry,
+    private readonly forwarder: Forwarder,
+  ) {
+    const forget = (): void => {
+      this.knownTopology = undefined;
+    };
+    cluster.membership.onChange(forget);
+    cluster.catalogue.onChange(forget);
+    cluster.guard.onReset(forget);
+  }
+
+  /** The same object until members or keyspaces change. */
+  get topology(): Topology__Output {
+    const { guard, membership, catalogue } = this.cluster;
+    this.knownTopology ??= {
+      clusterId: guard.latest.clusterId,
+      version: `${positionOf(membership.ring.members.map(({ instance }) => instance).join())}.${catalogue.serial}`,
+    };
+    return this.knownTopology;
+  }
+
+  refuseUnlessRunning(): void {
+    if (this.phase === 'starting') throw new IdmintError('STARTING', 'this node is starting');
+    if (this.phase === 'stopped') throw new IdmintError('STOPPING', 'this node is stopping');
+  }
+
+  /**
+   * No promise if the IDs are at hand. May throw as well as reject.
+   * @param forwarded by another node, and so never again
+   */
+  issue(request: IssueRequest, forwarded = false): Batch | Promise<Batch> {
+    const count = request.count || 1;
+    checkCount(count, request.form === 'FORM_RANGES' ? MAX_RESERVE_COUNT : MAX_NEXT_COUNT);
+    this.refuseUnlessRunning();
+    this.cluster.guard.refuseIfFrozen();
+    const keyspace = this.registry.keyspaces.get(request.keyspace);
+    if (!keyspace) return this.open(request.keyspace).then(() => this.issue(request, forwarded));
+    checkFits(keyspace, request, count);
+    const shard = shardOf(keyspace, request);
+    return keyspace.owned || forwarded
+      ? keyspace.take(count, shard ?? 0)
+      : this.forwarder.take(keyspace, count, shard);
+  }
+
+  /** @param revealVolume whether to give the fields that `scramble` is there to hide */
+  async decode(name: string, id: string, revealVolume: boolean): Promise<DecodedId> {
+    const { issuer, definition } = await this.open(name);
+    const decoded = issuer.decode(id.trim());
+    if (revealVolume || !definition.scrambleKey) return decoded;
+    const { index, counter, sequence, ...harmless } = decoded;
+    return harmless;
+  }
+
+  async discover(name: string): Promise<DiscoverResponse__Output> {
+    const { issuer, definition, owners } = await this.open(name);
+    const { maxId, ranged, timed, maxCount } = issuer.traits;
+    return {
+      topology: this.topology,
+      members: this.cluster.membership.ring.members.map(({ address }) => address),
+      owners: owners.map(({ address }) => address),
+      maxId: maxId?.toString(),
+      strict: definition.settings.strict ?? false,
+      maxCount: Math.min(maxCount, ranged ? MAX_RESERVE_COUNT : MAX_NEXT_COUNT),
+      timed,
+      ranged,
+    };
+  }
+
+  private async open(name: string): Promise<OpenKeyspace> {
+    const { catalogue } = this.cluster;
+    this.refuseUnlessRunning();
+    await catalogue.find(name);
+    this.refuseUnlessRunning();
+    return this.registry.open(catalogue.require(name));
+  }
+}
+
+function checkFits(
+  { definition, issuer }: OpenKeyspace,
+  { keyspace, form }: IssueRequest,
+  count: number,
+): void {
+  const { ranged, maxId, maxCount } = issuer.traits;
+  if (definition.retired) throw new IdmintError('KEYSPACE_RETIRED', `keyspace ${quote(keyspace)} is retired`);
+  if (form === 'FORM_RANGES' && !ranged) {
+    throw new IdmintError(
+      'WRONG_KIND',
+      `the IDs of keyspace ${quote(keyspace)} do not come in ranges; ask for them with Next`,
+    );
+  }
+  if (form === 'FORM_COMPACT_NUMBERS' && maxId === undefined) {
+    throw new IdmintError(
+      'WRONG_KIND',
+      `the IDs of keyspace ${quote(keyspace)} are text; ask for them with nextText`,
+    );
+  }
+  if (count > maxCount) {
+    throw new IdmintError(
+      'INVALID_COUNT',
+      `keyspace ${quote(keyspace)} can supply ${maxCount} IDs to one call, not ${count}`,
+    );
+  }
+}
+
+function shardOf({ definition }: OpenKeyspace, { keyspace, shardKey }: IssueRequest): number | undefined {
+  const { shards } = definition.settings;
+  if (shards === undefined && shardKey === undefined) return undefined;
+  if (shards === undefined)
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      `keyspace ${quote(keyspace)} has no {shard} field for a shard key`,
+    );
+  if (shardKey === undefined)
+    throw new IdmintError('INVALID_REQUEST', `keyspace ${quote(keyspace)} needs a shard key`);
+  return Number(parseShardKey(shardKey) % BigInt(shards));
+}
