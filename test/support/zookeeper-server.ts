@@ -1,7 +1,8 @@
-import { type ChildProcess, spawn } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
 import * as fs from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
+import { spawnTethered } from './process';
 import { eventually } from './wait';
 
 export interface ServerOptions {
@@ -32,10 +33,6 @@ const CONFIG = {
   clientPortAddress: '127.0.0.1',
   '4lw.commands.whitelist': '*',
 };
-
-// Standard input closes however the parent ends, even by SIGKILL, and the subshell then kills the
-// process group made for this one server. `exec` gives the JVM the shell's process ID.
-const TETHER = 'exec 3<&0; (read -r _ <&3; kill -s KILL -- "-$$") & exec env "$@" 3<&-';
 
 /** One real ZooKeeper process. It keeps its ports and data from one start to the next. */
 export class ZooKeeperServer {
@@ -76,21 +73,9 @@ export class ZooKeeperServer {
     fs.writeFileSync(configFile, `${assignments(settings).join('\n')}\n`);
     const { java, classPath } = findInstallation();
     const main = 'org.apache.zookeeper.server.quorum.QuorumPeerMain';
-    const command = [
-      ...assignments(env),
-      java,
-      ...JVM_FLAGS,
-      ...jvmFlags,
-      '-cp',
-      classPath,
-      main,
-      configFile,
-    ];
+    const command = [java, ...JVM_FLAGS, ...jvmFlags, '-cp', classPath, main, configFile];
     const log = fs.openSync(this.logFile, 'a');
-    const child = spawn('sh', ['-c', TETHER, 'sh', ...command], {
-      stdio: ['pipe', log, log],
-      detached: true,
-    });
+    const child = spawnTethered(command, env, log);
     fs.closeSync(log);
     this.child = child;
     this.exited = new Promise((resolve) => child.once('exit', resolve).once('error', resolve)).then(() => {
