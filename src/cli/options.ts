@@ -11,6 +11,8 @@ export interface OptionRow {
   readonly help: string;
   readonly fallback?: string;
   readonly parse?: Parser<unknown>;
+  /** The flag may be repeated, and its variable may hold several values with white space between. */
+  readonly several?: boolean;
 }
 
 export function variableOf({ flag }: OptionRow): string {
@@ -19,14 +21,19 @@ export function variableOf({ flag }: OptionRow): string {
 
 export function addOptions(command: Command, rows: readonly OptionRow[]): Command {
   for (const row of rows) {
-    const { flag, help, fallback, parse } = row;
+    const { flag, help, fallback, parse, several } = row;
     const option = new Option(flag, help).env(variableOf(row));
     if (parse) option.argParser(parse);
+    if (several) option.argParser(collect);
     if (parse === yesOrNo) option.preset('true');
     if (fallback !== undefined) option.default(parse ? parse(fallback) : fallback, fallback);
     command.addOption(option);
   }
   return command;
+}
+
+function collect(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...text.split(/\s+/).filter(Boolean)];
 }
 
 const address = forFlag((text) => parseAddress(text));
@@ -69,6 +76,7 @@ export interface ServeOptions extends ZooKeeperOptions {
   readonly advertise?: Address;
   readonly weight: number;
   readonly workerIds: number;
+  readonly database?: readonly string[];
   readonly tokens?: string;
   readonly allowAnonymous?: boolean;
   readonly tlsCert?: string;
@@ -119,6 +127,12 @@ export const SERVE_OPTIONS: readonly OptionRow[] = [
     help: "worker IDs to hold in each layout; each adds one layout's worth of IDs a tick",
     fallback: '1',
     parse: numberFrom(1, 64),
+  },
+  {
+    // It has no parser, because commander would quote the password in that parser's error.
+    flag: '--database <name=url>',
+    help: 'a postgres://, mysql:// or redis:// database that holds counters for sequences; repeat it, or put spaces between several',
+    several: true,
   },
   {
     flag: '--tokens <file>',
