@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import type { PeerCertificate } from 'node:tls';
 import { z } from 'zod';
-import { IdmintError, quote } from '../core/errors';
+import { IdmintError, messageOf, quote } from '../core/errors';
 import { parseYamlList } from '../core/yaml-list';
 
 const MIN_TOKEN_LENGTH = 16;
@@ -27,7 +27,7 @@ const grant = z
         `must be ${MIN_TOKEN_LENGTH} or more ASCII characters without spaces`,
       )
       .optional(),
-    certificate: z.string().toLowerCase().optional(),
+    certificate: z.string().min(1).transform(foldName).optional(),
     rights: z
       .array(
         z
@@ -79,6 +79,8 @@ export interface AccessOptions {
   /** Whether any listener can be reached from beyond loopback. */
   readonly exposed: boolean;
   readonly allowAnonymous: boolean;
+  /** Whether every caller needs a verified certificate, with a token or without. */
+  readonly mutualTls?: boolean;
   peerSecret(): string;
 }
 
@@ -97,11 +99,15 @@ export class Access {
     return !this.options.exposed && (!this.byToken || this.options.allowAnonymous);
   }
 
+  get mutualTls(): boolean {
+    return this.options.mutualTls ?? false;
+  }
+
   /** Replaces all tokens with those of a tokens file, or throws and changes nothing. */
   load(text: string): void {
     const byToken = new Map<string, Caller>();
     const byCertificate = new Map<string, Caller>();
-    parseYamlList(text, 'tokens').forEach((entry, index) => {
+    entriesOf(text).forEach((entry, index) => {
       const refuse = (why: string): IdmintError =>
         new IdmintError('INVALID_REQUEST', `entry ${index + 1}: ${why}`);
       const { data, error } = grant.safeParse(entry);
@@ -157,10 +163,28 @@ export function tokenOf(authorization: string | undefined): string | undefined {
   return scheme.toLowerCase() === 'bearer' ? value : '';
 }
 
+/** The parser's own errors may quote a token. */
+function entriesOf(text: string): unknown[] {
+  try {
+    return parseYamlList(text, 'tokens');
+  } catch (error) {
+    const [place = ''] = / at line \d+, column \d+$/.exec(messageOf(error)) ?? [];
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      `cannot be read${place}; it must be YAML or JSON with one list under "tokens:", each key once, and quotes around a token that has symbols`,
+    );
+  }
+}
+
+/** Letter case counts in a URI's path, and nowhere else. */
+function foldName(name: string): string {
+  return name.replace(/^(?:[^/]*\/\/)?[^/]*/, (start) => start.toLowerCase());
+}
+
 function namesOf({ subject, subjectaltname = '' }: PeerCertificate): string[] {
   // Node quotes and escapes a name that holds a comma, so this split cannot be misled.
   const alternatives = subjectaltname
     .split(', ')
     .flatMap((entry) => /^(?:DNS|URI):(.*)/.exec(entry)?.[1] ?? []);
-  return [...alternatives, ...[subject?.CN ?? []].flat()].map((name) => name.toLowerCase());
+  return [...alternatives, ...[subject?.CN ?? []].flat()].map(foldName);
 }

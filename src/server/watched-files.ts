@@ -1,8 +1,10 @@
 import { readFile } from 'node:fs/promises';
 import type { Environment } from '../core/environment';
+import { IdmintError, messageOf } from '../core/errors';
 import { Routine } from '../core/routine';
 
 const POLL_MS = 1_000;
+const SETTLE_MS = 100;
 
 /**
  * Calls `use` with the files' contents now, and again whenever they change. If it throws, the first
@@ -14,19 +16,37 @@ export async function watchFiles(
   paths: readonly (string | undefined)[],
   use: (contents: (string | undefined)[]) => void,
 ): Promise<void> {
+  if (paths.some((path) => path && /\n|-----BEGIN|token"?:/i.test(path))) {
+    // Not quoted, since it is probably the secret itself.
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      '--tokens and the TLS settings name files; they do not take their contents',
+    );
+  }
   const names = paths.filter(Boolean).join(', ');
   let current: string | undefined;
+  let lastSeen: string | undefined;
   const load = async (): Promise<number> => {
-    const contents = await Promise.all(
-      paths.map(async (path) => path && new TextDecoder().decode(await readFile(path))),
-    );
+    const contents = await Promise.all(paths.map((path) => path && readText(path)));
     const joined = contents.join('\0');
-    if (joined !== current) {
-      use(contents);
-      if (current !== undefined) env.log.info({ files: names }, 'reloaded');
-      current = joined;
-    }
+    const settled = current === undefined || joined === lastSeen;
+    lastSeen = joined;
+    if (joined === current) return POLL_MS;
+    // A file caught in mid-write may hold a token without its limits.
+    if (!settled) return SETTLE_MS;
+    use(contents);
+    if (current !== undefined) env.log.info({ files: names }, 'reloaded');
+    current = joined;
     return POLL_MS;
   };
   await new Routine(env, `reload ${names}; the earlier contents stay in force`, load).run();
+}
+
+/** Without a byte order mark. */
+async function readText(path: string): Promise<string> {
+  try {
+    return new TextDecoder().decode(await readFile(path));
+  } catch (error) {
+    throw new IdmintError('INVALID_REQUEST', `cannot read ${path}: ${messageOf(error).replace(/,.*/, '')}`);
+  }
 }

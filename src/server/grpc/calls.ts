@@ -39,12 +39,16 @@ export function callerOf({ node, access }: Gateway, call: Call): Caller {
 export function unary<Request, Response>(
   gateway: Gateway,
   method: Method | undefined,
-  handle: (request: Request, caller: Caller) => Response | Promise<Response>,
+  handle: (
+    request: Request,
+    caller: Caller,
+    call: ServerUnaryCall<Request, Response>,
+  ) => Response | Promise<Response>,
 ): handleUnaryCall<Request, Response> {
   return (call, callback) =>
     gateway.run(
       method,
-      () => handle(call.request, callerOf(gateway, call)),
+      () => handle(call.request, callerOf(gateway, call), call),
       (error, response) => (error ? callback(statusOf(error)) : callback(null, response)),
     );
 }

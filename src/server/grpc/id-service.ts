@@ -14,6 +14,7 @@ import { IdmintError, toIdmintError } from '../../core/errors';
 import { MAX_NEXT_COUNT } from '../../core/limits';
 import { andThen } from '../../issuers/issuer';
 import type { Caller } from '../access';
+import type { Recipient } from '../answer-budget';
 import type { Gateway } from '../gateway';
 import { callerOf, statusOf, unary } from './calls';
 import { encodeIds } from './encode-ids';
@@ -47,7 +48,13 @@ export function addIdService(server: Server, gateway: Gateway): () => void {
       Stream: { ...service.Stream, responseSerialize: asIs },
     },
     {
-      Next: unary(gateway, 'Next', (request: NextRequest__Output, caller) => gateway.issue(caller, request)),
+      Next: unary(gateway, 'Next', (request: NextRequest__Output, caller, call) =>
+        gateway.issue(caller, request, () => ({
+          connection: call.getPeer(),
+          // grpc-js says "cancelled" at the end of every call, once the answer is written.
+          done: new Promise((resolve) => call.once('cancelled', resolve)),
+        })),
+      ),
       Reserve: unary(gateway, 'Reserve', (request: ReserveRequest__Output, caller) =>
         andThen(gateway.issue(caller, { ...request, form: 'FORM_RANGES' }), (batch) => ({
           ranges: rangesOf(batch),
@@ -73,7 +80,15 @@ export function addIdService(server: Server, gateway: Gateway): () => void {
   };
 }
 
+/** A request that has been read, and whose answer has not been written yet. */
+interface Debt {
+  readonly weight: number;
+  settle?(): void;
+}
+
 class IdStream {
+  /** Those that hold some of the node's budget. */
+  private readonly largeDebts = new Set<Debt>();
   private caller?: Caller;
   private accessRevision = -1;
   private topology?: Topology__Output;
@@ -87,6 +102,9 @@ class IdStream {
   ) {
     call.on('data', (request: StreamRequest__Output) => this.take(request));
     call.on('end', () => this.end());
+    call.on('close', () => {
+      for (const debt of this.largeDebts) debt.settle?.();
+    });
     this.identify();
   }
 
@@ -110,41 +128,54 @@ class IdStream {
   private take(request: StreamRequest__Output): void {
     const { gateway } = this;
     if (!this.ending && this.accessRevision !== gateway.access.revision) this.identify();
-    if (this.ending) return;
+    if (this.ending || this.call.destroyed) return;
     const { requestId, form, count, ping } = request;
     const weight =
       form === 'FORM_RANGES' ? MIN_WEIGHT : Math.max(MIN_WEIGHT, Math.min(count, MAX_NEXT_COUNT));
+    const debt: Debt = { weight };
     this.owed += weight;
     if (this.owed >= MAX_OWED) this.call.pause();
     if (ping) {
-      this.send(weight, { requestId });
+      this.send(debt, { requestId });
       return;
     }
     gateway.run(
       'Stream',
-      () => gateway.issue(this.caller as Caller, request),
+      () => gateway.issue(this.caller as Caller, request, () => this.recipientOf(debt)),
       (error, batch) => {
         if (error)
-          this.send(weight, {
+          this.send(debt, {
             requestId,
             refusal: { code: status[error.code], reason: error.reason, message: error.message },
           });
-        else if (batch.shape === 'texts') this.send(weight, { requestId, textIds: batch.ids as string[] });
+        else if (batch.shape === 'texts') this.send(debt, { requestId, textIds: batch.ids as string[] });
         else if (batch.shape === 'ranges' && form !== 'FORM_UNSPECIFIED')
-          this.send(weight, { requestId, ranges: rangesOf(batch) });
-        else this.send(weight, { requestId }, encodeIds(batch));
+          this.send(debt, { requestId, ranges: rangesOf(batch) });
+        else this.send(debt, { requestId }, encodeIds(batch));
       },
     );
   }
 
-  private send(weight: number, answer: StreamResponse, ids?: Buffer): void {
+  private recipientOf(debt: Debt): Recipient {
+    this.largeDebts.add(debt);
+    const done = new Promise<void>((resolve) => {
+      debt.settle = resolve;
+    });
+    return { connection: this.call.getPeer(), done };
+  }
+
+  private send(debt: Debt, answer: StreamResponse, ids?: Buffer): void {
     const { topology } = this.gateway.node.minter;
     if (topology !== this.topology) answer.topology = this.topology = topology;
     const rest = service.Stream.responseSerialize(answer);
     // Two encoded messages in a row read as one.
     this.call.write(ids ? Buffer.concat([ids, rest]) : rest, () => {
       const wasFull = this.owed >= MAX_OWED;
-      this.owed -= weight;
+      this.owed -= debt.weight;
+      if (debt.settle) {
+        debt.settle();
+        this.largeDebts.delete(debt);
+      }
       if (this.ending) this.endIfSettled();
       else if (wasFull && this.owed < MAX_OWED) this.call.resume();
     });

@@ -1,13 +1,15 @@
 import type { IncomingMessage } from 'node:http';
-import type { TLSSocket } from 'node:tls';
+import type { PeerCertificate, TLSSocket } from 'node:tls';
 import { parseAddress } from '../../core/address';
 import { IdmintError } from '../../core/errors';
 import { type Caller, tokenOf } from '../access';
+import type { Recipient } from '../answer-budget';
 import type { Gateway } from '../gateway';
 import { isLoopback } from '../loopback';
 
 /** Checking a host costs more than issuing an ID, and it is nearly always the same one. */
 let lastLocalHost: string | undefined;
+const certificates = new WeakMap<TLSSocket, PeerCertificate>();
 
 export function httpCallerOf({ node, access }: Gateway, request: IncomingMessage): Caller {
   const { host = 'localhost', origin, authorization } = request.headers;
@@ -26,8 +28,24 @@ export function httpCallerOf({ node, access }: Gateway, request: IncomingMessage
     }
     lastLocalHost = host;
   }
-  const socket = request.socket as TLSSocket;
-  return access.identify(tokenOf(authorization), () =>
-    socket.authorized ? socket.getPeerCertificate() : undefined,
-  );
+  const certificate = certificateOf(request.socket as TLSSocket);
+  // gRPC's handshake sees to this, but HTTP's lets probes in.
+  if (access.mutualTls && !certificate)
+    throw new IdmintError('NO_CREDENTIAL', 'this server needs a client certificate from its authority');
+  return access.identify(tokenOf(authorization), () => certificate);
+}
+
+export function httpRecipientOf(request: IncomingMessage): Recipient {
+  // A request whose body nobody reads closes once its answer is written, or its connection is lost.
+  const done = new Promise((resolve) => request.once('close', resolve));
+  return { connection: request.socket, done, asText: true };
+}
+
+function certificateOf(socket: TLSSocket): PeerCertificate | undefined {
+  if (!socket.authorized) return undefined;
+  const certificate = certificates.get(socket) ?? socket.getPeerCertificate();
+  // Node calls a resumed TLS 1.3 session authorized even if it never had a certificate.
+  if (!certificate?.raw) return undefined;
+  certificates.set(socket, certificate);
+  return certificate;
 }
