@@ -46,6 +46,8 @@ export const markRecord = z.object({
   floor: decimal.optional(),
   /** The nodes that may have indexes in hand, each from `from` up. */
   holders: z.array(z.object({ nodeId: z.string(), name: z.string(), from: decimal })).optional(),
+  /** With a counter in a database: the newest runs of its numbers that idmint took, lowest first. */
+  drawn: z.array(z.object({ from: decimal, to: decimal })).optional(),
   /** On a fallback worker's mark: the window that ends at `value`. */
   window: z.object({ directory: z.string(), firstTick: z.number(), generation: z.number() }).optional(),
 });
@@ -57,6 +59,7 @@ export const definitionRecord = z.object({
   scrambleKey: z.string().optional(),
   offsetMinutes: z.number().optional(),
   retired: z.boolean().optional(),
+  detached: z.boolean().optional(),
 }) as unknown as z.ZodType<Definition>;
 
 /** `recent` names the keyspaces of the changes up to `serial`, so that a node need not read all again. */

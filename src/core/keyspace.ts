@@ -26,6 +26,8 @@ export interface Definition<S extends Settings = Settings> {
   /** For a template with a time: its zone's offset when the keyspace was made. */
   readonly offsetMinutes?: number;
   readonly retired?: boolean;
+  /** For a sequence with a counter in a database: it counts on its mark alone, for good. */
+  readonly detached?: boolean;
 }
 
 const SETTINGS_OF_KIND: Record<Kind, readonly (keyof KeyspaceSpec)[]> = {
