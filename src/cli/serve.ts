@@ -15,6 +15,7 @@ import { listenHttp } from '../server/http/http-server';
 import type { IdNode } from '../server/id-node';
 import type { Listener } from '../server/listener';
 import { isLoopback, isWildcard } from '../server/loopback';
+import { MeasuredStore } from '../server/measured-store';
 import { Metrics } from '../server/metrics';
 import { Certificates } from '../server/tls';
 import { watchFiles } from '../server/watched-files';
@@ -57,14 +58,15 @@ export async function serve(options: ServeOptions): Promise<void> {
     options.zookeeper ? 'member' : 'standalone',
   );
   const store = options.zookeeper ? await openZooKeeper(env, options) : directory;
+  const measured = new MeasuredStore(env.clock, store);
   const node: IdNode = await assembleNode({
     env,
-    store,
+    store: measured,
     local: options.zookeeper ? directory : undefined,
     workerIds: options.workerIds,
     peers: (cluster) => new GrpcPeers(cluster, certificates),
   });
-  const gateway = new Gateway(node, access, new Metrics(node));
+  const gateway = new Gateway(node, access, new Metrics(node, measured.metrics));
   const http = await listenHttp(gateway, options.http, certificates);
   const grpc = await listenGrpc(gateway, {
     address: options.listen,

@@ -7,9 +7,10 @@ import type { ClusterContext } from '../cluster/context';
 import type { Member } from '../cluster/membership';
 import { inBatches } from '../cluster/records';
 import { MAX_SKEW_MS } from '../cluster/timekeeper';
-import { quote } from '../core/errors';
+import { messageOf, quote } from '../core/errors';
 import { type Definition, spreadOf } from '../core/keyspace';
 import { END_OF_TIME_MS } from '../core/limits';
+import { plural } from '../core/wording';
 import type { Outlook } from '../issuers/issuer';
 import type { Registry } from '../issuers/registry';
 import type { Minter } from './minter';
@@ -17,13 +18,26 @@ import type { Peers, Report } from './peers';
 
 const LISTED_KEYSPACES = 100;
 /** A keyspace that runs out sooner needs attention. */
-const WARNING_MS = 30 * 86_400_000;
+const WARNING_MS = 90 * 86_400_000;
+/** A silent store must not hold up the status that would say so. */
+const READ_TIMEOUT_MS = 2_000;
 
 interface Traffic {
   readonly rate: number;
   readonly inHand: bigint;
 }
 const NO_TRAFFIC: Traffic = { rate: 0, inHand: 0n };
+
+export interface Forecast {
+  readonly name: string;
+  readonly rate: number;
+  /** Reserved or not, if they are counted. */
+  readonly left?: bigint;
+  /** Infinity for never. */
+  readonly runsOutMs: number;
+  /** Why its counter could not be read. */
+  readonly failure?: string;
+}
 
 /** When a keyspace runs out at this rate, or its time field ends; Infinity for never. */
 export function runsOutMs(
@@ -63,23 +77,29 @@ export class Inspector {
     );
   }
 
-  health(): NodeHealth__Output {
-    const { env, guard, time } = this.cluster;
-    const pools = [...this.registry.generators.values()].map(({ pool }) => pool);
-    let autonomySeconds = Number.POSITIVE_INFINITY;
-    for (const pool of pools)
-      autonomySeconds = Math.min(autonomySeconds, Math.max(0, pool.remainingMs() / 1000));
+  /** Until the first worker ID or segment would run out without the store. Nothing if none would. */
+  autonomySeconds(): number | undefined {
+    let seconds = Number.POSITIVE_INFINITY;
+    for (const { pool } of this.registry.generators.values())
+      seconds = Math.min(seconds, Math.max(0, pool.remainingMs() / 1000));
     for (const { keeps, issuer, issued } of this.registry.keyspaces.values()) {
       // One that is used up would stop with the store as well.
       if (!keeps || !issuer.segments?.left || issued.total === 0) continue;
-      autonomySeconds = Math.min(autonomySeconds, Number(issuer.segments.inHand) / issued.perSecond() || 0);
+      // It is the call after the last ID that fails, and in an idle keyspace that is far off.
+      seconds = Math.min(seconds, (Number(issuer.segments.inHand) + 1) / issued.perSecond());
     }
+    return Number.isFinite(seconds) ? Math.floor(seconds) : undefined;
+  }
+
+  health(): NodeHealth__Output {
+    const { env, guard, time } = this.cluster;
+    const pools = [...this.registry.generators.values()].map(({ pool }) => pool);
     return {
       ready: this.ready,
       storeConnected: guard.store.session !== 0,
       frozen: guard.frozen,
       clockSkewSeconds: Math.round(time.skewMs) / 1000,
-      autonomySeconds: Number.isFinite(autonomySeconds) ? Math.floor(autonomySeconds) : undefined,
+      autonomySeconds: this.autonomySeconds(),
       pools: pools.map(({ format, leases }) => ({
         pool: format.key,
         workerIds: leases.map(({ worker }) => worker),
@@ -90,7 +110,8 @@ export class Inspector {
 
   report(only?: string): Report {
     const traffic = [...this.registry.keyspaces]
-      .filter(([name, { issued }]) => issued.total > 0 && (only ?? name) === name)
+      // Even one that has issued nothing, since it may be refusing every call.
+      .filter(([name]) => (only ?? name) === name)
       .map(([name, { issued, issuer }]) => ({
         keyspace: name,
         rate: issued.perSecond(),
@@ -112,10 +133,7 @@ export class Inspector {
   async keyspace(name: string): Promise<Keyspace__Output> {
     const definition = await this.cluster.catalogue.find(name);
     const traffic = sumTraffic(await this.gather(this.cluster.membership.ring.members, name));
-    return {
-      ...this.describe(definition),
-      usage: await this.usage(definition, traffic.get(name) ?? NO_TRAFFIC),
-    };
+    return { ...this.describe(definition), usage: usageOf(await this.forecast(definition, traffic)) };
   }
 
   async status(): Promise<GetStatusResponse__Output> {
@@ -126,50 +144,89 @@ export class Inspector {
     const members = ring.members.map(({ name, address, weight }, i) => {
       return { name, address, weight, share: shares[i] as number, health: reports[i]?.health ?? null };
     });
-    const traffic = sumTraffic(reports);
-    const trafficOf = ({ settings }: Definition): Traffic => traffic.get(settings.name) ?? NO_TRAFFIC;
-    const all = catalogue.all();
-    all.sort((a, b) => trafficOf(b).rate - trafficOf(a).rate || (a.settings.name < b.settings.name ? -1 : 1));
-    // Those that are in use may run out, listed or not.
-    const examined = await inBatches(
-      all.slice(0, Math.max(LISTED_KEYSPACES, traffic.size)),
-      async (definition) => {
-        return { ...this.describe(definition), usage: await this.usage(definition, trafficOf(definition)) };
-      },
-    );
-    const ending = examined.filter(
-      ({ usage }) => Date.parse(usage.runsOut ?? '') < time.safeMs() + WARNING_MS,
-    );
+    const examined = await this.examine(reports);
+    const warnings = examined
+      .map(({ forecast }) => forecast)
+      .filter(({ runsOutMs }) => runsOutMs < time.safeMs() + WARNING_MS)
+      .sort((a, b) => a.runsOutMs - b.runsOutMs)
+      .map((forecast) => {
+        const gone = forecast.runsOutMs <= time.safeMs();
+        return `keyspace ${quote(forecast.name)} ${gone ? 'has run out' : `runs out at ${usageOf(forecast).runsOut}`}`;
+      });
+    const unread = examined.map(({ forecast }) => forecast).filter(({ failure }) => failure);
+    // A member's own problem says it better.
+    if (unread[0] && guard.store.session !== 0 && !guard.frozen)
+      warnings.unshift(
+        `keyspace ${quote(unread[0].name)}${andMore(unread)} could not be read: ${unread[0].failure}`,
+      );
     return {
       clusterId: guard.latest.clusterId,
       standalone: this.standalone,
       members,
-      keyspaces: examined.slice(0, LISTED_KEYSPACES),
-      keyspaceCount: all.length,
-      problems: [
-        ...members.flatMap(problemsOf),
-        ...ending.slice(0, LISTED_KEYSPACES).map(({ spec, usage }) => {
-          const state = usage.left === '0' ? 'has run out' : `runs out at ${usage.runsOut}`;
-          return `keyspace ${quote(spec?.name ?? '')} ${state}`;
-        }),
-      ],
+      keyspaces: examined
+        .slice(0, LISTED_KEYSPACES)
+        .map(({ definition, forecast }) => ({ ...this.describe(definition), usage: usageOf(forecast) })),
+      keyspaceCount: catalogue.all().length,
+      problems: [...members.flatMap(problemsOf), ...warnings.slice(0, LISTED_KEYSPACES)],
     };
   }
 
-  private async usage(definition: Definition, traffic: Traffic): Promise<Usage__Output> {
-    const { rate, inHand } = traffic;
-    if (definition.retired) return { rate: 0 };
-    // The store may be out of reach, which is when the rest matters most.
-    const outlook: Outlook = await this.registry
-      .open(definition)
-      .issuer.outlook()
-      .catch(() => ({}));
-    const endMs = runsOutMs(outlook, traffic, this.cluster.time.safeMs());
-    return {
-      rate,
-      left: outlook.left === undefined ? undefined : `${outlook.left + inHand}`,
-      runsOut: endMs <= END_OF_TIME_MS - 86_400_000 ? new Date(endMs).toISOString() : undefined,
-    };
+  /** Of the keyspaces that `status` examines. */
+  async forecasts(): Promise<Forecast[]> {
+    const examined = await this.examine(await this.gather(this.cluster.membership.ring.members));
+    return examined.map(({ forecast }) => forecast);
+  }
+
+  /** The busiest first: enough to fill a list, all that are in use, and one of each Snowflake timeline. */
+  private examine(
+    reports: readonly (Report | undefined)[],
+  ): Promise<{ definition: Definition; forecast: Forecast }[]> {
+    const traffic = sumTraffic(reports);
+    const rateOf = ({ settings }: Definition): number => traffic.get(settings.name)?.rate ?? 0;
+    const timelines = new Set<string>();
+    const chosen = this.cluster.catalogue
+      .all()
+      .sort((a, b) => rateOf(b) - rateOf(a) || (a.settings.name < b.settings.name ? -1 : 1))
+      .filter(({ settings: { name, layout, epoch, tick }, retired }, index) => {
+        const timeline = [layout, epoch, tick].join();
+        const first = layout !== undefined && !retired && !timelines.has(timeline);
+        if (first) timelines.add(timeline);
+        return first || index < LISTED_KEYSPACES || traffic.has(name);
+      });
+    return inBatches(chosen, async (definition) => ({
+      definition,
+      forecast: await this.forecast(definition, traffic),
+    }));
+  }
+
+  /** Never rejects: the store may be out of reach, which is when the rest matters most. */
+  private async forecast(definition: Definition, all: ReadonlyMap<string, Traffic>): Promise<Forecast> {
+    const { name } = definition.settings;
+    const traffic = all.get(name) ?? NO_TRAFFIC;
+    const unknown = { name, rate: traffic.rate, runsOutMs: Number.POSITIVE_INFINITY };
+    if (definition.retired) return { ...unknown, rate: 0 };
+    try {
+      const outlook = await this.outlookOf(name);
+      return {
+        ...unknown,
+        left: outlook.left === undefined ? undefined : outlook.left + traffic.inHand,
+        runsOutMs: runsOutMs(outlook, traffic, this.cluster.time.safeMs()),
+      };
+    } catch (error) {
+      return { ...unknown, failure: messageOf(error) };
+    }
+  }
+
+  private outlookOf(name: string): Promise<Outlook> {
+    const { env, guard, catalogue } = this.cluster;
+    // A store that lost writes would show more IDs left than there are.
+    guard.refuseIfFrozen();
+    // Looked up afresh: an issuer must never be made from a definition that a restore has replaced.
+    const outlook = this.registry.open(catalogue.require(name)).issuer.outlook();
+    return new Promise((resolve, reject) => {
+      const giveUp = (): void => reject(new Error(`no answer within ${READ_TIMEOUT_MS / 1000} s`));
+      outlook.then(resolve, reject).finally(env.clock.after(READ_TIMEOUT_MS, giveUp, true));
+    });
   }
 
   private gather(members: readonly Member[], keyspace?: string): Promise<(Report | undefined)[]> {
@@ -180,6 +237,19 @@ export class Inspector {
     );
   }
 }
+
+function usageOf({ rate, left, runsOutMs }: Forecast): Usage__Output {
+  const foreseeable = runsOutMs <= END_OF_TIME_MS - 86_400_000;
+  return {
+    rate,
+    left: left?.toString(),
+    runsOut: foreseeable ? new Date(runsOutMs).toISOString() : undefined,
+  };
+}
+
+/** Follows the name of the first of `items`. */
+const andMore = ({ length }: readonly unknown[]): string =>
+  length > 1 ? ` and ${plural(length - 1, 'other')}` : '';
 
 function sumTraffic(reports: readonly (Report | undefined)[]): Map<string, Traffic> {
   const sums = new Map<string, Traffic>();
@@ -193,14 +263,13 @@ function sumTraffic(reports: readonly (Report | undefined)[]): Map<string, Traff
 function problemsOf({ name, address, health }: Member__Output): string[] {
   if (!health) return [`${name} does not answer at ${address}`];
   if (health.frozen) return [`${name} is frozen: ${health.frozen}`];
+  const lacking = health.pools.filter(({ workerIds }) => workerIds.length === 0);
   return [
     !health.storeConnected && `${name} has no connection to the store`,
     Math.abs(health.clockSkewSeconds) * 1000 > MAX_SKEW_MS &&
       `${name}'s clock is ${Math.round(health.clockSkewSeconds)} s from the store's`,
-    ...health.pools.map(
-      ({ pool, workerIds }) =>
-        workerIds.length === 0 && `${name} has no worker ID of ${pool}, and uses the fallback counter`,
-    ),
+    lacking[0] &&
+      `${name} has no worker ID of ${lacking[0].pool}${andMore(lacking)}, and uses the fallback counter`,
     !health.ready && `${name} is not ready`,
-  ].filter((problem) => problem !== false);
+  ].filter((problem) => typeof problem === 'string');
 }
