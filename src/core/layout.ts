@@ -43,7 +43,11 @@ export class Layout {
   private readonly shifts: Record<Field, bigint> = { time: 0n, datacenter: 0n, worker: 0n, sequence: 0n };
 
   constructor({ layout, tick, epoch }: LayoutSettings) {
-    const text = layout.toLowerCase().replace(/\s/g, '');
+    const text = layout
+      .toLowerCase()
+      .split(/([,:])/)
+      .map((word) => word.trim())
+      .join('');
     const base = NAMED.get(text) ?? { fields: text, tickMs: 1, epochMs: DEFAULT_EPOCH_MS };
     this.bits = parseFields(base.fields);
     this.text = text;
@@ -174,7 +178,8 @@ export function parseTime(text: string): number {
   // Fewer digits are far more likely seconds, or a date without dashes, than a day in early 1970.
   if (/^(0|\d{11,14})$/.test(text)) return Number(text);
   const date = ISO_TIME.exec(text)?.[1];
-  const unixMs = Date.parse(text);
+  // With a space, Date.parse would guess at the order of the date's parts.
+  const unixMs = Date.parse(text.toUpperCase().replace(' ', 'T'));
   // Date.parse turns 30 February into a day of March.
   if (date && unixMs >= 0 && new Date(date).toISOString().startsWith(date)) return unixMs;
   throw new IdmintError(

@@ -51,9 +51,10 @@ export class Template {
     }
     const fields = this.parts.map(({ field }) => field).filter((field) => field !== 'literal');
     if (this.has('check') && fields.at(-1) !== 'check') throw invalid('{check} must be the last field');
-    if (Buffer.byteLength(this.printer(0, 0, 0)(0)) > MAX_CODE_BYTES) {
+    const sample = this.printer(0, 0, 0)(0);
+    if (Buffer.byteLength(sample) > MAX_CODE_BYTES)
       throw invalid(`a code may have ${MAX_CODE_BYTES} bytes at most`);
-    }
+    if (sample !== sample.trim()) throw invalid('a code may not begin or end with a space');
   }
 
   has(field: Part['field']): boolean {
@@ -120,9 +121,7 @@ export class Template {
 }
 
 function parseParts(template: string): Part[] {
-  if (/[\p{C}\p{Zl}\p{Zp}]|^\s|\s$/u.test(template)) {
-    throw invalid('a template may not hold control characters, or begin or end with a space');
-  }
+  if (/[\p{C}\p{Zl}\p{Zp}]/u.test(template)) throw invalid('a template may not hold control characters');
   const literal = (text: string): Part => ({ field: 'literal', text, width: text.length });
   const seen = new Set<string>();
   return (template.match(/\{[^{}]*\}|[^{}]+|[{}]/g) ?? []).flatMap((piece): Part[] => {

@@ -26,15 +26,16 @@ export interface TimeToken {
 
 /** Splits the pattern of a `{time:…}` field into tokens and the literals between them. */
 export function parseTimePattern(pattern: string): (TimeToken | string)[] {
-  return (pattern.match(/([A-Za-z])\1*|[^A-Za-z]+/g) ?? ['']).map((piece) => {
-    if (/^[^A-Za-z]/.test(piece)) return piece;
+  const unknown = (text: string): IdmintError =>
+    new IdmintError(
+      'INVALID_DEFINITION',
+      `{time:…} takes ${[...TOKENS.keys()].join(', ')}, not ${quote(text)}`,
+    );
+  if (!/[A-Za-z]/.test(pattern)) throw unknown(pattern);
+  return Array.from(pattern.matchAll(/([A-Za-z])\1*|[^A-Za-z]+/g), ([piece, letter]) => {
+    if (!letter) return piece;
     const token = TOKENS.get(piece);
-    if (!token) {
-      throw new IdmintError(
-        'INVALID_DEFINITION',
-        `{time:…} takes ${[...TOKENS.keys()].join(', ')}, not ${quote(piece)}`,
-      );
-    }
+    if (!token) throw unknown(piece);
     return { ...token, width: piece.length };
   });
 }
@@ -44,6 +45,8 @@ export class TemplateTime {
   /** Set if a tick is a day or longer. */
   readonly period?: Period;
   readonly timeline: Timeline;
+  /** From this tick to `lastTick`, no two read the same. */
+  readonly firstTick: number;
   readonly lastTick: number;
   /** Two templates with one key count the same ticks. */
   readonly key: string;
@@ -71,6 +74,8 @@ export class TemplateTime {
       this.key = `${unit}-utc${offsetMinutes < 0 ? '' : '+'}${offsetMinutes}`;
     }
     const hasCentury = tokens.some(({ width }) => width === 4);
+    // Tick 0 is where a clock stands that was never set.
+    this.firstTick = hasCentury ? 1 : this.wallClock.tickAt(Date.UTC(2000, 0));
     this.lastTick = this.wallClock.tickAt(hasCentury ? END_OF_TIME_MS : Date.UTC(2100, 0) - 1);
   }
 

@@ -62,7 +62,9 @@ export class ZonedCalendar implements Timeline {
 
   tickAt(unixMs: number): number {
     if (unixMs < this.cached.startMs || unixMs >= this.cached.endMs) {
-      const tick = this.local.tickAt(unixMs + utcOffsetMs(this.zone, unixMs));
+      let tick = this.local.tickAt(unixMs + utcOffsetMs(this.zone, unixMs));
+      // A wall clock that is put back across midnight does not reopen the period before.
+      if (unixMs >= this.startMs(tick + 1)) tick++;
       this.cached = { tick, startMs: this.startMs(tick), endMs: this.startMs(tick + 1) };
     }
     return this.cached.tick;

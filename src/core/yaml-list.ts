@@ -1,4 +1,4 @@
-import { parseDocument } from 'yaml';
+import { parseDocument, visit, type YAMLError } from 'yaml';
 import { IdmintError } from './errors';
 
 /**
@@ -7,15 +7,29 @@ import { IdmintError } from './errors';
  */
 export function parseYamlList(text: string, key: string): unknown[] {
   const document = parseDocument(text, { intAsBigInt: true });
-  const [error] = document.errors;
-  // Only the first line: the rest quotes the file, which may hold secrets.
-  if (error) throw new IdmintError('INVALID_REQUEST', error.message.replace(/:?\n.*/s, ''));
+  const [problem] = [...document.errors, ...document.warnings];
+  if (problem) throw new IdmintError('INVALID_REQUEST', describe(problem));
+  visit(document, {
+    Scalar(_, scalar) {
+      // The name 007 is not 7.
+      const isNumber = typeof scalar.value === 'number' || typeof scalar.value === 'bigint';
+      if (isNumber && `${scalar.value}` !== scalar.source) scalar.value = scalar.source;
+    },
+  });
   const top = lowerKeys(document.toJS());
   const onlyKey = isMap(top) && Object.keys(top).join() === key;
   const list = onlyKey ? top[key] : top;
   if (!Array.isArray(list))
     throw new IdmintError('INVALID_REQUEST', `it must hold a list under "${key}:", and no other key`);
   return list.map(lowerKeys);
+}
+
+function describe({ code, message, linePos }: YAMLError): string {
+  if (code === 'MULTIPLE_DOCS') return 'it holds more than one YAML document';
+  // A tag's message and all lines after the first quote the file, which may hold secrets.
+  if (code === 'TAG_RESOLVE_FAILED')
+    return `a value that starts with "!" needs quotes, at line ${linePos?.[0].line}`;
+  return message.replace(/:?\n.*/s, '');
 }
 
 const isMap = (value: unknown): value is Record<string, unknown> =>

@@ -105,7 +105,9 @@ export class CodeIssuer implements Issuer {
       const group = first / groupSize;
       const from = first % groupSize;
       if (this.printer?.group !== group || this.printer.shard !== shard) {
-        const print = this.template.printer(Number(group / infixes), shard, Number(group % infixes));
+        const tick = Number(group / infixes);
+        this.refuseIfTooEarly(tick);
+        const print = this.template.printer(tick, shard, Number(group % infixes));
         this.printer = { group, shard, print };
       }
       const { print } = this.printer;
@@ -119,6 +121,12 @@ export class CodeIssuer implements Issuer {
       }
     }
     return { shape: 'texts', ids };
+  }
+
+  /** With a two-digit year, a code of 1975 would be issued again in 2075. */
+  private refuseIfTooEarly(tick: number): void {
+    if (tick < (this.template.time?.firstTick ?? 0))
+      throw new IdmintError('CLOCK_BEHIND', "the clocks show a time before the template's first year");
   }
 
   private currentCounter(): Segments {
@@ -138,8 +146,7 @@ export class CodeIssuer implements Issuer {
         `keyspace ${quote(name)} has passed the last year that its template can print`,
       );
     }
-    if (time && period < 1)
-      throw new IdmintError('CLOCK_BEHIND', "neither this node's clock nor the store's can be right");
+    this.refuseIfTooEarly(period);
     this.segments?.release().catch((error: unknown) => {
       cluster.env.log.debug(
         { keyspace: name, cause: messageOf(error) },
