@@ -48,6 +48,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   const access = new Access({
     exposed,
     allowAnonymous: options.allowAnonymous ?? false,
+    mutualTls: certificates?.mutual,
     peerSecret: () => node.cluster.guard.latest.record.peerSecret,
   });
   if (tokens) await watchFiles(env, [tokens], ([text = '']) => about(tokens, () => access.load(text)));
