@@ -1,0 +1,121 @@
+import type { IdmintError } from '../../dist/core/errors';
+import type { Checker } from './checker';
+import type { Cluster, Process } from './cluster';
+import { type Keyspace, LATECOMER } from './keyspaces';
+
+/** Applications and operators. They call any node, as a plain stub behind a balancer does. */
+export class Callers {
+  /** Whether a node may answer `UNAVAILABLE` for a kind that counts. */
+  faulty = false;
+  private latecomer: 'absent' | 'perhaps made' | 'made' | 'perhaps retired' = 'absent';
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly checker: Checker,
+    private readonly keyspaces: readonly Keyspace[],
+  ) {}
+
+  /** A few callers at once, each of which may come straight back, to any node, for more. */
+  burst() {
+    const { world } = this.cluster;
+    const { dice } = world;
+    const keyspace = this.latecomer !== 'absent' && dice.chance(0.2) ? LATECOMER : dice.pick(this.keyspaces);
+    const call = async () => {
+      const process = dice.pick(this.cluster.ready());
+      if (process) await this.draw(process, keyspace, dice.scale(1, keyspace.most));
+      if (dice.chance(0.5)) world.after(dice.scale(1, 300) - 1, call);
+    };
+    for (let left = dice.between(1, 5); left > 0; left--) world.after(dice.scale(1, 40) - 1, call);
+  }
+
+  /** Resolves with the refusal, if any. Never, if the process dies first. */
+  draw(process: Process, keyspace: Keyspace, count: number) {
+    const { world } = this.cluster;
+    const { name } = keyspace.spec;
+    const check = this.checker.begin(keyspace, count);
+    const made = this.latecomer === 'made';
+    return this.on(process, `${count} of ${name}`, async () => {
+      const ids = check(await process.node.minter.issue({ keyspace: name, count }));
+      world.note?.(process.host.label, `gives ${name} ${ids[0]}${count > 1 ? ` … ${ids.at(-1)}` : ''}`);
+    }).then((refusal) => {
+      if (refusal && !this.mayRefuse(keyspace, refusal, made))
+        world.fail(`wrong refusal: ${refusal.message}`);
+      return refusal;
+    });
+  }
+
+  /** To a little past the highest ID so far, which is mostly within some node's segment. */
+  async advance(process: Process, keyspace: Keyspace, assumeStopped: boolean) {
+    const { checker } = this;
+    const { world } = this.cluster;
+    const { name } = keyspace.spec;
+    let past = world.dice.scale(1, 200);
+    past += [...checker.idsOf(keyspace)].reduce((a, b) => Math.max(a, b), 0);
+    return this.administer(process, `advance ${name} past ${past}`, async () => {
+      await process.node.admin.advance(name, `${past}`, assumeStopped);
+      checker.advanced(keyspace, past);
+      world.count('advances confirmed');
+    });
+  }
+
+  /** One admin call, whatever else is going on. */
+  async meddle(process: Process) {
+    const { dice } = this.cluster.world;
+    const { admin } = process.node;
+    const keyspace = dice.pick(this.keyspaces);
+    const { name, max, scramble } = keyspace.spec;
+    if (canAdvance(keyspace) && dice.chance(0.6)) {
+      await this.advance(process, keyspace, false);
+    } else if (dice.chance(0.6)) {
+      const raises = max && !scramble && dice.chance(0.3);
+      // Any `max` that was ever asked for bounds the IDs; the update may land though it fails.
+      const change = raises ? { max: keyspace.raise() } : { spread: dice.pick(['1', '2', 'all']) };
+      await this.administer(process, `update ${name} ${JSON.stringify(change)}`, () =>
+        admin.update({ name, ...change }),
+      );
+    } else if (this.latecomer === 'absent') {
+      this.latecomer = 'perhaps made';
+      if (!(await this.administer(process, 'create late', () => admin.create(LATECOMER.spec))))
+        this.latecomer = 'made';
+    } else if (this.latecomer === 'made') {
+      this.latecomer = 'perhaps retired';
+      await this.administer(process, 'retire late', () => admin.retire(LATECOMER.spec.name));
+    }
+  }
+
+  private mayRefuse(keyspace: Keyspace, { code, reason }: IdmintError, made: boolean) {
+    if (reason === 'KEYSPACE_NOT_FOUND') return keyspace === LATECOMER && !made;
+    if (reason === 'KEYSPACE_RETIRED') return keyspace === LATECOMER && this.latecomer === 'perhaps retired';
+    if (reason === 'KEYSPACE_EXHAUSTED') return keyspace.spec.max !== undefined;
+    // No run loses a confirmed write, so a freeze is a false alarm. Load alone can fill the tiny layouts.
+    return code === 'UNAVAILABLE' && reason !== 'FROZEN' && (this.faulty || !keyspace.counts);
+  }
+
+  private async administer(process: Process, what: string, call: () => Promise<unknown>) {
+    const refusal = await this.on(process, what, call);
+    if (refusal && ['INTERNAL', 'DATA_LOSS', undefined].includes(refusal.code))
+      this.cluster.world.fail(`wrong refusal: ${what}: ${refusal.message}`);
+    return refusal;
+  }
+
+  private on(process: Process, what: string, call: () => Promise<unknown>) {
+    const { world } = this.cluster;
+    const { host } = process;
+    world.count('calls');
+    return new Promise<IdmintError | undefined>((resolve) =>
+      host.deliver(0, () => {
+        world.note?.(host.label, `is asked: ${what}`);
+        process.serve(call()).then(
+          () => resolve(undefined),
+          (error) => {
+            world.count('calls refused');
+            world.note?.(host.label, `refuses ${what}: ${error.message}`);
+            resolve(error);
+          },
+        );
+      }),
+    );
+  }
+}
+
+export const canAdvance = ({ spec }: Keyspace) => spec.kind === 'sequence' && !spec.scramble;

@@ -1,0 +1,173 @@
+import { type Batch, BatchCursor } from '../../dist/core/batch';
+import type { Process } from './cluster';
+import type { Keyspace } from './keyspaces';
+import { START_MS, type World } from './world';
+
+/** The promised bounds, stated apart from the constants that keep them. */
+const AHEAD_MS = 1_000;
+const FALLBACK_WINDOW_MS = 1_000;
+const TRUSTED_SKEW_MS = 10_000;
+
+/** Whose clocks are stepped in a run. */
+export type WrongClocks = 'none' | 'nodes' | 'store' | 'both';
+
+/** Holds that a call which begins after another has returned gets higher IDs. */
+class Order {
+  /** By run. Replaced and never changed, so that a call can keep the one it began with. */
+  private highest: ReadonlyMap<number, number> = new Map();
+
+  constructor(
+    private readonly keyspace: Keyspace,
+    private readonly broken: (detail: string) => void,
+  ) {}
+
+  /** Returns what to call with the IDs. */
+  begin() {
+    const before = this.highest;
+    return (ids: readonly number[]) => {
+      const reached = new Map<number, number>();
+      for (const id of ids) {
+        const run = this.keyspace.read(id)?.run;
+        if (run === undefined) continue;
+        const floor = reached.get(run) ?? before.get(run) ?? 0;
+        if (id <= floor) this.broken(`${id} after ${floor}`);
+        reached.set(run, id);
+      }
+      const highest = new Map(this.highest);
+      for (const [run, id] of reached) highest.set(run, Math.max(id, highest.get(run) ?? 0));
+      this.highest = highest;
+    };
+  }
+}
+
+/** Sees every ID, where it is issued and where it arrives, and reports each broken promise to the world. */
+export class Checker {
+  /** Changes with any ID, and with the moment at which it arrived. */
+  digest = 0;
+  private readonly seen = new Map<string, Set<number>>();
+  private readonly strictOrders = new Map<Keyspace, Order>();
+  private readonly advancedPast = new Map<Keyspace, number>();
+
+  constructor(
+    private readonly world: World,
+    private readonly keyspaces: readonly Keyspace[],
+    private readonly wrongClocks: WrongClocks,
+  ) {
+    for (const keyspace of keyspaces) {
+      const { name, strict } = keyspace.spec;
+      this.seen.set(keyspace.space ?? name, new Set());
+      const broken = (detail: string) => world.fail(`strict order: ${name} gave ${detail}`);
+      if (strict) this.strictOrders.set(keyspace, new Order(keyspace, broken));
+    }
+  }
+
+  idsOf(keyspace: Keyspace) {
+    return this.seen.get(keyspace.space ?? keyspace.spec.name);
+  }
+
+  /** A caller's call begins. Returns what to call with its answer. */
+  begin(keyspace: Keyspace, count: number) {
+    const { world } = this;
+    const { name } = keyspace.spec;
+    const seen = this.idsOf(keyspace);
+    const checkOrder = this.strictOrders.get(keyspace)?.begin();
+    const past = this.advancedPast.get(keyspace) ?? 0;
+    return (batch: Batch) => {
+      const ids = numbersOf(batch);
+      if (ids.length !== count) world.fail(`wrong answer: ${name} gave ${ids.length} IDs, not ${count}`);
+      for (const id of ids) {
+        if (seen.has(id)) world.fail(`duplicate: ${name} gave ${id} twice`);
+        if (id <= past) world.fail(`advance: ${name} gave ${id} after an advance past ${past}`);
+        seen.add(id);
+        this.digest = (Math.imul(this.digest, 31) + (id % 2 ** 31) + world.nowMs) | 0;
+      }
+      checkOrder?.(ids);
+      world.count(`IDs: ${keyspace.kind}`, count);
+      return ids;
+    };
+  }
+
+  advanced(keyspace: Keyspace, past: number) {
+    this.advancedPast.set(keyspace, Math.max(past, this.advancedPast.get(keyspace) ?? 0));
+  }
+
+  /** Listens in where a process issues IDs itself, for its own callers or for a node that forwards. */
+  observe(process: Process) {
+    const { registry } = process.node;
+    const open = registry.open.bind(registry);
+    registry.open = (definition) => {
+      const known = registry.keyspaces.has(definition.settings.name);
+      const opened = open(definition);
+      if (known) return opened;
+      const take = opened.take.bind(opened);
+      const begin = this.issuing(
+        process,
+        this.keyspaces.find(({ spec }) => spec.name === definition.settings.name),
+      );
+      opened.take = (count, shard) => {
+        const check = begin();
+        const batch = take(count, shard);
+        return batch instanceof Promise ? batch.then(check) : check(batch);
+      };
+      return opened;
+    };
+  }
+
+  /** For a run without faults: each counter's IDs are its first ones, with none left out. */
+  checkNoGaps(keyspace: Keyspace) {
+    const { name, scramble, spread } = keyspace.spec;
+    if (scramble || spread) return;
+    const counts = new Map<number, number>();
+    for (const id of Float64Array.from(this.idsOf(keyspace)).sort()) {
+      const { run, index } = keyspace.read(id);
+      const expected = counts.get(run) ?? 0;
+      if (index !== undefined && index !== expected)
+        return this.world.fail(`gap: ${name} left out the ${index - expected} IDs before ${id}`);
+      counts.set(run, expected + 1);
+    }
+  }
+
+  private issuing({ host }: Process, keyspace: Keyspace) {
+    const { world } = this;
+    const { name, scramble } = keyspace.spec;
+    const broken = (detail: string) => world.fail(`falling IDs: ${host.label} issued ${name} ${detail}`);
+    const order = scramble ? undefined : new Order(keyspace, broken);
+    return () => {
+      const checkOrder = order?.begin();
+      return (batch: Batch) => {
+        const ids = numbersOf(batch);
+        for (const id of ids) this.checkId(keyspace, id);
+        checkOrder?.(ids);
+        return batch;
+      };
+    };
+  }
+
+  private checkId(keyspace: Keyspace, id: number) {
+    const { world, wrongClocks } = this;
+    const reading = keyspace.read(id);
+    if (!reading) return world.fail(`wrong answer: ${id} is no ID of ${keyspace.spec.name}`);
+    const { timeMs, fallback } = reading;
+    if (fallback) world.count('fallback IDs');
+    // A node and a store that agree on a wrong time cannot know better.
+    if (timeMs === undefined || wrongClocks === 'both') return;
+    const aheadMs = timeMs - START_MS - world.nowMs;
+    const leaseMs = AHEAD_MS + (wrongClocks === 'nodes' ? TRUSTED_SKEW_MS : 0);
+    const allowedMs = fallback === undefined ? 0 : fallback ? AHEAD_MS + FALLBACK_WINDOW_MS : leaseMs;
+    if (aheadMs > allowedMs)
+      world.fail(`future timestamp: ${keyspace.spec.name} ${id} is ${aheadMs} ms ahead`);
+  }
+}
+
+function numbersOf(batch: Batch) {
+  const ids: number[] = [];
+  if (batch.shape === 'ranges') {
+    for (const range of batch.ranges) {
+      const [first, step] = [Number(range.first), Number(range.step)];
+      for (let i = 0; i < range.count; i++) ids.push(first + i * step);
+    }
+  } else {
+    for (const cursor = new BatchCursor(batch); cursor.left > 0; ) ids.push(Number(cursor.nextText()));
+  }
+  return ids;
+}

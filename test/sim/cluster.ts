@@ -1,0 +1,157 @@
+import { assembleNode } from '../../dist/cli/assemble';
+import { layOut, newCluster, readStoreTime } from '../../dist/cluster/setup';
+import { define } from '../../dist/core/keyspace';
+import { parseSpec } from '../../dist/core/keyspace-spec';
+import type { IdNode } from '../../dist/server/id-node';
+import { Ensemble } from './ensemble';
+import { Host } from './host';
+import { Network } from './network';
+import { StoreLink } from './store-link';
+import { START_MS, type World } from './world';
+
+/** Faults that hit single messages. */
+export const MESSAGE_FAULTS = [
+  'slow message',
+  'lost write',
+  'late write',
+  'lost reply',
+  'missed watch',
+] as const;
+type MessageFault = (typeof MESSAGE_FAULTS)[number];
+
+/** Eight points on the ring, which take one hash. */
+const WEIGHT = 1 / 256;
+const STOP_TIMEOUT_MS = 10_000;
+
+/** What outlasts a process: an address, a wall clock and a data directory. */
+export interface Machine {
+  readonly address: string;
+  readonly name: string;
+  readonly workerIds: number;
+  disk: Ensemble;
+  clockErrorMs: number;
+  /** From the other nodes; the store has links of its own. */
+  isolatedUntilMs: number;
+  process?: Process;
+}
+
+export class Process {
+  node?: IdNode;
+  /** From the end of its start to the beginning of its stop. */
+  ready = false;
+  /** Calls under way. */
+  calls = 0;
+
+  constructor(
+    readonly machine: Machine,
+    readonly host: Host,
+    readonly store: StoreLink,
+  ) {}
+
+  serve<T>(call: Promise<T>) {
+    this.calls++;
+    return call.finally(() => this.calls--);
+  }
+}
+
+/** Real nodes, started and stopped as `idmint serve` does it, on machines that are not real. */
+export class Cluster {
+  readonly machines: Machine[] = [];
+  readonly ensemble = new Ensemble((path) => {
+    for (const { process } of this.machines) process?.store.notify(path);
+  });
+  storeClockErrorMs = 0;
+  /** The chance of each, per message. */
+  odds: Partial<Record<MessageFault, number>> = {};
+  private boots = 0;
+
+  /** @param assembled sees each node before it starts */
+  constructor(
+    readonly world: World,
+    private readonly assembled: (process: Process) => void,
+  ) {}
+
+  storeMs() {
+    return START_MS + this.world.nowMs + this.storeClockErrorMs;
+  }
+
+  strikes(fault: MessageFault, { label }: Host) {
+    const odds = this.odds[fault];
+    if (!odds || !this.world.dice.chance(odds)) return false;
+    this.world.fault(fault, label);
+    return true;
+  }
+
+  latencyMs(host: Host) {
+    const { dice } = this.world;
+    return this.strikes('slow message', host) ? dice.scale(10, 1_900) : dice.between(1, 4);
+  }
+
+  /** The processes that callers would turn to, paused ones included. */
+  ready() {
+    return this.machines.map(({ process }) => process).filter((process) => process?.ready);
+  }
+
+  async init(specs: readonly object[]) {
+    const { env } = new Host(this.world, 'init', { clockErrorMs: 0 });
+    const store = this.ensemble.direct(() => this.storeMs());
+    const definitions = specs.map((spec) => define(parseSpec(spec), START_MS, env.random));
+    await layOut(store, 'simulated', newCluster(env.random), definitions);
+    await readStoreTime(env, store);
+  }
+
+  addMachine(name: string, workerIds: number) {
+    const address = 'abcdefgh'[this.machines.length];
+    const machine = { address, name, workerIds, disk: new Ensemble(), clockErrorMs: 0, isolatedUntilMs: 0 };
+    this.machines.push(machine);
+    return machine;
+  }
+
+  async boot(machine: Machine) {
+    if (machine.process) return;
+    const { address, name, workerIds } = machine;
+    const host = new Host(this.world, `${address}.${++this.boots}`, machine);
+    const process = new Process(machine, host, new StoreLink(this, host));
+    machine.process = process;
+    this.world.count('processes');
+    process.node = await assembleNode({
+      env: host.env,
+      store: process.store,
+      local: machine.disk.direct(() => host.wallMs()),
+      workerIds,
+      peers: () => new Network(this, machine, host),
+    });
+    this.assembled(process);
+    try {
+      await process.node.start({ name, address, weight: WEIGHT });
+      process.ready = true;
+    } catch (error) {
+      if (error.code !== 'UNAVAILABLE') this.world.fail(`crash: ${host.label} could not start: ${error}`);
+      this.kill(process, 500);
+    }
+  }
+
+  /** A supervisor starts another after `downMs`. */
+  kill(process: Process, downMs: number) {
+    const { host, machine, store } = process;
+    if (!host.alive) return;
+    this.world.note?.(host.label, 'exits');
+    host.alive = false;
+    machine.process = undefined;
+    store.drop();
+    this.world.after(downMs, () => this.boot(machine));
+  }
+
+  async stop(process: Process, downMs: number) {
+    const { host, node, store } = process;
+    process.ready = false;
+    host.after(STOP_TIMEOUT_MS, () => this.kill(process, downMs));
+    await node.leave();
+    const untilMs = host.monotonicMs() + STOP_TIMEOUT_MS * 0.3;
+    while (process.calls > 0 && host.monotonicMs() < untilMs)
+      await new Promise<void>((resolve) => host.after(50, resolve));
+    await node.stop();
+    await store.close();
+    this.kill(process, downMs);
+  }
+}

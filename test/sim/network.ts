@@ -1,0 +1,76 @@
+import type { Member } from '../../dist/cluster/membership';
+import { IdmintError } from '../../dist/core/errors';
+import type { IdNode } from '../../dist/server/id-node';
+import type { IssueRequest } from '../../dist/server/minter';
+import type { Peers } from '../../dist/server/peers';
+import type { Cluster, Machine } from './cluster';
+import type { Host } from './host';
+
+/** A peer that is slow but answers pings is waited for; a silent one is given up after this long. */
+const PATIENCE_MS = 800;
+const AVOID_MS = 500;
+
+/** One process's way to the others. A call that was given up may still arrive. */
+export class Network implements Peers {
+  private readonly avoidUntilMs = new Map<string, number>();
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly from: Machine,
+    private readonly host: Host,
+  ) {}
+
+  reachable({ instance }: Member) {
+    return this.cluster.world.nowMs >= (this.avoidUntilMs.get(instance) ?? 0);
+  }
+
+  issue(member: Member, request: IssueRequest) {
+    this.cluster.world.count('forwarded calls');
+    return this.call(member, async (node) => node.minter.issue(request, true));
+  }
+
+  sync(member: Member, advanced?: string) {
+    return this.call(member, async (node) => {
+      node.minter.refuseUnlessRunning();
+      return node.admin.catchUp(advanced);
+    });
+  }
+
+  report(member: Member, keyspace?: string) {
+    return this.call(member, async (node) => node.inspector.report(keyspace));
+  }
+
+  private call<T>({ address, instance }: Member, work: (node: IdNode) => Promise<T>) {
+    const { cluster, from, host } = this;
+    const { world } = cluster;
+    const to = cluster.machines.find((machine) => machine.address === address);
+    const target = to.process;
+    const linked = () => world.nowMs >= Math.max(from.isolatedUntilMs, to.isolatedUntilMs);
+    return new Promise<T>((resolve, reject) => {
+      let answered = false;
+      let lost = !target?.node || !linked();
+      const watch = () => {
+        if (answered) return;
+        if (!lost && target.host.running) return host.deliver(PATIENCE_MS, watch);
+        this.avoidUntilMs.set(instance, world.nowMs + AVOID_MS);
+        reject(new IdmintError('NODE_UNREACHABLE', `${address} does not answer`));
+      };
+      const reply = (settle: () => void) => {
+        lost ||= !linked();
+        if (lost) return;
+        host.deliver(cluster.latencyMs(host), () => {
+          answered = true;
+          settle();
+        });
+      };
+      host.deliver(target ? PATIENCE_MS : 1, watch);
+      if (lost) return;
+      target.host.deliver(cluster.latencyMs(host), () =>
+        target.serve(work(target.node)).then(
+          (value) => reply(() => resolve(value)),
+          (error) => reply(() => reject(error)),
+        ),
+      );
+    });
+  }
+}

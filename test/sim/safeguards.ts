@@ -1,0 +1,171 @@
+/** One safeguard, and the edit of a source file that removes it. */
+export interface Safeguard {
+  readonly name: string;
+  /** Under src/. */
+  readonly file: string;
+  /** Must occur exactly once, with any white space. */
+  readonly find: string;
+  readonly replace: string;
+  /** How the violation that the simulation reports must begin. */
+  readonly breaks: RegExp;
+}
+
+const DUPLICATE = /^duplicate/;
+const MARK_COMMIT = `const outcomes = await this.guard.commit(permit, [
+  put(this.path, after, version), ...(change.alongside ?? []), ]);`;
+const onUnknownOutcome = (test: string) => `${MARK_COMMIT.slice(0, -1)}.catch(async (error) => {
+  if (${test}) return [{ path: this.path, version: (version ?? -1) + 1 }];
+  throw error;
+});`;
+
+export const SAFEGUARDS: Safeguard[] = [
+  {
+    name: 'a mark is written only on condition of the version that was read',
+    file: 'cluster/mark.ts',
+    find: 'put(this.path, after, version)',
+    replace: 'put(this.path, after, (await this.fetch()).version)',
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'a range is used only once its write is confirmed',
+    file: 'cluster/mark.ts',
+    find: MARK_COMMIT,
+    replace: onUnknownOutcome('true'),
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'an equal value does not prove that a write landed',
+    file: 'cluster/mark.ts',
+    find: MARK_COMMIT,
+    replace: onUnknownOutcome('(await this.read()).value === after.value'),
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'ranges merge only where they touch',
+    file: 'core/spans.ts',
+    find: 'if (last?.to === from) last.to = to;',
+    replace: 'if (last) { from = last.to; last.to = to; }',
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'a give-back covers only the unbroken run at the top',
+    file: 'core/spans.ts',
+    find: 'const top = this.spans.at(-1);',
+    replace: 'const top = this.spans[0] && { from: this.spans[0].from, to: this.spans.at(-1).to };',
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'nothing is given back once another has moved the mark',
+    file: 'cluster/supply.ts',
+    find: 'run && state.ours && state.value === run.to',
+    replace: 'run',
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'a worker ID is given back down to the last tick used, not to now',
+    file: 'cluster/worker-pool.ts',
+    find: 'lease.giveBack(this.cursor.tick)',
+    replace: 'lease.giveBack(this.format.timeline.tickAt(this.cluster.time.nowMs()))',
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'what is given back is gone, even if the write seems to fail',
+    file: 'issuers/segments.ts',
+    find: 'await this.options.supply.giveBack(run);',
+    replace: 'await this.options.supply.giveBack(run).catch(() => run && this.hand.add(run));',
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'there is no await between looking at a range and taking from it',
+    file: 'issuers/segments.ts',
+    find: 'const ranges = this.takeFromHand(count); if (ranges) return ranges;',
+    replace: `const [span] = this.hand.spans;
+      if (span && span.to - span.from >= count) {
+        const { start, step } = this.options;
+        const first = start + span.from * step;
+        await new Promise((resolve) => this.cluster.env.clock.soon(resolve));
+        this.takeFromHand(count);
+        return [{ first, count, step }];
+      }
+      const ranges = this.takeFromHand(count);
+      if (ranges) return ranges;`,
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'a take that is refused changes nothing',
+    file: 'core/spans.ts',
+    find: 'if (count > this.size) return undefined;',
+    replace: 'if (count > this.size) return void this.clear();',
+    breaks: /^gap/,
+  },
+  {
+    name: 'a fallback window never begins below the end of the last',
+    file: 'cluster/fallback-counter.ts',
+    find: 'Math.max(horizonOf(format, state, cluster) + 1, timeline.tickAt(nowMs))',
+    replace: 'timeline.tickAt(nowMs)',
+    breaks: DUPLICATE,
+  },
+  {
+    name: "a ticket number past the window's end is void",
+    file: 'cluster/fallback-counter.ts',
+    find: 'sequence === undefined || sequence >= blocks',
+    replace: 'sequence === undefined',
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'load cannot push fallback windows into the future',
+    file: 'cluster/fallback-counter.ts',
+    find: 'if (waitMs > 0) return undefined;',
+    replace: 'waitMs = 0;',
+    breaks: /^future timestamp/,
+  },
+  {
+    name: "another's token on the mark ends a lease",
+    file: 'cluster/worker-lease.ts',
+    find: 'state.ours ? { value: BigInt(lastTick) } : undefined',
+    replace: '{ value: BigInt(lastTick) }',
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'no tick past the horizon is used',
+    file: 'core/tick-cursor.ts',
+    find: ' || tick > range.lastTick',
+    replace: '',
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'a node whose clock is not trusted claims no worker ID',
+    file: 'cluster/timekeeper.ts',
+    find: 'return Math.abs(this.skewMs) <= MAX_SKEW_MS;',
+    replace: 'return !Number.isNaN(this.skewMs);',
+    breaks: /^future timestamp/,
+  },
+  {
+    name: 'strict keeps no surplus',
+    file: 'issuers/registry.ts',
+    find: ' && !strict',
+    replace: '',
+    breaks: /^strict order/,
+  },
+  {
+    name: 'no record is left at version -1',
+    file: 'store/versions.ts',
+    find: 'const operations: Operation[] = [];',
+    replace: 'return { operations: asked, outcomesOf: (outcomes) => outcomes }; const operations = [];',
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'an advance succeeds only once every holder has answered',
+    file: 'cluster/supply.ts',
+    find: 'if (silent.length === 0) return;',
+    replace: 'return;',
+    breaks: /^advance/,
+  },
+  {
+    name: 'background work that fails is tried again',
+    file: 'core/routine.ts',
+    find: 'this.schedule(backoffMs(random, this.failures++, 100, 2_000));',
+    replace: '',
+    breaks: /^stall/,
+  },
+];

@@ -1,0 +1,120 @@
+import { Callers, canAdvance } from './callers';
+import { Checker, type WrongClocks } from './checker';
+import { Cluster, type Process } from './cluster';
+import { Faults } from './faults';
+import { chooseKeyspaces, type Keyspace, LATECOMER } from './keyspaces';
+import { SILENCE_LIMIT_MS } from './store-link';
+import { World } from './world';
+
+const LOAD_FROM_MS = 500;
+const LOAD_UNTIL_MS = 20_000;
+const BURSTS = 16;
+/** From the end of the last fault until every node serves every keyspace. */
+const RECOVERY_MS = 30_000;
+
+export interface Result {
+  readonly violation?: string;
+  readonly counts: Record<string, number>;
+  readonly digest: number;
+}
+
+/** One run: load under faults, then calm, in which all must serve again. The seed decides everything. */
+export async function simulate(seed: number, trace?: (line: string) => void): Promise<Result> {
+  const run = new Run(new World(seed, trace));
+  const { world, checker } = run;
+  await world.run(run.play());
+  return { violation: world.violation, counts: world.counts, digest: checker.digest };
+}
+
+class Run {
+  readonly checker: Checker;
+  private readonly keyspaces: Keyspace[];
+  private readonly cluster: Cluster;
+  private readonly callers: Callers;
+  /** One run in eight has none. */
+  private readonly faults?: Faults;
+
+  constructor(readonly world: World) {
+    const { dice } = world;
+    const faulty = dice.chance(7 / 8);
+    const clocks = faulty ? dice.pick<WrongClocks>(['none', 'none', 'nodes', 'store', 'both']) : 'none';
+    this.keyspaces = chooseKeyspaces(dice);
+    this.checker = new Checker(world, [...this.keyspaces, LATECOMER], clocks);
+    this.cluster = new Cluster(world, (process) => this.checker.observe(process));
+    this.callers = new Callers(this.cluster, this.checker, this.keyspaces);
+    if (faulty) this.faults = new Faults(this.cluster, this.callers, clocks);
+    world.count(faulty ? 'runs with faults' : 'runs without faults');
+    world.note?.('', `${faulty ? 'faults' : 'no faults'}; wrong clocks: ${clocks}`);
+    for (const { spec } of this.keyspaces) world.note?.('', `keyspace ${JSON.stringify(spec)}`);
+  }
+
+  async play() {
+    const { world, cluster, faults, keyspaces } = this;
+    const { dice } = world;
+    await cluster.init(keyspaces.map(({ spec }) => spec));
+    faults?.begin();
+    for (let left = dice.pick([1, 2, 2, 3, 3, 3, 4]); left > 0; left--)
+      cluster.boot(cluster.addMachine(`node-${dice.hex(2)}`, dice.pick([1, 1, 2])));
+    this.scheduleLoad();
+    await world.sleep(LOAD_UNTIL_MS + 100);
+    faults?.end();
+    // A link that went silent takes a while to be noticed.
+    if (faults) await world.sleep(Math.max(faults.endMs - world.nowMs, SILENCE_LIMIT_MS));
+    world.note?.('', 'calm');
+    await this.recover();
+    if (!faults) for (const keyspace of keyspaces) this.checker.checkNoGaps(keyspace);
+    for (const keyspace of keyspaces.filter(canAdvance)) await this.advance(keyspace);
+  }
+
+  /** Faults come within moments of the calls, so that they meet work in flight. */
+  private scheduleLoad() {
+    const { world, cluster, faults } = this;
+    const { dice } = world;
+    let restartedMs = 0;
+    for (let i = 0; i < BURSTS; i++) {
+      const atMs = dice.between(LOAD_FROM_MS, LOAD_UNTIL_MS);
+      world.after(atMs, () => this.callers.burst());
+      if (!dice.chance(0.6)) continue;
+      world.after(atMs + dice.between(-20, 60), () => {
+        if (faults) return faults.strike();
+        // A rolling restart is no fault.
+        if (cluster.ready().length < cluster.machines.length || world.nowMs < restartedMs + 2_000) return;
+        restartedMs = world.nowMs;
+        cluster.stop(dice.pick(cluster.ready()), dice.between(300, 1_000));
+      });
+    }
+  }
+
+  private async recover() {
+    const { world, cluster } = this;
+    let awaited = 'every node to start';
+    let recovered = false;
+    world.after(RECOVERY_MS, () => recovered || world.fail(`stall: still waiting for ${awaited}`));
+    while (cluster.ready().length < cluster.machines.length) await world.sleep(250);
+    for (const process of cluster.ready()) {
+      for (const keyspace of this.keyspaces) {
+        awaited = `${process.host.label} to serve ${keyspace.spec.name}`;
+        while (!(await this.serves(process, keyspace))) await world.sleep(1_000);
+      }
+    }
+    awaited = 'every node to know all the others';
+    const views = cluster.ready().map(({ node }) => node.cluster.membership);
+    while (!views.every((view) => views.every(({ isSelf }) => view.processes().some(isSelf))))
+      await world.sleep(250);
+    awaited = 'every call to end';
+    while (cluster.ready().some(({ calls }) => calls > 0)) await world.sleep(250);
+    recovered = true;
+  }
+
+  private async serves(process: Process, keyspace: Keyspace) {
+    const refusal = await this.callers.draw(process, keyspace, 1);
+    return !refusal || refusal.reason === 'KEYSPACE_EXHAUSTED';
+  }
+
+  /** By now each node that does not answer is truly stopped. */
+  private async advance(keyspace: Keyspace) {
+    const { world, cluster, callers } = this;
+    await callers.advance(world.dice.pick(cluster.ready()), keyspace, true);
+    await Promise.all(cluster.ready().map((process) => callers.draw(process, keyspace, 1)));
+  }
+}
