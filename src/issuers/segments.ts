@@ -116,8 +116,8 @@ export class Segments {
   }
 
   private async fetch(count: number): Promise<Range[]> {
-    const { placement, exhausted } = this.options;
-    if (placement.keeps && !this.holding) await this.cluster.membership.awaitHandover();
+    const { exhausted } = this.options;
+    await this.awaitHandover();
     for (;;) {
       const ranges = this.takeFromHand(count);
       if (ranges) return ranges;
@@ -128,9 +128,15 @@ export class Segments {
   }
 
   private async prefetch(): Promise<number> {
+    await this.awaitHandover();
     if (this.shortfall() > 0n && !(await this.reserve(0n))) this.left = 0n;
     this.checkAtSize = this.hand.size;
     return Number.POSITIVE_INFINITY;
+  }
+
+  /** A first segment waits until the other nodes are done: it could not be given back from below their IDs. */
+  private async awaitHandover(): Promise<void> {
+    if (this.options.placement.keeps && !this.holding) await this.cluster.membership.awaitHandover();
   }
 
   private async reserve(least: bigint): Promise<boolean> {
