@@ -15,8 +15,8 @@ export interface MarkState extends MarkRecord {
   readonly ours: boolean;
 }
 
-/** `floor` and `holders` stay unless given; `window` goes unless given. */
-export interface MarkChange extends Partial<Pick<MarkRecord, 'floor' | 'holders' | 'window'>> {
+/** `floor`, `holders` and `drawn` stay unless given; `window` goes unless given. */
+export interface MarkChange extends Partial<Pick<MarkRecord, 'floor' | 'holders' | 'drawn' | 'window'>> {
   /** Absent: the write is only a note, and leaves the last mover's right to give back alone. */
   readonly value?: bigint;
   /** Done in the same transaction. */
@@ -78,6 +78,7 @@ export class Mark {
         token: change.value === undefined ? record.token : this.holder + this.writes++,
         floor: change.floor ?? record.floor,
         holders: change.holders ?? record.holders,
+        drawn: change.drawn ?? record.drawn,
         window: change.window,
       };
       const outcomes = await this.guard.commit(permit, [

@@ -30,10 +30,9 @@ export interface Supply {
   giveBack(run: Span | undefined): Promise<void>;
   /** `overtaken`: someone else has moved the counter since the last grant. */
   inspect(): Promise<{ readonly floor: bigint; readonly left: bigint; readonly overtaken: boolean }>;
+  /** The most to keep in hand when `left` indexes are unreserved: a crash loses it. */
+  spareLimit(left: bigint): bigint;
 }
-
-/** A crash loses what is in hand, so that is at most this part of what is left. */
-export const spareLimit = (left: bigint): bigint => left / 100n;
 
 export interface Holder {
   readonly nodeId: string;
@@ -48,16 +47,13 @@ export class MarkSupply implements Supply {
     private readonly self: Holder,
   ) {}
 
-  async reserve({ least, spare, lowest }: Demand): Promise<Grant | undefined> {
+  async reserve(demand: Demand): Promise<Grant | undefined> {
+    const { least, spare } = demand;
     const { before, after } = await this.mark.move((state) => {
       const left = this.left(state);
-      const size = max(least, min(least + spare, spareLimit(left)));
+      const size = max(least, min(least + spare, this.spareLimit(left)));
       if (size > left || size === 0n) return undefined;
-      if (spare === 0n) return { value: state.value + size };
-      const holders = [...this.others(state), { ...this.self, from: lowest ?? state.value }].slice(
-        -MAX_HOLDERS,
-      );
-      return { value: state.value + size, holders };
+      return { value: state.value + size, holders: this.holdersAfter(state, demand) };
     });
     return after && { from: before.value, to: after.value, floor: after.floor ?? 0n, left: this.left(after) };
   }
@@ -75,6 +71,16 @@ export class MarkSupply implements Supply {
   async inspect(): Promise<{ floor: bigint; left: bigint; overtaken: boolean }> {
     const state = await this.mark.read();
     return { floor: state.floor ?? 0n, left: this.left(state), overtaken: !state.ours };
+  }
+
+  spareLimit(left: bigint): bigint {
+    return left / 100n;
+  }
+
+  /** The mark's holders once this node has been granted indexes from its value up; nothing if they stay. */
+  holdersAfter(state: MarkState, { spare, lowest }: Demand): MarkRecord['holders'] {
+    if (spare === 0n) return undefined;
+    return [...this.others(state), { ...this.self, from: lowest ?? state.value }].slice(-MAX_HOLDERS);
   }
 
   private left({ value }: MarkRecord): bigint {

@@ -1,5 +1,5 @@
 import type { ClusterContext } from '../cluster/context';
-import { type Supply, spareLimit } from '../cluster/supply';
+import type { Supply } from '../cluster/supply';
 import { asRanges, batchOf, type Range } from '../core/batch';
 import type { Coalescer } from '../core/coalescer';
 import type { IdmintError } from '../core/errors';
@@ -111,7 +111,7 @@ export class Segments {
     const { keeps, issued } = this.options.placement;
     if (!keeps) return 0n;
     const wanted = BigInt(Math.max(MIN_TARGET, Math.round(issued.perSecond() * TARGET_SECONDS)));
-    const target = this.left === undefined ? wanted : min(wanted, spareLimit(this.left));
+    const target = this.left === undefined ? wanted : min(wanted, this.options.supply.spareLimit(this.left));
     return this.hand.size * 2n < target ? target - this.hand.size : 0n;
   }
 
