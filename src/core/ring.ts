@@ -53,16 +53,18 @@ export class Ring<Member extends RingMember> {
   shares(): number[] {
     const count = this.members.length;
     // A point and its member's index in one number, so that the native sort does the work.
-    const all = Float64Array.from(
-      this.members.flatMap((member, index) =>
-        Array.from(this.pointsFor(member), (point) => point * count + index),
-      ),
-    ).sort();
+    const all = new Float64Array([...this.points.values()].reduce((sum, { length }) => sum + length, 0));
+    let at = 0;
+    for (const [index, member] of this.members.entries()) {
+      for (const point of this.pointsFor(member)) all[at++] = point * count + index;
+    }
+    all.sort();
     const shares = this.members.map(() => 0);
     let previous = Math.floor((all.at(-1) ?? 0) / count) - RING_SIZE;
     for (const entry of all) {
-      const point = Math.floor(entry / count);
-      (shares[entry % count] as number) += (point - previous) / RING_SIZE;
+      const index = entry % count;
+      const point = (entry - index) / count;
+      (shares[index] as number) += (point - previous) / RING_SIZE;
       previous = point;
     }
     return shares;

@@ -1,6 +1,9 @@
 import { backoffMs, type Environment, sleep } from './environment';
 import { IdmintError, messageOf } from './errors';
 
+/** Node runs a timer that is set for longer at once. */
+const MAX_DELAY_MS = 2 ** 31 - 1;
+
 /** Background work that repeats, never overlaps itself, and is tried again when it fails. */
 export class Routine {
   private current: Promise<unknown> = Promise.resolve();
@@ -77,6 +80,6 @@ export class Routine {
 
   private schedule(delayMs: number): void {
     if (!this.stopped && Number.isFinite(delayMs))
-      this.cancelTimer = this.env.clock.after(delayMs, this.kick);
+      this.cancelTimer = this.env.clock.after(Math.min(delayMs, MAX_DELAY_MS), this.kick);
   }
 }
