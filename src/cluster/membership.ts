@@ -9,6 +9,8 @@ const PREFIX = 'member-';
 const POLL_MS = 10_000;
 /** Time for a keyspace's last owner to see a change and give back, so that the next leaves no gap. */
 const HANDOVER_MS = 150;
+/** Time for every live node to see a change and act on it. */
+const SETTLE_MS = 1_000;
 
 const memberRecord = z.object({
   name: z.string(),
@@ -33,6 +35,8 @@ export class Membership {
   ring = new Ring<Member>([]);
   /** Of this process's newest registration. */
   number = 0;
+  /** On the monotonic clock. Until then, other nodes may go by the members as they were before. */
+  settledAtMs = Number.NEGATIVE_INFINITY;
   readonly refreshing: Routine;
   private readonly instance: string;
   private firstNumber?: number;
@@ -133,8 +137,10 @@ export class Membership {
     const members = [...new Map(oldestFirst.map((member) => [member.name, member])).values()];
     const before = new Set(this.ring.members.map(({ instance }) => instance));
     if (members.length === before.size && members.every(({ instance }) => before.has(instance))) return;
+    const alone = [...this.ring.members, ...oldestFirst].every(this.isSelf);
     this.ring = new Ring(members, this.ring);
     this.changedMs = this.env.clock.monotonicMs();
+    if (!alone) this.settledAtMs = this.changedMs + SETTLE_MS;
     this.env.log.info({ members: members.length }, 'the members changed');
     for (const listener of this.listeners) listener();
   }

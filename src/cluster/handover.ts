@@ -1,0 +1,54 @@
+import { sleep } from '../core/environment';
+import type { ClusterContext } from './context';
+import type { Member } from './membership';
+
+const POLL_MS = 10;
+
+/** What a counter's mark says of the other nodes. */
+export interface Rivals {
+  /** Whether one of them moved it last. */
+  readonly movedLast: boolean;
+  /** The names of those that may have indexes in hand. */
+  readonly holders: readonly string[];
+}
+
+/**
+ * Keeps a change of members from leaving gaps in a counter. Unused indexes can be given back only
+ * while they are the last reserved, and the nodes do not all see a change at once. So, until it has settled:
+ *
+ * 1. Nobody reserves before the last owner has given back.
+ * 2. The next owner reserves nothing ahead, since nodes with an older view may still reserve above it.
+ */
+export class Handover {
+  private untilMs = Number.NEGATIVE_INFINITY;
+
+  constructor(
+    private readonly cluster: ClusterContext,
+    private readonly rivals: () => Promise<Rivals | undefined>,
+    private readonly owners: () => readonly Member[] | undefined,
+  ) {}
+
+  /** How much longer only what callers are waiting for may be reserved; 0 or less once it is over. */
+  get remainingMs(): number {
+    return this.untilMs - this.cluster.env.clock.monotonicMs();
+  }
+
+  /** For a node with nothing in hand, before it reserves. */
+  async wait(): Promise<void> {
+    const { env, membership } = this.cluster;
+    while (env.clock.monotonicMs() < membership.settledAtMs) {
+      const rivals = await this.rivals();
+      if (rivals?.movedLast) this.untilMs = membership.settledAtMs;
+      if (!rivals?.holders.some((name) => this.willGiveBack(name))) return;
+      await sleep(env.clock, POLL_MS);
+    }
+  }
+
+  private willGiveBack(name: string): boolean {
+    const { membership } = this.cluster;
+    const owners = this.owners();
+    const displaced = (member: Member): boolean =>
+      !membership.isSelf(member) && !owners?.some(({ instance }) => instance === member.instance);
+    return membership.processes().some((member) => member.name === name && displaced(member));
+  }
+}
