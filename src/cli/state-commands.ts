@@ -1,4 +1,4 @@
-import { renameSync, writeFileSync } from 'node:fs';
+import { realpathSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import type { Command } from 'commander';
 import { type Environment, sleep, systemClock, systemRandom } from '../core/environment';
 import { about, IdmintError } from '../core/errors';
@@ -21,8 +21,11 @@ interface StoreFlags extends ZooKeeperOptions {
 
 interface RestoreFlags extends StoreFlags {
   readonly dataDir?: string;
-  readonly margin: bigint;
+  /** By keyspace, and for all others under `EVERY_KEYSPACE`. */
+  readonly margin: ReadonlyMap<string, bigint>;
 }
+
+const EVERY_KEYSPACE = '';
 
 /** These commands report through their result alone. */
 const ignore = (): void => undefined;
@@ -67,9 +70,9 @@ export function addBackupCommands(program: Command): void {
       )
       .argument('[file]', 'a backup, or "-" for standard input')
       .requiredOption(
-        '--margin <count>',
-        'more IDs than any one sequence or counter can have reserved since the copy was made',
-        int63,
+        '--margin <[keyspace=]count>',
+        'more IDs than any one sequence or counter can have reserved since the copy was made; repeat it as KEYSPACE=COUNT for those that need their own',
+        addMargin,
       ),
     [...ZOOKEEPER_OPTIONS, DATA_DIR_OPTION],
   )
@@ -82,13 +85,27 @@ async function backup(file: string | undefined, flags: ClientFlags): Promise<voi
     (await (await connectAdmin(flags)).collect('Backup')).map(({ chunk }) => chunk),
   );
   if (file === undefined || file === '-') return write(bytes.toString());
-  about(file, () => {
-    // A failure must not spoil the backup before.
-    const partial = `${file}.${process.pid}.partial`;
-    writeFileSync(partial, bytes, { mode: 0o600, flush: true });
-    renameSync(partial, file);
-  });
+  about(file, () => replaceFile(file, bytes));
   return print(flags, { file }, () => `wrote ${file}`);
+}
+
+/** A failure must not spoil the backup before. */
+function replaceFile(file: string, bytes: Buffer): void {
+  const existing = statSync(file, { throwIfNoEntry: false });
+  if (existing && !existing.isFile()) throw new Error('it is not a regular file; "-" means standard output');
+  const target = existing ? realpathSync(file) : file;
+  const partial = `${target}.${process.pid}.partial`;
+  try {
+    writeFileSync(partial, bytes, { mode: 0o600, flag: 'wx', flush: true });
+    renameSync(partial, target);
+  } finally {
+    rmSync(partial, { force: true });
+  }
+}
+
+function addMargin(text: string, earlier: RestoreFlags['margin'] = new Map()): RestoreFlags['margin'] {
+  const at = text.indexOf('=');
+  return new Map(earlier).set(at < 0 ? EVERY_KEYSPACE : text.slice(0, at), int63(text.slice(at + 1)));
 }
 
 async function restore(file: string | undefined, flags: RestoreFlags): Promise<void> {
@@ -101,18 +118,22 @@ async function restore(file: string | undefined, flags: RestoreFlags): Promise<v
       `restore needs --zookeeper, or the --data-dir of a standalone server (by default ${dataDirOf({})})`,
     );
   }
+  const margin = flags.margin.get(EVERY_KEYSPACE);
+  if (margin === undefined)
+    throw new IdmintError('INVALID_REQUEST', 'restore needs a --margin COUNT for the keyspaces not named');
+  const own = new Map([...flags.margin].filter(([name]) => name !== EVERY_KEYSPACE));
   const saved = file === undefined ? undefined : about(file, () => parseBackup(readText(file)));
   const store = await (flags.zookeeper
     ? openZooKeeper(env, flags)
     : openDataDirectory(env, dataDirOf(flags), 'standalone'));
-  const { resumesInMs, ...restored } = await restore(env, store, saved, flags.margin).finally(() =>
+  const { resumesInMs, ...restored } = await restore(env, store, saved, margin, own).finally(() =>
     store.close(),
   );
   await print(
     flags,
     restored,
     ({ clusterId, keyspaces, countersMoved }) =>
-      `restored ${clusterId} with ${plural(keyspaces, 'keyspace')}, and moved ${plural(countersMoved, 'counter')} on by ${flags.margin}\n` +
+      `restored ${clusterId} with ${plural(keyspaces, 'keyspace')}, and moved ${plural(countersMoved, 'counter')} on\n` +
       `waiting ${resumesInMs / 1000} s, until every timestamp that may have been issued is past`,
   );
   await sleep(env.clock, resumesInMs);

@@ -1,5 +1,8 @@
 import { z } from 'zod';
-import type { Store } from '../store/store';
+import { about, IdmintError } from '../core/errors';
+import { type Definition, revise } from '../core/keyspace';
+import { type Store, StoreError } from '../store/store';
+import { hasCounter } from './catalogue';
 import type { ClusterContext } from './context';
 import {
   decimal,
@@ -8,13 +11,14 @@ import {
   encode,
   inBatches,
   markRecord,
+  missingRecord,
   PATHS,
   readRecord,
 } from './records';
 
 const backupFile = z.object({
   clusterId: z.string().regex(/^\w+$/),
-  takenAt: z.string(),
+  takenAt: z.iso.datetime(),
   keyspaces: z.array(definitionRecord),
   /** By path. */
   marks: z.record(
@@ -25,12 +29,27 @@ const backupFile = z.object({
 export type Backup = z.infer<typeof backupFile>;
 
 export function parseBackup(text: string): Backup {
-  return decode(backupFile, 'the backup', text);
+  const backup = decode(backupFile, 'the backup', text);
+  const names = new Set<string>();
+  for (const definition of backup.keyspaces) {
+    const { settings } = definition;
+    about("the backup's keyspaces", () => revise(definition, settings));
+    const keyLost = Boolean(settings.scramble) !== Boolean(definition.scrambleKey);
+    if (names.has(settings.name) || keyLost || lacksCounter(backup.marks, definition)) {
+      throw new IdmintError('DAMAGED_STATE', `the backup is damaged at keyspace "${settings.name}"`);
+    }
+    names.add(settings.name);
+  }
+  return backup;
+}
+
+function lacksCounter(marks: Backup['marks'], definition: Definition): boolean {
+  return hasCounter(definition) && !marks[PATHS.counter(definition.settings.name)];
 }
 
 /** Marks are read one by one while nodes go on, so each is at least what it was when the call began. */
 export async function takeBackup({ guard, catalogue, time }: ClusterContext): Promise<string> {
-  const { clusterId } = await guard.permit();
+  const permit = await guard.permit();
   const takenAt = new Date(time.safeMs()).toISOString();
   await catalogue.sync();
   const keyspaces = catalogue.all();
@@ -39,7 +58,12 @@ export async function takeBackup({ guard, catalogue, time }: ClusterContext): Pr
     const stored = await readRecord(guard.store, markRecord, path);
     if (stored) marks[path] = { value: stored.record.value, floor: stored.record.floor };
   });
-  return `${encode({ clusterId, takenAt, keyspaces, marks })}\n`;
+  // Part of it might be from a store that has lost writes, and it would replace a good backup.
+  if (permit !== (await guard.permit()))
+    throw new StoreError('unavailable', 'the connection to the store was lost during the backup; try again');
+  const damaged = keyspaces.find((definition) => lacksCounter(marks, definition));
+  if (damaged) missingRecord(PATHS.counter(damaged.settings.name));
+  return `${encode({ clusterId: permit.clusterId, takenAt, keyspaces, marks })}\n`;
 }
 
 export async function markPaths(store: Store): Promise<string[]> {

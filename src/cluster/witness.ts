@@ -2,14 +2,14 @@ import { z } from 'zod';
 import type { Environment } from '../core/environment';
 import { Routine } from '../core/routine';
 import type { Store } from '../store/store';
-import { type ClusterRecord, inBatches, markRecord, put, readRecord } from './records';
+import { type ClusterRecord, decimal, inBatches, markRecord, PATHS, put, readRecord } from './records';
 
 /** In a cluster node's data directory. */
 export const WITNESS_PATH = '/witness';
 const REMEMBERED_MARKS = 64;
 const SAVE_SPACING_MS = 250;
 
-const write = z.object({ revision: z.number(), token: z.string() });
+const write = z.object({ revision: z.number(), token: z.string(), value: decimal });
 const witnessRecord = z.object({
   nodeId: z.string(),
   clusterId: z.string().optional(),
@@ -48,21 +48,19 @@ export class Witness {
     return new Witness(env, local, stored?.record ?? fresh, stored?.version);
   }
 
-  wrote(path: string, { revision, token }: Write): void {
+  wrote(path: string, { revision, token, value }: Write): void {
     this.writes.delete(path);
-    this.writes.set(path, { revision, token });
+    this.writes.set(path, { revision, token, value });
     if (this.writes.size > REMEMBERED_MARKS) this.writes.delete(this.writes.keys().next().value as string);
     if (this.local) this.saving.kick();
   }
 
   /** What the store has lost, if anything. Reads must be past a barrier. */
   async findLoss(store: Store, { generation }: ClusterRecord): Promise<string | undefined> {
-    if (generation > this.generation) return undefined;
     if (generation < this.generation) return 'it is from before the last idmint restore';
     const losses = await inBatches([...this.writes], async ([path, written]) => {
-      const { revision = 0, token } = (await readRecord(store, markRecord, path))?.record ?? {};
-      const lost = revision < written.revision || (revision === written.revision && token !== written.token);
-      return lost ? `revision ${written.revision} of ${path} is gone` : undefined;
+      const found = (await readRecord(store, markRecord, path))?.record;
+      return (generation > this.generation ? findShortMargin : findLostWrite)(path, written, found);
     });
     return losses.find(Boolean);
   }
@@ -87,4 +85,19 @@ export class Witness {
     this.version = outcomes?.[0]?.version;
     return Number.POSITIVE_INFINITY;
   }
+}
+
+function findLostWrite(path: string, written: Write, found: Write | undefined): string | undefined {
+  const { revision = 0, token } = found ?? {};
+  const lost = revision < written.revision || (revision === written.revision && token !== written.token);
+  return lost ? `revision ${written.revision} of ${path} is gone` : undefined;
+}
+
+/**
+ * Revisions do not compare across a restore, but a counter's value does: nobody else can give back what this node reserved.
+ * A mark that is gone went with its keyspace or its period, and no margin would bring it back.
+ */
+function findShortMargin(path: string, written: Write, found: Write | undefined): string | undefined {
+  if (!found || found.value >= written.value || !path.startsWith(`${PATHS.counters}/`)) return undefined;
+  return `the margin of the last restore was at least ${written.value - found.value} too small for ${path}`;
 }

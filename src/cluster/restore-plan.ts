@@ -1,0 +1,172 @@
+import type { Environment } from '../core/environment';
+import { IdmintError, messageOf, quote } from '../core/errors';
+import { countUpTo, type Definition, isKind, revise, templateOf } from '../core/keyspace';
+import { MAX_KEYSPACES } from '../core/limits';
+import { max } from '../core/spans';
+import type { Operation, Store } from '../store/store';
+import { type Backup, markPaths } from './backup';
+import { hasCounter } from './catalogue';
+import { NEW_MARK } from './mark';
+import {
+  definitionRecord,
+  inBatches,
+  markRecord,
+  PATHS,
+  put,
+  readRecord,
+  requireRecord,
+  type Stored,
+} from './records';
+
+/** More IDs than a counter can have reserved since the newer of the store's state and the backup. */
+export interface Margins {
+  readonly general: bigint;
+  /** By keyspace, in place of the general one. */
+  readonly own: ReadonlyMap<string, bigint>;
+}
+
+export interface RestorePlan {
+  readonly keyspaces: number;
+  readonly counters: number;
+  /** A parent comes before its children. */
+  readonly writes: readonly Operation[];
+}
+
+const refusal = (message: string): IdmintError =>
+  new IdmintError('INVALID_REQUEST', `${message}; nothing was changed`);
+
+/**
+ * Reads only. Every mark ends at the higher of the store's and the backup's, and every counter a margin above that.
+ * @param latestMs no node's clock has passed it
+ */
+export async function planRestore(
+  { random }: Environment,
+  store: Store,
+  backup: Backup | undefined,
+  margins: Margins,
+  latestMs: number,
+): Promise<RestorePlan> {
+  const { definitions, writes } = await mergeKeyspaces(store, backup?.keyspaces ?? []);
+  const counting = new Map(definitions.filter(hasCounter).map((each) => [each.settings.name, each]));
+  for (const name of margins.own.keys()) {
+    if (!counting.has(name))
+      throw refusal(`--margin names ${quote(name)}, which is no sequence or code keyspace`);
+  }
+  const saved = backup?.marks ?? {};
+  const inUse = [...counting.values()].map((definition) => countersInUse(definition, latestMs));
+  const current = new Set(inUse.map((paths) => paths.at(-1)));
+  const known = [...(await markPaths(store)), ...Object.keys(saved), ...inUse.flat()];
+  // A backup may hold the counter of a keyspace made while it was taken, which alone would block that name.
+  const paths = [...new Set(known)]
+    .filter((path) => (isCounter(path) ? counting.has(nameIn(path)) : path in saved))
+    .sort();
+  const pools = new Set(paths.filter((path) => !isCounter(path)).map((path) => PATHS.pool(nameIn(path))));
+  const newPools = await inBatches([...pools], async (path) =>
+    (await store.read(path)) ? [] : [put(path, {})],
+  );
+  const marks = await inBatches(paths, async (path) => {
+    const stored = await readRecord(store, markRecord, path);
+    const { value, revision, floor = 0n, holders } = stored?.record ?? NEW_MARK;
+    const highest = max(value, saved[path]?.value ?? 0n);
+    const definition = isCounter(path) ? counting.get(nameIn(path)) : undefined;
+    const gone = !stored && !saved[path] && path === PATHS.counter(nameIn(path));
+    const margin = definition
+      ? marginOf(definition, margins, gone, current.has(path) ? highest : undefined)
+      : 0n;
+    const moved = {
+      value: highest + margin,
+      revision: revision + 1,
+      token: random.hex(8),
+      floor: max(floor, saved[path]?.floor ?? 0n),
+      holders,
+    };
+    return put(path, moved, stored?.version);
+  });
+  return {
+    keyspaces: definitions.length,
+    counters: [...counting.values()].filter((definition) => sizeOf(definition) > 0n).length,
+    writes: [...writes, ...newPools.flat(), ...marks],
+  };
+}
+
+const isCounter = (path: string): boolean => path.startsWith(`${PATHS.counters}/`);
+const nameIn = (path: string): string => path.split('/')[2] as string;
+
+/**
+ * A general margin is a guess about the busiest keyspace, so it may neither end a small one nor stand in for a count.
+ * @param value of the mark, if the keyspace counts on it now
+ */
+function marginOf(definition: Definition, { general, own }: Margins, gone: boolean, value?: bigint): bigint {
+  const { name } = definition.settings;
+  const given = own.get(name);
+  if (given !== undefined) return given;
+  if (gone) {
+    throw refusal(
+      `the counter of keyspace ${quote(name)} is gone; give a backup that has it, or --margin ${name}=N with N above all it ever reserved`,
+    );
+  }
+  const left = value === undefined || definition.retired ? 0n : sizeOf(definition) - value;
+  if (left > 0n && general >= left) {
+    throw refusal(
+      `a margin of ${general} would use up keyspace ${quote(name)}, which has ${left} IDs left; give it its own with --margin ${name}=N`,
+    );
+  }
+  return general;
+}
+
+/** How many IDs a keyspace's counter has, in all or in one period. */
+function sizeOf(definition: Definition): bigint {
+  if (isKind(definition, 'sequence')) return countUpTo(definition.settings, BigInt(definition.settings.max));
+  const template = isKind(definition, 'code') ? templateOf(definition) : undefined;
+  return template?.counted ? BigInt(template.sizeOf('counter') - 1) : 0n;
+}
+
+/** The marks that a keyspace may count on, whether or not they have survived; the current one last. */
+function countersInUse(definition: Definition, latestMs: number): string[] {
+  const template = isKind(definition, 'code') ? templateOf(definition) : undefined;
+  const period = template?.counted ? template.time?.timeline.tickAt(latestMs) : undefined;
+  // The period before may not have ended yet, or may come back with a clock that is set right.
+  const periods = period === undefined ? [] : [period - 1, period];
+  return [undefined, ...periods].map((each) => PATHS.counter(definition.settings.name, each));
+}
+
+async function mergeKeyspaces(
+  store: Store,
+  saved: readonly Definition[],
+): Promise<{ definitions: Definition[]; writes: Operation[] }> {
+  const read = async (name: string): Promise<[string, Stored<Definition>]> => [
+    name,
+    await requireRecord(store, definitionRecord, PATHS.keyspace(name)),
+  ];
+  const present = new Map(await inBatches(await store.list(PATHS.keyspaces), read));
+  const definitions = new Map([...present].map(([name, { record }]) => [name, record]));
+  const writes = saved.map((definition) => {
+    const { name } = definition.settings;
+    const stored = present.get(name);
+    const merged = stored ? merge(stored.record, definition) : definition;
+    definitions.set(name, merged);
+    return put(PATHS.keyspace(name), merged, stored?.version);
+  });
+  if (definitions.size > MAX_KEYSPACES) throw refusal(`a cluster holds ${MAX_KEYSPACES} keyspaces at most`);
+  return { definitions: [...definitions.values()], writes };
+}
+
+function merge(stored: Definition, saved: Definition): Definition {
+  try {
+    if (stored.scrambleKey !== saved.scrambleKey || stored.offsetMinutes !== saved.offsetMinutes) {
+      throw new Error('their scramble keys or UTC offsets differ');
+    }
+    const { spread, max: storedMax } = stored.settings;
+    const savedMax = saved.settings.max;
+    const highest =
+      storedMax && savedMax && !saved.scrambleKey ? `${max(BigInt(storedMax), BigInt(savedMax))}` : savedMax;
+    return {
+      ...revise(stored, { ...saved.settings, spread, max: highest }),
+      retired: stored.retired || saved.retired,
+    };
+  } catch (error) {
+    throw refusal(
+      `the backup's keyspace ${quote(saved.settings.name)} does not fit the store's (${messageOf(error)})`,
+    );
+  }
+}
