@@ -23,6 +23,7 @@ export interface NodeParts {
   readonly local?: Store;
   /** How many worker IDs to hold in each layout. */
   readonly workerIds: number;
+  readonly databases?: ClusterContext['databases'];
   peers(cluster: ClusterContext): Peers;
 }
 
@@ -32,6 +33,7 @@ export async function assembleNode({
   store,
   local,
   workerIds,
+  databases = new Map(),
   peers: makePeers,
 }: NodeParts): Promise<IdNode> {
   const witness = await Witness.load(env, local);
@@ -39,7 +41,7 @@ export async function assembleNode({
   const time = new Timekeeper(env, store);
   const membership = new Membership(env, store);
   const catalogue = new Catalogue(env, guard);
-  const cluster: ClusterContext = { env, guard, time, membership, catalogue };
+  const cluster: ClusterContext = { env, guard, time, membership, catalogue, databases };
   const peers = makePeers(cluster);
   const registry = new Registry(cluster, workerIds);
   const forwarder = new Forwarder(cluster, peers);

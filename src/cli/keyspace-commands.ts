@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import type { Keyspace__Output } from '../client/generated/idmint/v1/Keyspace';
+import { WATCH_SECONDS } from '../core/counter';
 import { about } from '../core/errors';
 import type { KeyspaceSpec } from '../core/keyspace-spec';
 import { LAYOUT_NAMES } from '../core/layout';
@@ -7,7 +8,7 @@ import { rateText, runsOutText } from '../core/wording';
 import { addClientOptions, connectAdmin } from './connect';
 import type { ClientFlags } from './options';
 import { fields, print, readText, table } from './output';
-import { int63 } from './parsers';
+import { int63, numberFrom } from './parsers';
 
 type Setting = Exclude<keyof KeyspaceSpec, 'name'>;
 
@@ -27,6 +28,12 @@ const SETTINGS: Record<Setting, readonly [value: string, help: string]> = {
   max: ['<id>', 'sequence: no ID is higher (default: 2^63 - 1)'],
   strict: ['', 'sequence, or code with a {counter}: every call gets a higher ID than all before it'],
   scramble: ['', 'sequence with --max, or code: issue in an order that looks random'],
+  counter: ['<database/key>', 'sequence: draw from this counter, beside its other writers, until detach'],
+  preset: ['<name>', 'counter: "leaf" fills in the table, the columns and --stores'],
+  table: ['<[schema.]table>', 'counter: its table, in an SQL database'],
+  keyColumn: ['<column>', 'counter: the column that holds the key; none for a table with one row'],
+  valueColumn: ['<column>', 'counter: the integer column that holds the number'],
+  stores: ['<which>', 'counter: last-used or next-free (default for Redis: last-used)'],
   template: ['<template>', 'code: such as "INV-{time:yyyyMMdd}-{counter:6}{check}"'],
   zone: ['<zone>', 'code: the time zone of {time}, such as Europe/Berlin (default: UTC)'],
   shards: ['<count>', 'code: how many values {shard} takes (default: all that fit)'],
@@ -37,7 +44,8 @@ type SpecFlags = ClientFlags & Partial<Record<Setting, unknown>>;
 
 function addSettings(command: Command, shown: (setting: string) => boolean): Command {
   for (const [setting, [value, help]] of Object.entries(SETTINGS)) {
-    command.addOption(command.createOption(`--${setting} ${value}`.trim(), help).hideHelp(!shown(setting)));
+    const flag = setting.replace(/[A-Z]/, (letter) => `-${letter.toLowerCase()}`);
+    command.addOption(command.createOption(`--${flag} ${value}`.trim(), help).hideHelp(!shown(setting)));
   }
   return command;
 }
@@ -53,8 +61,8 @@ async function specOf(name: string, flags: SpecFlags): Promise<KeyspaceSpec> {
 
 /** Flat, and without what is absent. */
 export function plainKeyspace(keyspace: Keyspace__Output | null): Record<string, unknown> {
-  const { spec, usage, retired, owners } = keyspace as Keyspace__Output;
-  return { ...spec, retired, owners, ...usage };
+  const { spec, usage, retired, detached, owners } = keyspace as Keyspace__Output;
+  return { ...spec, retired, detached, owners, ...usage };
 }
 
 export const kindText = ({ spec, retired }: Keyspace__Output): string =>
@@ -63,13 +71,14 @@ export const kindText = ({ spec, retired }: Keyspace__Output): string =>
     .join(', ');
 export const ownersText = ({ owners }: Keyspace__Output): string => owners.join(', ') || 'all';
 
-function shapeText({ spec }: Keyspace__Output): string {
+function shapeText({ spec, detached }: Keyspace__Output): string {
+  if (spec?.counter && !detached) return `from the counter ${spec.counter}`;
   if (spec?.kind === 'sequence') return `from ${spec.start} by ${spec.step}`;
   return spec?.layout ?? spec?.template ?? `version ${spec?.version}`;
 }
 
 function showText(keyspace: Keyspace__Output): string {
-  const { spec, usage, retired } = keyspace;
+  const { spec, usage, retired, detached } = keyspace;
   const runsOut = runsOutText(usage?.runsOut, Date.now()) + (usage?.runsOut ? ` (${usage.runsOut})` : '');
   const state = retired
     ? { retired }
@@ -79,7 +88,7 @@ function showText(keyspace: Keyspace__Output): string {
         left: usage?.left,
         'runs out': runsOut,
       };
-  return fields({ ...spec, ...state });
+  return fields({ ...spec, detached, ...state });
 }
 
 export function addKeyspaceCommands(program: Command): void {
@@ -144,6 +153,17 @@ export function addKeyspaceCommands(program: Command): void {
     await print(flags, { name, past }, () => `${name} now issues only IDs above ${past}`);
   });
 
+  addClientOptions(
+    command('detach <name>', 'make a sequence count by itself, above all that its counter gave out')
+      .option(
+        '--watch <seconds>',
+        'how long the counter must be left alone by all but idmint',
+        numberFrom(1, WATCH_SECONDS.most),
+        WATCH_SECONDS.usual,
+      )
+      .option('--past <id>', 'for a counter that is gone or has gone back: it gave out no higher ID', int63),
+  ).action(detach);
+
   addClientOptions(command('retire <name>', 'stop a keyspace for good; its name stays taken')).action(
     async (name: string, flags: ClientFlags) => {
       await (await connectAdmin(flags)).call('RetireKeyspace', { name });
@@ -157,6 +177,20 @@ export function addKeyspaceCommands(program: Command): void {
       'create or update the keyspaces of a YAML or JSON file ("-" for standard input)',
     ).option('--dry-run', 'only say what would happen'),
   ).action(apply);
+}
+
+async function detach(name: string, flags: ClientFlags & { watch: number; past?: bigint }): Promise<void> {
+  const admin = await connectAdmin({ ...flags, timeout: flags.timeout + flags.watch });
+  const { passed } = await admin.call('DetachKeyspace', {
+    name,
+    watchSeconds: flags.watch,
+    past: flags.past?.toString(),
+  });
+  await print(flags, { name, detached: true, passed }, () =>
+    passed === undefined
+      ? `${name} was detached already`
+      : `${name} now counts by itself, above ${passed}; let nothing use the old counter again, and take a new backup`,
+  );
 }
 
 async function apply(file: string, flags: ClientFlags & { dryRun?: boolean }): Promise<void> {

@@ -1,10 +1,12 @@
 import { once } from 'node:events';
 import { hostname } from 'node:os';
 import pino from 'pino';
+import type { ClusterContext } from '../cluster/context';
 import { readCluster } from '../cluster/guard';
 import type { Identity } from '../cluster/membership';
 import { initCluster } from '../cluster/setup';
 import { type Address, formatAddress } from '../core/address';
+import { counterOf } from '../core/counter';
 import { type Environment, sleep, systemClock, systemRandom } from '../core/environment';
 import { about, IdmintError } from '../core/errors';
 import { Access } from '../server/access';
@@ -19,6 +21,7 @@ import { MeasuredStore } from '../server/measured-store';
 import { Metrics } from '../server/metrics';
 import { Certificates } from '../server/tls';
 import { watchFiles } from '../server/watched-files';
+import { openDatabases } from '../store/databases/open';
 import { assembleNode } from './assemble';
 import { dataDirOf, type ServeOptions } from './options';
 import { openDataDirectory, openZooKeeper } from './stores';
@@ -35,6 +38,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     random: systemRandom,
     log: await createLogger(options.logLevel),
   };
+  const databases = await openDatabases(env.clock, options.database ?? []);
   const {
     tlsCert: cert,
     tlsKey: key,
@@ -65,6 +69,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     store: measured,
     local: options.zookeeper ? directory : undefined,
     workerIds: options.workerIds,
+    databases,
     peers: (cluster) => new GrpcPeers(cluster, certificates),
   });
   const gateway = new Gateway(node, access, new Metrics(node, measured.metrics));
@@ -79,6 +84,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   await node.start(identity);
   grpc.refresh?.();
   announce(env, options, identity.name, grpc, http);
+  warnOfMissingDatabases(node.cluster);
   if (exposed && tokens && !certificates)
     env.log.warn({}, 'tokens cross the network in the clear; set --tls-cert and --tls-key');
 
@@ -132,6 +138,17 @@ function checkOptions(options: ServeOptions): boolean {
     );
   }
   return open !== undefined;
+}
+
+function warnOfMissingDatabases({ env, catalogue, databases }: ClusterContext): void {
+  for (const { settings, detached, retired } of catalogue.all()) {
+    const database = counterOf(settings)?.database;
+    if (database && !detached && !retired && !databases.has(database))
+      env.log.warn(
+        { keyspace: settings.name, database },
+        'a keyspace needs a --database that this node lacks',
+      );
+  }
 }
 
 function identityOf({ name, advertise, weight }: ServeOptions, { host, port }: Address): Identity {

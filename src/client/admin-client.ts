@@ -15,7 +15,8 @@ const { AdminService } = (loadPackageDefinition(loadProtos('admin_service')) as 
   .idmint.v1;
 
 type Streamed = 'ListKeyspaces' | 'Backup';
-type Unary = `${'Create' | 'Get' | 'Update' | 'Advance' | 'Retire'}Keyspace` | 'ApplyKeyspaces' | 'GetStatus';
+type Unary =
+  `${'Create' | 'Get' | 'Update' | 'Advance' | 'Detach' | 'Retire'}Keyspace` | 'ApplyKeyspaces' | 'GetStatus';
 type RequestOf<Name extends Unary | Streamed> = Parameters<
   AdminServiceDefinition[Name]['requestSerialize']
 >[0];

@@ -1,4 +1,5 @@
 import type { Environment } from '../core/environment';
+import type { Database } from '../store/databases/database';
 import type { Catalogue } from './catalogue';
 import type { Guard } from './guard';
 import type { Membership } from './membership';
@@ -11,4 +12,6 @@ export interface ClusterContext {
   readonly time: Timekeeper;
   readonly membership: Membership;
   readonly catalogue: Catalogue;
+  /** By the name that this node's settings give each. */
+  readonly databases: ReadonlyMap<string, Database>;
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { DATABASE_NAME } from './counter';
 import { about, IdmintError, quote } from './errors';
 import { MAX_ID, parseInt63 } from './limits';
 
@@ -28,6 +29,16 @@ const small = (least: number, most: number): z.ZodType<number> =>
   decimal(BigInt(least), BigInt(most)).transform(Number);
 const flag = z.boolean('must be true or false');
 
+const databaseText = text.refine(
+  (value) => /^\P{Cc}+$/u.test(value),
+  'must be text without control characters',
+);
+/** Its error leaves the value out, which may be a URL with a password. */
+const counter = databaseText.refine((value) => {
+  const [database = '', ...key] = value.split('/');
+  return DATABASE_NAME.test(database) && (key.length === 0 || key.join('/') !== '');
+}, 'must be DATABASE/KEY, where DATABASE is a name from idmint serve --database');
+
 const schema = z.strictObject({
   name: text,
   kind: lowerCase.pipe(z.enum(KINDS, `must be one of ${KINDS.join(', ')}`)).optional(),
@@ -47,6 +58,12 @@ const schema = z.strictObject({
   max: decimal(1n, MAX_ID).optional(),
   strict: flag.optional(),
   scramble: flag.optional(),
+  counter: counter.optional(),
+  preset: lowerCase.pipe(z.literal('leaf', 'must be leaf')).optional(),
+  table: databaseText.optional(),
+  keyColumn: databaseText.optional(),
+  valueColumn: databaseText.optional(),
+  stores: lowerCase.pipe(z.enum(['last-used', 'next-free'], 'must be last-used or next-free')).optional(),
   template: text.optional(),
   zone: text.optional(),
   shards: small(1, 1_000_000).optional(),
@@ -59,7 +76,7 @@ const schema = z.strictObject({
 export type KeyspaceSpec = z.infer<typeof schema>;
 
 export function parseSpec(input: unknown): KeyspaceSpec {
-  const { data, error } = schema.safeParse(input);
+  const { data, error } = schema.safeParse(respell(input));
   if (data) return data;
   const issue = error.issues[0] as z.core.$ZodIssue;
   if (issue.code === 'unrecognized_keys') {
@@ -72,6 +89,18 @@ export function parseSpec(input: unknown): KeyspaceSpec {
   const message =
     issue.path.length > 0 ? `${issue.path.join('.')} ${issue.message}` : 'a keyspace is a map of settings';
   throw new IdmintError('INVALID_DEFINITION', message);
+}
+
+/** A file may write `keyColumn` as its flag or its proto field is written, and in any letter case. */
+function respell(input: unknown): unknown {
+  if (typeof input !== 'object' || input === null || Array.isArray(input)) return input;
+  const entries = Object.entries(input).map(([key, value]) => [
+    key.replace(/^(key|value)[-_]?column$/, '$1Column'),
+    value,
+  ]);
+  if (new Set(entries.map(([key]) => key)).size < entries.length)
+    throw new IdmintError('INVALID_DEFINITION', 'a column is named twice, in different spellings');
+  return Object.fromEntries(entries);
 }
 
 export function parseSpecs(inputs: readonly unknown[]): KeyspaceSpec[] {

@@ -1,3 +1,4 @@
+import { COUNTER_SETTINGS, settleCounter } from './counter';
 import type { Random } from './environment';
 import { IdmintError, quote } from './errors';
 import { type KeyspaceSpec, KINDS, type Kind } from './keyspace-spec';
@@ -32,7 +33,7 @@ export interface Definition<S extends Settings = Settings> {
 
 const SETTINGS_OF_KIND: Record<Kind, readonly (keyof KeyspaceSpec)[]> = {
   snowflake: ['layout', 'tick', 'epoch', 'datacenter', 'workers'],
-  sequence: ['start', 'step', 'max', 'strict', 'scramble'],
+  sequence: ['start', 'step', 'max', 'strict', 'scramble', ...COUNTER_SETTINGS],
   code: ['template', 'zone', 'shards', 'strict', 'scramble'],
   uuid: ['version'],
 };
@@ -74,7 +75,8 @@ export function define(spec: KeyspaceSpec, nowMs: number, random: Random): Defin
 /** The definition with the settings of `spec`, which is whole. The same object if nothing differs. */
 export function revise(definition: Definition, spec: KeyspaceSpec): Definition {
   const before = definition.settings;
-  const after = settle(spec);
+  // Once detached, a declaration may go on naming the counter, or leave it out.
+  const after = { ...settle(spec), ...(definition.detached && !spec.counter && settleCounter(before)) };
   const keys = Object.keys({ ...before, ...after }) as (keyof KeyspaceSpec)[];
   const changed = keys.filter((key) => before[key] !== after[key]);
   for (const key of changed) {
@@ -154,7 +156,7 @@ function settleSequence(spec: KeyspaceSpec): SequenceSettings {
   if (scramble && spec.max === undefined)
     throw invalid('a scrambled sequence needs a max: its IDs are spread between start and max');
   if (BigInt(max) < BigInt(start)) throw invalid(`max (${max}) is below start (${start})`);
-  return { name, kind: 'sequence', spread, start, step, max, strict, scramble };
+  return { name, kind: 'sequence', spread, start, step, max, strict, scramble, ...settleCounter(spec) };
 }
 
 function settleCode(spec: KeyspaceSpec): CodeSettings {

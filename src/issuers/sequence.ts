@@ -1,11 +1,12 @@
 import type { ClusterContext } from '../cluster/context';
+import { DatabaseSupply } from '../cluster/database-supply';
 import { Mark } from '../cluster/mark';
 import { PATHS } from '../cluster/records';
 import { MarkSupply, type Supply } from '../cluster/supply';
 import { type Batch, batchOf, countOf, type Range } from '../core/batch';
 import type { DecodedId } from '../core/decoded';
 import { IdmintError, quote } from '../core/errors';
-import { countUpTo, type SequenceSettings } from '../core/keyspace';
+import { countUpTo, type Definition, type SequenceSettings } from '../core/keyspace';
 import { MAX_ID, parseNumericId } from '../core/limits';
 import { Scrambler } from '../core/scramble';
 import { andThen, type Issuer, type Outlook, type Placement, type Traits } from './issuer';
@@ -19,8 +20,14 @@ export function counterSupply(
   limit: () => bigint,
   period?: number,
 ): Supply {
-  const { env, guard, membership } = cluster;
-  const mark = new Mark(env, guard, PATHS.counter(name, period), !period);
+  return markSupply(
+    cluster,
+    new Mark(cluster.env, cluster.guard, PATHS.counter(name, period), !period),
+    limit,
+  );
+}
+
+function markSupply({ guard, membership }: ClusterContext, mark: Mark, limit: () => bigint): MarkSupply {
   return new MarkSupply(mark, limit, { nodeId: guard.witness.nodeId, name: membership.self.name });
 }
 
@@ -29,6 +36,7 @@ export class SequenceIssuer implements Issuer {
   private readonly start: bigint;
   private readonly step: bigint;
   private readonly scrambler?: Scrambler;
+  private readonly database?: DatabaseSupply;
   private known?: { readonly settings: SequenceSettings; readonly traits: Traits; readonly size: bigint };
 
   constructor(
@@ -40,8 +48,13 @@ export class SequenceIssuer implements Issuer {
     this.start = BigInt(settings.start);
     this.step = BigInt(settings.step);
     if (scrambleKey) this.scrambler = new Scrambler(scrambleKey, size);
+    const mark = new Mark(cluster.env, cluster.guard, PATHS.counter(settings.name), true);
+    const own = markSupply(cluster, mark, () => this.current().size);
+    const definition = (): Definition<SequenceSettings> =>
+      placement.definition as Definition<SequenceSettings>;
+    if (settings.counter) this.database = new DatabaseSupply(cluster, definition, mark, own);
     this.segments = new Segments(cluster, {
-      supply: counterSupply(cluster, settings.name, () => this.current().size),
+      supply: this.database ?? own,
       placement,
       // A scrambled sequence needs the bare indexes.
       start: scrambleKey ? 0n : this.start,
@@ -73,6 +86,7 @@ export class SequenceIssuer implements Issuer {
   }
 
   async outlook(): Promise<Outlook> {
+    await this.database?.refresh();
     return { left: await this.segments.countUnreserved() };
   }
 
@@ -101,8 +115,14 @@ export class SequenceIssuer implements Issuer {
   }
 
   private exhausted(count: number, left: bigint): IdmintError {
-    const { name, max, scramble } = this.current().settings;
+    const { name, max, scramble, counter } = this.current().settings;
     const state = left === 0n ? 'has no IDs left' : `has ${left} IDs left, not ${count},`;
+    if (counter && !this.placement.definition.detached) {
+      return new IdmintError(
+        'KEYSPACE_EXHAUSTED',
+        `keyspace ${quote(name)} ${state} up to its max (${max}) or the most that the counter ${quote(counter)} can hold`,
+      );
+    }
     const cure =
       scramble || BigInt(max) === MAX_ID ? '' : `; raise it with: idmint keyspace update ${name} --max N`;
     return new IdmintError(

@@ -1,9 +1,12 @@
 import type { ClusterContext } from '../cluster/context';
-import { Mark } from '../cluster/mark';
+import { passCounter } from '../cluster/detach';
+import { Mark, NEW_MARK } from '../cluster/mark';
 import { PATHS } from '../cluster/records';
+import { SharedCounter } from '../cluster/shared-counter';
 import { advance } from '../cluster/supply';
+import { WATCH_SECONDS } from '../core/counter';
 import { about, IdmintError, quote } from '../core/errors';
-import { countUpTo, type Definition, define, isKind, revise } from '../core/keyspace';
+import { countUpTo, type Definition, define, isKind, revise, type SequenceSettings } from '../core/keyspace';
 import { type KeyspaceSpec, parseSpec, parseSpecs } from '../core/keyspace-spec';
 import { parseInt63 } from '../core/limits';
 import type { Registry } from '../issuers/registry';
@@ -13,6 +16,12 @@ export interface Applied {
   readonly created: string[];
   readonly updated: string[];
   readonly unchanged: string[];
+}
+
+export interface DetachRequest {
+  readonly name: string;
+  readonly watchSeconds?: number;
+  readonly past?: string;
 }
 
 /** The changes to keyspaces, without a transport. */
@@ -27,6 +36,7 @@ export class Admin {
     const { catalogue } = this.cluster;
     const definition = this.define(parseSpec(input));
     const { name } = definition.settings;
+    await this.checkCounters([definition.settings]);
     await catalogue.change(() => {
       const existing = catalogue.get(name);
       if (!existing) return [definition];
@@ -57,6 +67,7 @@ export class Admin {
   async apply(inputs: readonly unknown[], dryRun: boolean): Promise<Applied> {
     const { catalogue } = this.cluster;
     const specs = parseSpecs(inputs);
+    await this.checkCounters(specs);
     const outcomes = new Map<string, keyof Applied>();
     await catalogue.change(() => {
       const changes: Definition[] = [];
@@ -88,15 +99,38 @@ export class Admin {
       );
     }
     const { settings } = definition;
-    const past = parseInt63(pastText);
-    if (past === undefined || countUpTo(settings, past) >= countUpTo(settings, BigInt(settings.max))) {
-      throw new IdmintError(
-        'INVALID_REQUEST',
-        `past must be from 0 up, and leave an ID below the keyspace's max (${settings.max})`,
-      );
-    }
+    const past = parsePast(settings, pastText);
     const mark = new Mark(env, guard, PATHS.counter(name), true);
     await advance(mark, countUpTo(settings, past), () => this.syncAll(name), assumeStopped);
+  }
+
+  /** Resolves with the number that the keyspace now counts above; with nothing if it was detached before. */
+  async detach(request: DetachRequest, cancelled: () => boolean): Promise<bigint | undefined> {
+    const { catalogue } = this.cluster;
+    const { name, watchSeconds = WATCH_SECONDS.usual } = request;
+    if (!(watchSeconds >= 1 && watchSeconds <= WATCH_SECONDS.most))
+      throw new IdmintError('INVALID_REQUEST', `the watch must last from 1 to ${WATCH_SECONDS.most} seconds`);
+    await catalogue.sync();
+    const definition = inService(catalogue.require(name));
+    if (!isKind(definition, 'sequence') || !definition.settings.counter)
+      throw new IdmintError('WRONG_KIND', `keyspace ${quote(name)} has no counter to detach from`);
+    const { settings, detached } = definition;
+    const past = request.past === undefined ? undefined : parsePast(settings, request.past);
+    if (detached && past !== undefined)
+      throw new IdmintError(
+        'WRONG_KIND',
+        `keyspace ${quote(name)} is detached already; move it on with advance`,
+      );
+    if (detached) return undefined;
+    const passed = await passCounter(this.cluster, settings, {
+      watchMs: watchSeconds * 1000,
+      past,
+      cancelled,
+    });
+    await catalogue.change(() => [{ ...catalogue.require(name), detached: true }]);
+    // What a silent node holds is its own by the counter, so it need not be waited for.
+    await this.syncAll(name);
+    return passed;
   }
 
   /** Learns of every change made so far, and drops what an advance has passed. Resolves with this node's ID. */
@@ -119,9 +153,30 @@ export class Admin {
     return new Set(results.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])));
   }
 
+  /** Of the keyspaces that do not exist yet. */
+  private async checkCounters(specs: readonly KeyspaceSpec[]): Promise<void> {
+    const { catalogue } = this.cluster;
+    const counted = specs.filter(({ counter }) => counter !== undefined);
+    if (counted.length > 0) await catalogue.sync();
+    for (const spec of counted.filter(({ name }) => !catalogue.get(name))) {
+      const { settings } = about(`keyspace ${quote(spec.name)}`, () => this.define(spec));
+      await new SharedCounter(this.cluster, settings as SequenceSettings).check(NEW_MARK);
+    }
+  }
+
   private define(spec: KeyspaceSpec): Definition {
     return define(spec, this.cluster.time.safeMs(), this.cluster.env.random);
   }
+}
+
+function parsePast(settings: SequenceSettings, text: string): bigint {
+  const past = parseInt63(text);
+  if (past !== undefined && countUpTo(settings, past) < countUpTo(settings, BigInt(settings.max)))
+    return past;
+  throw new IdmintError(
+    'INVALID_REQUEST',
+    `past must be from 0 up, and leave an ID below the keyspace's max (${settings.max})`,
+  );
 }
 
 function inService(definition: Definition): Definition {

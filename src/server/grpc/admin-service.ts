@@ -1,5 +1,6 @@
 import type { handleServerStreamingCall, handleUnaryCall } from '@grpc/grpc-js';
 import type { AdminServiceHandlers } from '../../client/generated/idmint/v1/AdminService';
+import type { KeyspaceSpec__Output } from '../../client/generated/idmint/v1/KeyspaceSpec';
 import type { PeerServiceHandlers } from '../../client/generated/idmint/v1/PeerService';
 import { takeBackup } from '../../cluster/backup';
 import { chunks } from '../../cluster/records';
@@ -30,6 +31,11 @@ function paged<Request, Response>(
     );
 }
 
+/** A counter may be any row or key of a database, so naming one takes rights on the whole cluster. */
+function concerned(spec: KeyspaceSpec__Output | null): (string | undefined)[] {
+  return spec?.counter === undefined ? [spec?.name] : [spec.name, undefined];
+}
+
 export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
   const { admin, inspector, cluster } = gateway.node;
 
@@ -44,13 +50,14 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
       requireRight(caller, 'admin');
       for (const name of keyspaces) authorize(caller, 'admin', name);
       const response = await handle(request);
-      if (change) cluster.env.log.info({ keyspaces: keyspaces.slice(0, 10), by: caller.name }, change);
+      if (change)
+        cluster.env.log.info({ keyspaces: keyspaces.filter(Boolean).slice(0, 10), by: caller.name }, change);
       return response;
     });
 
   return {
     CreateKeyspace: on(
-      ({ spec }) => [spec?.name],
+      ({ spec }) => concerned(spec),
       async ({ spec }) => ({ keyspace: inspector.describe(await admin.create(spec)) }),
       'created a keyspace',
     ),
@@ -64,13 +71,19 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
       ({ name, past, assumeStopped }) => admin.advance(name, past, assumeStopped).then(() => ({})),
       'advanced a keyspace',
     ),
+    DetachKeyspace: (call, reply) =>
+      on(
+        ({ name }: typeof call.request) => [name],
+        async (request) => ({ passed: (await admin.detach(request, () => call.cancelled))?.toString() }),
+        'detached a keyspace',
+      )(call, reply),
     RetireKeyspace: on(
       ({ name }) => [name],
       ({ name }) => admin.retire(name).then(() => ({})),
       'retired a keyspace',
     ),
     ApplyKeyspaces: on(
-      ({ specs }) => specs.map(({ name }) => name),
+      ({ specs }) => specs.flatMap(concerned),
       ({ specs, dryRun }) => admin.apply(specs, dryRun),
       'compared keyspaces with a declaration',
     ),

@@ -1,0 +1,89 @@
+import { IdmintError, quote } from './errors';
+import type { KeyspaceSpec } from './keyspace-spec';
+
+export const COUNTER_SETTINGS = ['counter', 'preset', 'table', 'keyColumn', 'valueColumn', 'stores'] as const;
+type CounterSettings = Pick<KeyspaceSpec, (typeof COUNTER_SETTINGS)[number]>;
+
+export const DATABASE_NAME = /^[A-Za-z][\w-]{0,63}$/;
+
+/** How long `detach` watches a counter for other writers. */
+export const WATCH_SECONDS = { usual: 10, most: 3_600 };
+
+const LEAF = {
+  table: 'leaf_alloc',
+  keyColumn: 'biz_tag',
+  valueColumn: 'max_id',
+  stores: 'next-free',
+} as const;
+
+/** Where a sequence's counter is: under a Redis key, or in a table's row. */
+export interface Counter {
+  /** For messages. */
+  readonly title: string;
+  readonly database: string;
+  /** Empty for a table that has a single row. */
+  readonly key: string;
+  readonly table?: CounterTable;
+  /** What to add to the stored number to get the next one free. */
+  readonly toNextFree: bigint;
+}
+
+export interface CounterTable {
+  /** With its schema first, if it has one. */
+  readonly path: readonly string[];
+  readonly keyColumn?: string;
+  readonly valueColumn: string;
+}
+
+const invalid = (message: string): IdmintError => new IdmintError('INVALID_DEFINITION', message);
+
+export function counterOf({
+  counter,
+  table,
+  keyColumn,
+  valueColumn,
+  stores,
+}: CounterSettings): Counter | undefined {
+  if (counter === undefined) return undefined;
+  const [database = '', ...rest] = counter.split('/');
+  return {
+    title: `the counter ${quote(counter)}`,
+    database,
+    key: rest.join('/'),
+    ...(table && valueColumn && { table: { path: table.split('.'), keyColumn, valueColumn } }),
+    toNextFree: stores === 'next-free' ? 0n : 1n,
+  };
+}
+
+/** A sequence's counter settings, checked, with the preset spelled out. */
+export function settleCounter(spec: KeyspaceSpec): CounterSettings {
+  if (spec.counter === undefined) {
+    const stray = COUNTER_SETTINGS.find((setting) => spec[setting] !== undefined);
+    if (stray) throw invalid(`${stray} describes a counter; name one with --counter DATABASE/KEY`);
+    return {};
+  }
+  if (spec.scramble)
+    throw invalid("scramble would issue the numbers that the counter's other writers get; choose one");
+  const preset: CounterSettings = spec.preset ? LEAF : {};
+  const {
+    counter,
+    table = preset.table,
+    keyColumn = preset.keyColumn,
+    valueColumn = preset.valueColumn,
+  } = spec;
+  const { stores = preset.stores } = spec;
+  if (spec.preset && stores !== preset.stores) throw invalid(`Leaf stores the ${preset.stores} number`);
+  const hasKey = counter.includes('/');
+  if (table === undefined) {
+    if (keyColumn || valueColumn) throw invalid('a column needs its table; give --table');
+    if (!hasKey) throw invalid('the counter needs a Redis key, as in DATABASE/KEY, or a --table');
+    return { counter, stores: stores ?? 'last-used' };
+  }
+  if (!/^[^.]+(\.[^.]+)?$/.test(table)) throw invalid('table must be TABLE or SCHEMA.TABLE');
+  if (!valueColumn) throw invalid('a counter in a table needs --value-column');
+  if (hasKey !== (keyColumn !== undefined))
+    throw invalid('a counter DATABASE/KEY and --key-column go together; a table with one row needs neither');
+  // No default, because the wrong one has both sides issue one number of each segment.
+  if (!stores) throw invalid('say which number the table holds: --stores last-used, or --stores next-free');
+  return { counter, table, ...(keyColumn && { keyColumn }), valueColumn, stores };
+}

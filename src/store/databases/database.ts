@@ -1,0 +1,166 @@
+import type { Counter } from '../../core/counter';
+import type { Clock } from '../../core/environment';
+import { IdmintError, messageOf, quote } from '../../core/errors';
+import { Mutex } from '../../core/mutex';
+
+/** For a call, with the connecting that it needs. A call also waits this long at most for its turn. */
+const DEADLINE_MS = 3_000;
+/** Below the deadline, so that an add which was given up does not go on waiting for a lock, and land later. */
+export const LOCK_WAIT_SECONDS = 2;
+/** Firewalls forget idle connections without a word. */
+const IDLE_MS = 30_000;
+
+export interface Reading {
+  readonly value: bigint;
+  /** The most that the column or key can hold, up to 2^63 - 1. */
+  readonly highest: bigint;
+  /** For AUTO_INCREMENT: this server gives out only `offset + n * every`, and others may have the rest. */
+  readonly stride?: { readonly every: bigint; readonly offset: bigint };
+}
+
+/** In one atomic step: if the stored number is at most `most`, raise it to `least` if it is lower, and add `amount`. */
+export interface Addition {
+  readonly amount: bigint;
+  readonly least: bigint;
+  readonly most: bigint;
+}
+
+/** Somebody else's database, with counters in it. No call creates a counter, and none is ever sent twice. */
+export interface Database {
+  read(counter: Counter): Promise<Reading>;
+  /** Resolves with the number now stored; with nothing if the counter is gone or above `most`. */
+  add(counter: Counter, addition: Addition): Promise<bigint | undefined>;
+}
+
+/** One connection of a driver. It takes one call at a time, and never connects again. */
+export interface Connection extends Database {
+  open(): Promise<void>;
+  destroy(): void;
+}
+
+export interface Driver {
+  readonly hasTables: boolean;
+  /** @param lost to call when the connection breaks */
+  connection(url: string, lost: () => void): Connection;
+}
+
+export function unusable({ title }: Counter, why: string): IdmintError {
+  return new IdmintError('COUNTER_UNUSABLE', `${title} cannot be used: ${why}`);
+}
+
+/** The number in the one row or key that a look-up must find. */
+export function onlyNumber(counter: Counter, found: readonly (string | null)[]): bigint {
+  const [text] = found;
+  if (text === undefined)
+    throw unusable(
+      counter,
+      `there is no such ${counter.table ? 'row' : 'key'}, and idmint never creates one`,
+    );
+  checkOneRow(counter, found.length);
+  if (text === null) throw unusable(counter, 'it is NULL');
+  if (!/^(0|[1-9]\d{0,19})$/.test(text)) throw unusable(counter, 'it is not a whole number from 0 up');
+  return BigInt(text);
+}
+
+export function checkOneRow(counter: Counter, rows: number): void {
+  if (rows > 1) throw unusable(counter, 'more than one row matches');
+}
+
+/** SQLSTATE classes and Redis errors that blame the counter or the rights to it, so that waiting will not help. */
+const REFUSALS = /^((0A|22|23|3F|42|55|P0)\w{3}|WRONGTYPE|NOPERM|ERR)$/;
+const CAUSES: readonly [RegExp, string][] = [
+  [/^(28\w{3}|WRONGPASS|NOAUTH)$/, 'it refuses the user or password'],
+  [/^(3D000|ER_BAD_DB_ERROR)$/, 'the server has no such database'],
+  [/^(55P03|ER_LOCK_WAIT_TIMEOUT)$/, `the counter stayed locked for ${LOCK_WAIT_SECONDS} s`],
+  [/^(25006|READONLY|ER_OPTION_PREVENTS_STATEMENT)$/, 'it is read-only'],
+];
+
+/** A database that is connected to when it is needed, with a deadline on every call. */
+export class DatabaseLink implements Database {
+  private readonly turn = new Mutex();
+  private connection?: Connection;
+  private cancelIdle?: () => void;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly name: string,
+    private readonly driver: Driver,
+    private readonly url: string,
+  ) {}
+
+  read(counter: Counter): Promise<Reading> {
+    return this.call(counter, (connection) => connection.read(counter));
+  }
+
+  add(counter: Counter, addition: Addition): Promise<bigint | undefined> {
+    return this.call(counter, (connection) => connection.add(counter, addition));
+  }
+
+  private async call<T>(counter: Counter, send: (connection: Connection) => Promise<T>): Promise<T> {
+    const { clock, driver } = this;
+    if (driver.hasTables && !counter.table)
+      throw unusable(counter, 'a counter in an SQL database needs --table and its columns, or --preset leaf');
+    if (!driver.hasTables && counter.table) throw unusable(counter, 'Redis has no tables');
+    const askedMs = clock.monotonicMs();
+    return this.turn.run(async () => {
+      if (clock.monotonicMs() - askedMs > DEADLINE_MS) throw this.timedOut();
+      this.cancelIdle?.();
+      let cancelDeadline = (): void => undefined;
+      const deadline = new Promise<never>((_, reject) => {
+        cancelDeadline = clock.after(DEADLINE_MS, () => reject(this.timedOut()), true);
+      });
+      let connected = false;
+      try {
+        const connection = this.connection ?? (await Promise.race([this.connect(), deadline]));
+        connected = true;
+        return await Promise.race([send(connection), deadline]);
+      } catch (error) {
+        const failure = error instanceof IdmintError ? error : this.explain(error, connected && counter);
+        if (failure.code === 'UNAVAILABLE') this.disconnect();
+        throw failure;
+      } finally {
+        cancelDeadline();
+        this.cancelIdle = clock.after(IDLE_MS, () => this.disconnect());
+      }
+    });
+  }
+
+  private async connect(): Promise<Connection> {
+    const connection = this.driver.connection(this.url, () => {
+      if (this.connection === connection) this.disconnect();
+    });
+    this.connection = connection;
+    await connection.open();
+    return connection;
+  }
+
+  private disconnect(): void {
+    const { connection } = this;
+    this.connection = undefined;
+    connection?.destroy();
+  }
+
+  /**
+   * A driver's own message may hold any part of the URL, so only its code is passed on.
+   * @param asked the counter, if the failure came after connecting
+   */
+  private explain(error: unknown, asked: Counter | false): IdmintError {
+    const { sqlState, code } = error as { sqlState?: string; code?: string };
+    const codes = [code, sqlState, /^[A-Z]{3,}(?= )/.exec(messageOf(error))?.[0]].filter(
+      (each) => typeof each === 'string',
+    );
+    const cause = CAUSES.find(([pattern]) => codes.some((each) => pattern.test(each)))?.[1];
+    if (asked && !cause && codes.some((each) => REFUSALS.test(each)))
+      return unusable(asked, `the database says ${quote(messageOf(error))}`);
+    const fallback = asked ? 'a call failed' : 'connecting failed';
+    return this.unavailable(`${cause ?? fallback}${codes[0] ? ` (${codes[0]})` : ''}`);
+  }
+
+  private timedOut(): IdmintError {
+    return this.unavailable(`it did not answer within ${DEADLINE_MS / 1000} s`);
+  }
+
+  private unavailable(why: string): IdmintError {
+    return new IdmintError('DATABASE_UNAVAILABLE', `the database ${quote(this.name)} is unavailable: ${why}`);
+  }
+}

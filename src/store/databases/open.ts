@@ -1,0 +1,55 @@
+import { DATABASE_NAME } from '../../core/counter';
+import type { Clock } from '../../core/environment';
+import { IdmintError, quote } from '../../core/errors';
+import { type Database, DatabaseLink, type Driver } from './database';
+
+interface Product {
+  readonly schemes: readonly string[];
+  /** An optional peer dependency. */
+  readonly needs: string;
+  load(): Promise<{ driver: Driver }>;
+}
+
+const PRODUCTS: readonly Product[] = [
+  { schemes: ['postgres', 'postgresql'], needs: 'pg', load: () => import('./postgres.js') },
+  { schemes: ['mysql', 'mariadb'], needs: 'mysql2', load: () => import('./mysql.js') },
+  { schemes: ['redis', 'rediss'], needs: 'ioredis', load: () => import('./redis.js') },
+];
+
+const invalid = (message: string): IdmintError => new IdmintError('INVALID_REQUEST', message);
+
+/** Checks each `NAME=URL` and loads its driver, without connecting. No error quotes a URL. */
+export async function openDatabases(
+  clock: Clock,
+  entries: readonly string[],
+): Promise<Map<string, Database>> {
+  const databases = new Map<string, Database>();
+  for (const entry of entries) {
+    const [, name = '', url = ''] = /^([^=]*)=(.*)$/.exec(entry) ?? [];
+    if (!DATABASE_NAME.test(name)) {
+      throw invalid(
+        '--database must be NAME=URL, with no spaces; a name is up to 64 letters, digits, "_" and "-", starting with a letter',
+      );
+    }
+    if (databases.has(name)) throw invalid(`--database names ${quote(name)} twice`);
+    databases.set(name, new DatabaseLink(clock, name, await driverFor(name, url), url));
+  }
+  return databases;
+}
+
+async function driverFor(name: string, url: string): Promise<Driver> {
+  const subject = `the database ${quote(name)}`;
+  const product = PRODUCTS.find(({ schemes }) => schemes.some((scheme) => url.startsWith(`${scheme}://`)));
+  if (!product) throw invalid(`${subject} needs a URL that starts with postgres://, mysql:// or redis://`);
+  if (!URL.canParse(url) || /#|%(?![\da-f]{2})/i.test(url))
+    throw invalid(`${subject} has a malformed URL; percent-encode any "/", "?", "#" and "%" in the password`);
+  // ioredis would take anything but a number for database 0.
+  if (product.needs === 'ioredis' && !/^(\/\d*)?$/.test(new URL(url).pathname))
+    throw invalid(`${subject} has a malformed URL; a Redis database is a number`);
+  try {
+    return (await product.load()).driver;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'MODULE_NOT_FOUND') throw error;
+    throw invalid(`${subject} needs a driver; install it beside idmint with: npm install ${product.needs}`);
+  }
+}

@@ -1,0 +1,25 @@
+import type { Counter, CounterTable } from '../../core/counter';
+import { MAX_ID } from '../../core/limits';
+import { min } from '../../core/spans';
+import { unusable } from './database';
+
+export interface Quoting {
+  identifier(name: string): string;
+  literal(text: string): string;
+}
+
+/** A counter's names, quoted, and the condition that picks its row. */
+export function sqlOf(counter: Counter, quoting: Quoting): { table: string; value: string; row: string } {
+  const { path, keyColumn, valueColumn } = counter.table as CounterTable;
+  return {
+    table: path.map(quoting.identifier).join('.'),
+    value: quoting.identifier(valueColumn),
+    row: keyColumn ? `${quoting.identifier(keyColumn)} = ${quoting.literal(counter.key)}` : 'TRUE',
+  };
+}
+
+/** @param bits absent if the column is not of an integer type */
+export function highestIn(counter: Counter, bits: number | undefined, unsigned = false): bigint {
+  if (!bits) throw unusable(counter, 'its column is not of an integer type');
+  return min(MAX_ID, 2n ** BigInt(unsigned ? bits : bits - 1) - 1n);
+}
