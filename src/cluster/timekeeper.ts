@@ -1,4 +1,4 @@
-import type { Environment } from '../core/environment';
+import { backoffMs, type Environment, sleep } from '../core/environment';
 import { Routine } from '../core/routine';
 import { failedWith, type Store, StoreError } from '../store/store';
 import { clockRecord, PATHS, put, requireRecord } from './records';
@@ -54,7 +54,7 @@ export class Timekeeper {
   }
 
   private async compare(): Promise<number> {
-    const { clock } = this.env;
+    const { clock, random } = this.env;
     for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
       const { record, version } = await requireRecord(this.store, clockRecord, PATHS.clock);
       const sentMs = clock.monotonicMs();
@@ -71,6 +71,8 @@ export class Timekeeper {
         if (wasTrusted || !this.trusted) return this.trusted ? COMPARE_MS : DISTRUSTED_COMPARE_MS;
       } catch (error) {
         if (!failedWith(error, 'conflict')) throw error;
+        // Of nodes that start together, only one would get through in each round.
+        await sleep(clock, backoffMs(random, attempt, 5, 1_000));
       }
     }
     if (Number.isNaN(this.storeOffsetMs))
