@@ -63,10 +63,8 @@ export class TickCursor {
     return ranges;
   }
 
-  /** Only for a set of ranges from which nothing was drawn yet. */
+  /** Follows time that has stepped back. Only for a set of ranges from which nothing was drawn yet. */
   restart(nowMs: number): void {
     if (this.tick > this.format.timeline.tickAt(nowMs + MAX_AHEAD_MS)) this.tick = 0;
-    this.worker = BEFORE_ALL_WORKERS;
-    this.sequence = 0;
   }
 }
