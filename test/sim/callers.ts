@@ -1,7 +1,8 @@
+import { PATHS } from '../../dist/cluster/records';
 import type { IdmintError } from '../../dist/core/errors';
 import type { Checker } from './checker';
 import type { Cluster, Process } from './cluster';
-import { type Keyspace, LATECOMER } from './keyspaces';
+import { canAdvance, type Keyspace, LATECOMER } from './keyspaces';
 
 /** Applications and operators. They call any node, as a plain stub behind a balancer does. */
 export class Callers {
@@ -68,7 +69,7 @@ export class Callers {
       await this.advance(process, keyspace, false);
     } else if (dice.chance(0.6)) {
       const raises = max && !scramble && dice.chance(0.3);
-      // Any `max` that was ever asked for bounds the IDs; the update may land though it fails.
+      // An update that fails may land all the same, so the higher `max` counts from now.
       const change = raises ? { max: keyspace.raise() } : { spread: dice.pick(['1', '2', 'all']) };
       await this.administer(process, `update ${name} ${JSON.stringify(change)}`, () =>
         admin.update({ name, ...change }),
@@ -86,9 +87,15 @@ export class Callers {
   private mayRefuse(keyspace: Keyspace, { code, reason }: IdmintError, made: boolean) {
     if (reason === 'KEYSPACE_NOT_FOUND') return keyspace === LATECOMER && !made;
     if (reason === 'KEYSPACE_RETIRED') return keyspace === LATECOMER && this.latecomer === 'perhaps retired';
-    if (reason === 'KEYSPACE_EXHAUSTED') return keyspace.spec.max !== undefined;
+    if (reason === 'KEYSPACE_EXHAUSTED') return this.nearlySpent(keyspace);
     // No run loses a confirmed write, so a freeze is a false alarm. Load alone can fill the tiny layouts.
     return code === 'UNAVAILABLE' && reason !== 'FROZEN' && (this.faulty || !keyspace.counts);
+  }
+
+  /** Only nearly: a refused call may be large, and a give-back may have come since. */
+  private nearlySpent({ spec, size, most }: Keyspace) {
+    const mark = JSON.parse(this.cluster.ensemble.read(PATHS.counter(spec.name)).data);
+    return Number(mark.value) + most > size * 0.95;
   }
 
   private async administer(process: Process, what: string, call: () => Promise<unknown>) {
@@ -117,5 +124,3 @@ export class Callers {
     );
   }
 }
-
-export const canAdvance = ({ spec }: Keyspace) => spec.kind === 'sequence' && !spec.scramble;

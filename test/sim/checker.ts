@@ -1,6 +1,6 @@
 import { type Batch, BatchCursor } from '../../dist/core/batch';
 import type { Process } from './cluster';
-import type { Keyspace } from './keyspaces';
+import { countsAlone, type Keyspace } from './keyspaces';
 import { START_MS, type World } from './world';
 
 /** The promised bounds, stated apart from the constants that keep them. */
@@ -45,19 +45,22 @@ export class Checker {
   /** Changes with any ID, and with the moment at which it arrived. */
   digest = 0;
   private readonly seen = new Map<string, Set<number>>();
-  private readonly strictOrders = new Map<Keyspace, Order>();
+  private readonly orders = new Map<Keyspace, Order>();
   private readonly advancedPast = new Map<Keyspace, number>();
 
   constructor(
     private readonly world: World,
     private readonly keyspaces: readonly Keyspace[],
     private readonly wrongClocks: WrongClocks,
+    faulty: boolean,
   ) {
     for (const keyspace of keyspaces) {
       const { name, strict } = keyspace.spec;
       this.seen.set(keyspace.space ?? name, new Set());
-      const broken = (detail: string) => world.fail(`strict order: ${name} gave ${detail}`);
-      if (strict) this.strictOrders.set(keyspace, new Order(keyspace, broken));
+      const broken = (detail: string) =>
+        world.fail(`${strict ? 'strict order' : 'order'}: ${name} gave ${detail}`);
+      if (strict || (!faulty && countsAlone(keyspace)))
+        this.orders.set(keyspace, new Order(keyspace, broken));
     }
   }
 
@@ -70,7 +73,7 @@ export class Checker {
     const { world } = this;
     const { name } = keyspace.spec;
     const seen = this.idsOf(keyspace);
-    const checkOrder = this.strictOrders.get(keyspace)?.begin();
+    const checkOrder = this.orders.get(keyspace)?.begin();
     const past = this.advancedPast.get(keyspace) ?? 0;
     return (batch: Batch) => {
       const ids = numbersOf(batch);
@@ -115,13 +118,12 @@ export class Checker {
 
   /** For a run without faults: each counter's IDs are its first ones, with none left out. */
   checkNoGaps(keyspace: Keyspace) {
-    const { name, scramble, spread } = keyspace.spec;
-    if (scramble || spread) return;
+    const { name } = keyspace.spec;
     const counts = new Map<number, number>();
     for (const id of Float64Array.from(this.idsOf(keyspace)).sort()) {
       const { run, index } = keyspace.read(id);
       const expected = counts.get(run) ?? 0;
-      if (index !== undefined && index !== expected)
+      if (index !== expected)
         return this.world.fail(`gap: ${name} left out the ${index - expected} IDs before ${id}`);
       counts.set(run, expected + 1);
     }

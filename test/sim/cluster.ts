@@ -101,7 +101,7 @@ export class Cluster {
   }
 
   addMachine(name: string, workerIds: number) {
-    const address = 'abcdefgh'[this.machines.length];
+    const address = (10 + this.machines.length).toString(36);
     const machine = { address, name, workerIds, disk: new Ensemble(), clockErrorMs: 0, isolatedUntilMs: 0 };
     this.machines.push(machine);
     return machine;

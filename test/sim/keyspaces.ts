@@ -21,6 +21,8 @@ export interface Keyspace {
   readonly most: number;
   /** Whether it has a counter, and so needs no worker ID. */
   readonly counts?: boolean;
+  /** Of a sequence: how many IDs it was made with. */
+  readonly size?: number;
   /** Of a sequence: allows for a higher `max`, and returns it. */
   raise?(): number;
   /** Nothing if the keyspace could never issue it. */
@@ -33,7 +35,7 @@ const EPOCH_MS = START_MS - 400 * 86_400_000;
 function snowflakes(dice: Dice): Keyspace[] {
   const workerBits = dice.between(1, 2);
   const sequenceBits = dice.between(1, 3);
-  const tickMs = dice.pick([10, 100, 250, 1_000]);
+  const tickMs = dice.pick([1, 10, 100, 250, 1_000, 1_000]);
   const [workers, sequences] = [2 ** workerBits, 2 ** sequenceBits];
   const layout = `time:40,worker:${workerBits},sequence:${sequenceBits}`;
   return ['flake', 'flake-twin'].slice(0, dice.between(1, 2)).map((name) => ({
@@ -97,6 +99,7 @@ function sequence(name: string, settings: Record<string, number | boolean>, most
     spec: { name, kind: 'sequence', ...settings },
     most,
     counts: true,
+    size: (max - start) / step + 1,
     raise: () => (max += 100),
     read: (id) =>
       id >= start && id <= max && (id - start) % step === 0
@@ -128,3 +131,8 @@ export function chooseKeyspaces(dice: Dice): Keyspace[] {
 
 /** Made and retired while the faults go on. */
 export const LATECOMER = sequence('late', { max: 8_000 });
+
+export const canAdvance = ({ spec }: Keyspace) => spec.kind === 'sequence' && !spec.scramble;
+
+/** Whether, without faults, its IDs come in order and without gaps. */
+export const countsAlone = ({ counts, spec }: Keyspace) => counts && !spec.scramble && !spec.spread;

@@ -1,8 +1,8 @@
-import { Callers, canAdvance } from './callers';
+import { Callers } from './callers';
 import { Checker, type WrongClocks } from './checker';
 import { Cluster, type Process } from './cluster';
 import { Faults } from './faults';
-import { chooseKeyspaces, type Keyspace, LATECOMER } from './keyspaces';
+import { canAdvance, chooseKeyspaces, countsAlone, type Keyspace, LATECOMER } from './keyspaces';
 import { SILENCE_LIMIT_MS } from './store-link';
 import { World } from './world';
 
@@ -39,7 +39,7 @@ class Run {
     const faulty = dice.chance(7 / 8);
     const clocks = faulty ? dice.pick<WrongClocks>(['none', 'none', 'nodes', 'store', 'both']) : 'none';
     this.keyspaces = chooseKeyspaces(dice);
-    this.checker = new Checker(world, [...this.keyspaces, LATECOMER], clocks);
+    this.checker = new Checker(world, [...this.keyspaces, LATECOMER], clocks, faulty);
     this.cluster = new Cluster(world, (process) => this.checker.observe(process));
     this.callers = new Callers(this.cluster, this.checker, this.keyspaces);
     if (faulty) this.faults = new Faults(this.cluster, this.callers, clocks);
@@ -62,7 +62,7 @@ class Run {
     if (faults) await world.sleep(Math.max(faults.endMs - world.nowMs, SILENCE_LIMIT_MS));
     world.note?.('', 'calm');
     await this.recover();
-    if (!faults) for (const keyspace of keyspaces) this.checker.checkNoGaps(keyspace);
+    if (!faults) for (const keyspace of keyspaces.filter(countsAlone)) this.checker.checkNoGaps(keyspace);
     for (const keyspace of keyspaces.filter(canAdvance)) await this.advance(keyspace);
   }
 
