@@ -1,0 +1,68 @@
+import type { Range } from '../../src/core/batch';
+import { IdLog } from './id-log';
+
+export type Route = 'client' | 'stubs';
+export type Answer = { ids: readonly (bigint | string)[] } | { ranges: readonly Range[] };
+
+const EXAMPLES = 5;
+
+/** Checks all that one keyspace gives out, and times its stalls. */
+export class Audit {
+  readonly log = new IdLog();
+  inRanges = 0;
+  readonly longestStallMs = { client: 0, stubs: 0 };
+  private readonly servedMs: Partial<Record<Route, number>> = {};
+  private highest = 0n;
+  private readonly violations: string[] = [];
+
+  constructor(
+    readonly keyspace: string,
+    private readonly strict: boolean,
+  ) {}
+
+  /** Makes a call for `count` IDs. */
+  async check(route: Route, count: number, call: () => Promise<Answer>) {
+    const highestBefore = this.highest;
+    const answer = await call();
+    const nowMs = performance.now();
+    const stallMs = nowMs - (this.servedMs[route] ?? nowMs);
+    this.longestStallMs[route] = Math.max(this.longestStallMs[route], stallMs);
+    this.servedMs[route] = nowMs;
+
+    const countBefore = this.log.count;
+    const ends = 'ids' in answer ? this.addIds(answer.ids) : this.addRanges(answer.ranges);
+    const given = this.log.count - countBefore;
+    if (given !== count) this.note(`a call for ${count} IDs got ${given}`);
+    for (const id of ends) {
+      if (id <= 0n) this.note(`${id} is not above 0`);
+      if (this.strict && id <= highestBefore) this.note(`${id} came out of order, after ${highestBefore}`);
+      if (id > this.highest) this.highest = id;
+    }
+  }
+
+  /** The first few of each sort. */
+  findings() {
+    const repeats = [];
+    for (const id of this.log.repeats()) if (repeats.push(`${id} was issued twice`) === EXAMPLES) break;
+    return [...repeats, ...this.violations].map((text) => `${this.keyspace}: ${text}`);
+  }
+
+  private addIds(given: readonly (bigint | string)[]) {
+    // Equal codes have equal digits.
+    const ids = given.map((id) => (typeof id === 'bigint' ? id : BigInt(id.replace(/^[A-Z]+/, ''))));
+    this.log.addEach(ids);
+    return ids;
+  }
+
+  private addRanges(ranges: readonly Range[]) {
+    for (const range of ranges) {
+      this.log.add(range);
+      this.inRanges += range.count;
+    }
+    return ranges.flatMap(({ first, count, step }) => [first, first + BigInt(count - 1) * step]);
+  }
+
+  private note(violation: string) {
+    if (this.violations.length < EXAMPLES) this.violations.push(violation);
+  }
+}
