@@ -73,6 +73,7 @@ export async function planRestore(
     const margin = definition
       ? marginOf(definition, margins, gone, current.has(path) ? highest : undefined)
       : 0n;
+    // Without `window` and `drawn`: neither can be vouched for any more.
     const moved = {
       value: highest + margin,
       revision: revision + 1,
@@ -163,6 +164,7 @@ function merge(stored: Definition, saved: Definition): Definition {
     return {
       ...revise(stored, { ...saved.settings, spread, max: highest }),
       retired: stored.retired || saved.retired,
+      detached: stored.detached || saved.detached,
     };
   } catch (error) {
     throw refusal(
