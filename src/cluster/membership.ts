@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { type Environment, sleep } from '../core/environment';
+import type { Environment } from '../core/environment';
 import { Ring } from '../core/ring';
 import { Routine } from '../core/routine';
 import { failedWith, type Store } from '../store/store';
@@ -7,8 +7,6 @@ import { encode, inBatches, PATHS, readRecord } from './records';
 
 const PREFIX = 'member-';
 const POLL_MS = 10_000;
-/** Time for a keyspace's last owner to see a change and give back, so that the next leaves no gap. */
-const HANDOVER_MS = 150;
 /** Time for every live node to see a change and act on it. */
 const SETTLE_MS = 1_000;
 
@@ -44,7 +42,6 @@ export class Membership {
   private wanted = false;
   /** By record name. A member's record never changes. */
   private known = new Map<string, Member>();
-  private changedMs = Number.NEGATIVE_INFINITY;
   private readonly listeners: (() => void)[] = [];
 
   constructor(
@@ -80,11 +77,6 @@ export class Membership {
   /** Every live process, with those that a newer one of the same name has displaced. */
   processes(): Member[] {
     return [...new Map([...this.known.values()].map((member) => [member.instance, member])).values()];
-  }
-
-  async awaitHandover(): Promise<void> {
-    const waitMs = this.changedMs + HANDOVER_MS - this.env.clock.monotonicMs();
-    if (waitMs > 0 && this.ring.members.length > 1) await sleep(this.env.clock, waitMs);
   }
 
   private async refresh(): Promise<number> {
@@ -139,8 +131,7 @@ export class Membership {
     if (members.length === before.size && members.every(({ instance }) => before.has(instance))) return;
     const alone = [...this.ring.members, ...oldestFirst].every(this.isSelf);
     this.ring = new Ring(members, this.ring);
-    this.changedMs = this.env.clock.monotonicMs();
-    if (!alone) this.settledAtMs = this.changedMs + SETTLE_MS;
+    if (!alone) this.settledAtMs = this.env.clock.monotonicMs() + SETTLE_MS;
     this.env.log.info({ members: members.length }, 'the members changed');
     for (const listener of this.listeners) listener();
   }

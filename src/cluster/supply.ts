@@ -1,5 +1,6 @@
 import { IdmintError } from '../core/errors';
 import { max, min, type Span } from '../core/spans';
+import type { Rivals } from './handover';
 import type { Mark, MarkState } from './mark';
 import type { MarkRecord } from './records';
 
@@ -30,6 +31,8 @@ export interface Supply {
   giveBack(run: Span | undefined): Promise<void>;
   /** `overtaken`: someone else has moved the counter since the last grant. */
   inspect(): Promise<{ readonly floor: bigint; readonly left: bigint; readonly overtaken: boolean }>;
+  /** Absent in a supply that takes nothing back. */
+  rivals?(): Promise<Rivals>;
   /** The most to keep in hand when `left` indexes are unreserved: a crash loses it. */
   spareLimit(left: bigint): bigint;
 }
@@ -71,6 +74,14 @@ export class MarkSupply implements Supply {
   async inspect(): Promise<{ floor: bigint; left: bigint; overtaken: boolean }> {
     const state = await this.mark.read();
     return { floor: state.floor ?? 0n, left: this.left(state), overtaken: !state.ours };
+  }
+
+  async rivals(): Promise<Rivals> {
+    const state = await this.mark.read();
+    return {
+      movedLast: state.value > 0n && !state.ours,
+      holders: this.others(state).map(({ name }) => name),
+    };
   }
 
   spareLimit(left: bigint): bigint {

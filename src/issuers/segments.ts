@@ -1,4 +1,6 @@
 import type { ClusterContext } from '../cluster/context';
+import { Handover } from '../cluster/handover';
+import type { Member } from '../cluster/membership';
 import type { Supply } from '../cluster/supply';
 import { asRanges, batchOf, type Range } from '../core/batch';
 import type { Coalescer } from '../core/coalescer';
@@ -16,7 +18,7 @@ const CHECKS_PER_SEGMENT = 16n;
 
 export interface SegmentsOptions {
   readonly supply: Supply;
-  readonly placement: Pick<Placement, 'keeps' | 'issued'>;
+  readonly placement: Pick<Placement, 'keeps' | 'issued'> & { readonly owners?: readonly Member[] };
   /** Index k is the ID `start + k * step`. */
   readonly start: bigint;
   readonly step: bigint;
@@ -35,6 +37,7 @@ export class Segments {
   private readonly turn = new Mutex();
   private readonly waiting: Coalescer;
   private readonly prefetching: Routine;
+  private readonly handover: Handover;
   private checkAtSize = 0n;
   /** As of the last grant. */
   left?: bigint;
@@ -42,11 +45,16 @@ export class Segments {
   private holding = false;
 
   constructor(
-    private readonly cluster: ClusterContext,
+    cluster: ClusterContext,
     private readonly options: SegmentsOptions,
   ) {
     const fetch = (count: number): Promise<Range[]> => this.turn.run(() => this.fetch(count));
     this.waiting = waitingRoom(cluster.env.clock, MAX_RESERVE_COUNT, (count) => fetch(count).then(batchOf));
+    this.handover = new Handover(
+      cluster,
+      async () => options.supply.rivals?.(),
+      () => options.placement.owners,
+    );
     this.prefetching = new Routine(cluster.env, 'reserve the next segment', () =>
       this.turn.run(() => this.prefetch()),
     );
@@ -117,7 +125,7 @@ export class Segments {
 
   private async fetch(count: number): Promise<Range[]> {
     const { exhausted } = this.options;
-    await this.awaitHandover();
+    if (!this.holding) await this.handover.wait();
     for (;;) {
       const ranges = this.takeFromHand(count);
       if (ranges) return ranges;
@@ -128,20 +136,18 @@ export class Segments {
   }
 
   private async prefetch(): Promise<number> {
-    await this.awaitHandover();
+    if (!this.holding) await this.handover.wait();
+    const { remainingMs } = this.handover;
+    if (remainingMs > 0) return remainingMs;
     if (this.shortfall() > 0n && !(await this.reserve(0n))) this.left = 0n;
     this.checkAtSize = this.hand.size;
     return Number.POSITIVE_INFINITY;
   }
 
-  /** A first segment waits until the other nodes are done: it could not be given back from below their IDs. */
-  private async awaitHandover(): Promise<void> {
-    if (this.options.placement.keeps && !this.holding) await this.cluster.membership.awaitHandover();
-  }
-
   private async reserve(least: bigint): Promise<boolean> {
     const { hand } = this;
-    const spare = this.options.placement.keeps ? max(1n, this.shortfall()) : 0n;
+    const spare =
+      this.options.placement.keeps && this.handover.remainingMs <= 0 ? max(1n, this.shortfall()) : 0n;
     this.holding ||= spare > 0n;
     const grant = await this.options.supply.reserve({ least, spare, lowest: hand.lowest });
     if (!grant) return false;
