@@ -1,10 +1,7 @@
 import type { Command } from 'commander';
-import type { GetStatusResponse__Output } from '../client/generated/idmint/v1/GetStatusResponse';
-import type { Keyspace__Output } from '../client/generated/idmint/v1/Keyspace';
-import type { Member__Output } from '../client/generated/idmint/v1/Member';
-import { durationText, plural, rateText, runsOutText } from '../core/wording';
+import { type StatusTable, type StatusView, viewOf } from '../server/status-view';
 import { addClientOptions, connectAdmin } from './connect';
-import { kindText, ownersText, plainKeyspace } from './keyspace-commands';
+import { plainKeyspace } from './keyspace-commands';
 import type { ClientFlags } from './options';
 import { print, table } from './output';
 
@@ -17,55 +14,31 @@ export function addStatusCommand(program: Command): void {
       .description(`show members and keyspaces; exits with ${NEEDS_ATTENTION} if something needs attention`),
   ).action(async (flags: ClientFlags) => {
     const status = await (await connectAdmin(flags)).call('GetStatus', {});
-    await print(flags, { ...status, keyspaces: status.keyspaces.map(plainKeyspace) }, () =>
-      statusText(status),
-    );
+    // Before printing, since a reader such as `head` may end the process.
     if (status.problems.length > 0) process.exitCode = NEEDS_ATTENTION;
+    await print(flags, { ...status, keyspaces: status.keyspaces.map(plainKeyspace) }, () =>
+      statusText(viewOf(status, Date.now())),
+    );
   });
 }
 
-function statusText({
-  clusterId,
-  standalone,
-  members,
-  keyspaces,
-  keyspaceCount,
-  problems,
-}: GetStatusResponse__Output): string {
-  const unlisted = keyspaceCount - keyspaces.length;
+function statusText({ title, verdict, problems, figures, members, keyspaces }: StatusView): string {
   return [
-    `${standalone ? 'standalone server' : 'cluster'} ${clusterId}: ${plural(members.length, 'member')}, ${plural(keyspaceCount, 'keyspace')}`,
-    table(
-      ['MEMBER', 'ADDRESS', 'SHARE', 'STATE', 'WORKER IDS', 'CLOCK', 'WITHOUT STORE'],
-      members.map(memberRow),
-    ),
-    table(['KEYSPACE', 'KIND', 'OWNERS', 'RATE', 'LEFT', 'RUNS OUT'], keyspaces.map(keyspaceRow)) +
-      (unlisted > 0 ? `\nand ${unlisted} more` : ''),
-    problems.length === 0 ? 'all is well' : problems.map((problem) => `attention: ${problem}`).join('\n'),
+    `${title}\n${table([], figures)}`,
+    tableText(members),
+    tableText(keyspaces),
+    [verdict, ...problems.map((problem) => `attention: ${problem}`)].join('\n'),
   ].join('\n\n');
 }
 
-function memberRow({ name, address, share, health }: Member__Output): string[] {
-  const place = [name, address, `${(share * 100).toFixed(1)}%`];
-  if (!health) return [...place, 'no answer', '-', '-', '-'];
-  return [
-    ...place,
-    health.frozen ? 'frozen' : health.ready ? 'ready' : 'not ready',
-    health.pools.map(({ workerIds }) => workerIds.join(',') || 'fallback').join(' ') || '-',
-    `${health.clockSkewSeconds.toFixed(3)} s`,
-    health.autonomySeconds === undefined ? '-' : durationText(health.autonomySeconds),
+function tableText({ columns, rows, note }: StatusTable): string {
+  const lines = [
+    columns.map(({ title }) => title.toUpperCase()),
+    ...rows.map((row) => row.map(({ text }) => text)),
   ];
-}
-
-function keyspaceRow(keyspace: Keyspace__Output): string[] {
-  const { spec, usage } = keyspace;
-  const runsOut = runsOutText(usage?.runsOut, Date.now());
-  return [
-    spec?.name ?? '',
-    kindText(keyspace),
-    ownersText(keyspace),
-    rateText(usage?.rate ?? 0),
-    usage?.left ?? '-',
-    runsOut,
-  ];
+  const widths = columns.map(({ numeric }, i) =>
+    numeric ? Math.max(...lines.map((line) => line[i]?.length ?? 0)) : 0,
+  );
+  const [head = [], ...body] = lines.map((line) => line.map((text, i) => text.padStart(widths[i] ?? 0)));
+  return table(head, body) + (note ? `\n${note}` : '');
 }

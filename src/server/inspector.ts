@@ -2,58 +2,26 @@ import type { GetStatusResponse__Output } from '../client/generated/idmint/v1/Ge
 import type { Keyspace__Output } from '../client/generated/idmint/v1/Keyspace';
 import type { Member__Output } from '../client/generated/idmint/v1/Member';
 import type { NodeHealth__Output } from '../client/generated/idmint/v1/NodeHealth';
-import type { Usage__Output } from '../client/generated/idmint/v1/Usage';
 import type { ClusterContext } from '../cluster/context';
 import type { Member } from '../cluster/membership';
 import { inBatches } from '../cluster/records';
 import { MAX_SKEW_MS } from '../cluster/timekeeper';
-import { messageOf, quote } from '../core/errors';
+import { quote } from '../core/errors';
 import { type Definition, spreadOf } from '../core/keyspace';
-import { END_OF_TIME_MS } from '../core/limits';
 import { plural } from '../core/wording';
-import type { Outlook } from '../issuers/issuer';
 import type { Registry } from '../issuers/registry';
+import { type Forecast, Forecaster, LISTED_KEYSPACES, type Reports, usageOf, within } from './forecaster';
 import type { Minter } from './minter';
 import type { Peers, Report } from './peers';
+import { WARNING_MS } from './status-view';
 
-const LISTED_KEYSPACES = 100;
-/** A keyspace that runs out sooner needs attention. */
-const WARNING_MS = 90 * 86_400_000;
-/** A silent store must not hold up the status that would say so. */
-const READ_TIMEOUT_MS = 2_000;
-
-interface Traffic {
-  readonly rate: number;
-  readonly inHand: bigint;
-}
-const NO_TRAFFIC: Traffic = { rate: 0, inHand: 0n };
-
-export interface Forecast {
-  readonly name: string;
-  readonly rate: number;
-  /** Reserved or not, if they are counted. */
-  readonly left?: bigint;
-  /** Infinity for never. */
-  readonly runsOutMs: number;
-  /** Why its counter could not be read. */
-  readonly failure?: string;
-}
-
-/** When a keyspace runs out at this rate, or its time field ends; Infinity for never. */
-export function runsOutMs(
-  { left, renewsMs, endsMs }: Outlook,
-  { rate, inHand }: Traffic,
-  nowMs: number,
-): number {
-  const never = Number.POSITIVE_INFINITY;
-  const emptyMs =
-    left === undefined ? never : left + inHand === 0n ? nowMs : nowMs + (1000 * Number(left + inHand)) / rate;
-  return Math.min(emptyMs < (renewsMs ?? never) ? emptyMs : never, endsMs ?? never);
-}
+/** Well within the time that a peer waits for a report. */
+const CLAIM_WAIT_MS = 1_000;
 
 /** Says how this node, a keyspace or the whole cluster is doing. It changes nothing. */
 export class Inspector {
   private readonly startedMs: number;
+  private readonly forecaster: Forecaster;
 
   constructor(
     private readonly cluster: ClusterContext,
@@ -63,6 +31,7 @@ export class Inspector {
     private readonly standalone: boolean,
   ) {
     this.startedMs = cluster.env.clock.monotonicMs();
+    this.forecaster = new Forecaster(cluster, registry);
   }
 
   /** True while the node can issue, with or without the store. */
@@ -108,7 +77,12 @@ export class Inspector {
     };
   }
 
-  report(only?: string): Report {
+  async report(only?: string): Promise<Report> {
+    // A new layout's first claim may be under way, which is no reason for alarm.
+    const claims = [...this.registry.generators.values()]
+      .filter(({ pool }) => pool.leases.length === 0)
+      .map(({ pool }) => pool.tending.settled());
+    await within(this.cluster.env.clock, CLAIM_WAIT_MS, Promise.all(claims)).catch(() => undefined);
     const traffic = [...this.registry.keyspaces]
       // Even one that has issued nothing, since it may be refusing every call.
       .filter(([name]) => (only ?? name) === name)
@@ -127,13 +101,14 @@ export class Inspector {
       settings.spread === 'all'
         ? []
         : this.cluster.membership.ring.owners(settings.name, spreadOf(definition));
-    return { spec: settings, retired, owners: owners.map(({ name }) => name), usage: null };
+    const detached = settings.counter === undefined ? undefined : (definition.detached ?? false);
+    return { spec: settings, retired, detached, owners: owners.map(({ name }) => name), usage: null };
   }
 
   async keyspace(name: string): Promise<Keyspace__Output> {
     const definition = await this.cluster.catalogue.find(name);
-    const traffic = sumTraffic(await this.gather(this.cluster.membership.ring.members, name));
-    return { ...this.describe(definition), usage: usageOf(await this.forecast(definition, traffic)) };
+    const reports = await this.gather(this.cluster.membership.ring.members, name);
+    return { ...this.describe(definition), usage: usageOf(await this.forecaster.ofOne(definition, reports)) };
   }
 
   async status(): Promise<GetStatusResponse__Output> {
@@ -144,92 +119,32 @@ export class Inspector {
     const members = ring.members.map(({ name, address, weight }, i) => {
       return { name, address, weight, share: shares[i] as number, health: reports[i]?.health ?? null };
     });
-    const examined = await this.examine(reports);
-    const warnings = examined
-      .map(({ forecast }) => forecast)
-      .filter(({ runsOutMs }) => runsOutMs < time.safeMs() + WARNING_MS)
-      .sort((a, b) => a.runsOutMs - b.runsOutMs)
-      .map((forecast) => {
-        const gone = forecast.runsOutMs <= time.safeMs();
-        return `keyspace ${quote(forecast.name)} ${gone ? 'has run out' : `runs out at ${usageOf(forecast).runsOut}`}`;
-      });
-    const unread = examined.map(({ forecast }) => forecast).filter(({ failure }) => failure);
-    // A member's own problem says it better.
-    if (unread[0] && guard.store.session !== 0 && !guard.frozen)
-      warnings.unshift(
-        `keyspace ${quote(unread[0].name)}${andMore(unread)} could not be read: ${unread[0].failure}`,
-      );
+    const forecasts = await this.forecaster.ofMany(reports);
+    // Without a sound store every read fails, and the member's own problem says that better.
+    const unread =
+      guard.store.session === 0 || guard.frozen ? [] : forecasts.filter(({ failure }) => failure);
     return {
       clusterId: guard.latest.clusterId,
       standalone: this.standalone,
       members,
-      keyspaces: examined
+      keyspaces: forecasts
         .slice(0, LISTED_KEYSPACES)
-        .map(({ definition, forecast }) => ({ ...this.describe(definition), usage: usageOf(forecast) })),
+        .map((forecast) => ({ ...this.describe(forecast.definition), usage: usageOf(forecast) })),
       keyspaceCount: catalogue.all().length,
-      problems: [...members.flatMap(problemsOf), ...warnings.slice(0, LISTED_KEYSPACES)],
+      problems: [
+        ...members.flatMap(problemsOf),
+        ...failuresOf(unread),
+        ...endingsOf(forecasts, time.safeMs()),
+      ],
     };
   }
 
   /** Of the keyspaces that `status` examines. */
   async forecasts(): Promise<Forecast[]> {
-    const examined = await this.examine(await this.gather(this.cluster.membership.ring.members));
-    return examined.map(({ forecast }) => forecast);
+    return this.forecaster.ofMany(await this.gather(this.cluster.membership.ring.members));
   }
 
-  /** The busiest first: enough to fill a list, all that are in use, and one of each Snowflake timeline. */
-  private examine(
-    reports: readonly (Report | undefined)[],
-  ): Promise<{ definition: Definition; forecast: Forecast }[]> {
-    const traffic = sumTraffic(reports);
-    const rateOf = ({ settings }: Definition): number => traffic.get(settings.name)?.rate ?? 0;
-    const timelines = new Set<string>();
-    const chosen = this.cluster.catalogue
-      .all()
-      .sort((a, b) => rateOf(b) - rateOf(a) || (a.settings.name < b.settings.name ? -1 : 1))
-      .filter(({ settings: { name, layout, epoch, tick }, retired }, index) => {
-        const timeline = [layout, epoch, tick].join();
-        const first = layout !== undefined && !retired && !timelines.has(timeline);
-        if (first) timelines.add(timeline);
-        return first || index < LISTED_KEYSPACES || traffic.has(name);
-      });
-    return inBatches(chosen, async (definition) => ({
-      definition,
-      forecast: await this.forecast(definition, traffic),
-    }));
-  }
-
-  /** Never rejects: the store may be out of reach, which is when the rest matters most. */
-  private async forecast(definition: Definition, all: ReadonlyMap<string, Traffic>): Promise<Forecast> {
-    const { name } = definition.settings;
-    const traffic = all.get(name) ?? NO_TRAFFIC;
-    const unknown = { name, rate: traffic.rate, runsOutMs: Number.POSITIVE_INFINITY };
-    if (definition.retired) return { ...unknown, rate: 0 };
-    try {
-      const outlook = await this.outlookOf(name);
-      return {
-        ...unknown,
-        left: outlook.left === undefined ? undefined : outlook.left + traffic.inHand,
-        runsOutMs: runsOutMs(outlook, traffic, this.cluster.time.safeMs()),
-      };
-    } catch (error) {
-      return { ...unknown, failure: messageOf(error) };
-    }
-  }
-
-  private outlookOf(name: string): Promise<Outlook> {
-    const { env, guard, catalogue } = this.cluster;
-    // A store that lost writes would show more IDs left than there are.
-    guard.refuseIfFrozen();
-    // Looked up afresh: an issuer must never be made from a definition that a restore has replaced.
-    const outlook = this.registry.open(catalogue.require(name)).issuer.outlook();
-    return new Promise((resolve, reject) => {
-      const giveUp = (): void => reject(new Error(`no answer within ${READ_TIMEOUT_MS / 1000} s`));
-      outlook.then(resolve, reject).finally(env.clock.after(READ_TIMEOUT_MS, giveUp, true));
-    });
-  }
-
-  private gather(members: readonly Member[], keyspace?: string): Promise<(Report | undefined)[]> {
+  private gather(members: readonly Member[], keyspace?: string): Promise<Reports> {
     return inBatches(members, async (member) =>
       this.cluster.membership.isSelf(member)
         ? this.report(keyspace)
@@ -238,26 +153,28 @@ export class Inspector {
   }
 }
 
-function usageOf({ rate, left, runsOutMs }: Forecast): Usage__Output {
-  const foreseeable = runsOutMs <= END_OF_TIME_MS - 86_400_000;
-  return {
-    rate,
-    left: left?.toString(),
-    runsOut: foreseeable ? new Date(runsOutMs).toISOString() : undefined,
-  };
-}
-
 /** Follows the name of the first of `items`. */
 const andMore = ({ length }: readonly unknown[]): string =>
   length > 1 ? ` and ${plural(length - 1, 'other')}` : '';
 
-function sumTraffic(reports: readonly (Report | undefined)[]): Map<string, Traffic> {
-  const sums = new Map<string, Traffic>();
-  for (const { keyspace, rate, inHand } of reports.flatMap((report) => report?.traffic ?? [])) {
-    const sum = sums.get(keyspace) ?? NO_TRAFFIC;
-    sums.set(keyspace, { rate: sum.rate + rate, inHand: sum.inHand + BigInt(inHand) });
-  }
-  return sums;
+function failuresOf(unread: readonly Forecast[]): string[] {
+  return unread
+    .slice(0, 1)
+    .map(
+      ({ definition, failure }) =>
+        `keyspace ${quote(definition.settings.name)}${andMore(unread)} could not be read: ${failure}`,
+    );
+}
+
+function endingsOf(forecasts: readonly Forecast[], nowMs: number): string[] {
+  return forecasts
+    .filter(({ runsOutMs }) => runsOutMs < nowMs + WARNING_MS)
+    .sort((a, b) => a.runsOutMs - b.runsOutMs)
+    .slice(0, LISTED_KEYSPACES)
+    .map(({ definition, runsOutMs }) => {
+      const state = runsOutMs <= nowMs ? 'has run out' : `runs out at ${new Date(runsOutMs).toISOString()}`;
+      return `keyspace ${quote(definition.settings.name)} ${state}`;
+    });
 }
 
 function problemsOf({ name, address, health }: Member__Output): string[] {

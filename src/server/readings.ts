@@ -122,13 +122,19 @@ export function surveyReadings(node: IdNode): Reading[] {
       help: `Until a keyspace runs out, at the present rate or as its time field ends. The ${MAX_LABELLED} soonest, from one member.`,
       label: 'keyspace',
       read: () =>
-        soonest().map(({ name, runsOutMs }) => [name, Math.max(0, runsOutMs - time.safeMs()) / 1000]),
+        soonest().map(({ definition, runsOutMs }) => [
+          definition.settings.name,
+          Math.max(0, runsOutMs - time.safeMs()) / 1000,
+        ]),
     },
     {
       name: 'idmint_keyspace_ids_left',
       help: `IDs left in a sequence or in a counter's period, for the ${MAX_LABELLED} soonest to run out. From one member.`,
       label: 'keyspace',
-      read: () => soonest().flatMap(({ name, left }) => (left === undefined ? [] : [[name, Number(left)]])),
+      read: () =>
+        soonest().flatMap(({ definition, left }) =>
+          left === undefined ? [] : [[definition.settings.name, Number(left)]],
+        ),
     },
     {
       name: 'idmint_keyspaces_unreadable',

@@ -1,6 +1,6 @@
 import { messageOf } from '../core/errors';
+import type { Forecast } from './forecaster';
 import type { IdNode } from './id-node';
-import type { Forecast } from './inspector';
 
 /** Its owner on the ring surveys. No keyspace can have this name. */
 const SURVEYOR_KEY = '/survey';

@@ -10,6 +10,7 @@ import type { Method } from '../metrics';
 import type { Certificates } from '../tls';
 import { decodeOverHttp, issueOverHttp } from './http-api';
 import { type Reply, refusal, send, text } from './replies';
+import { statusPage } from './status-page';
 
 const IDS_PATH = /^\/v1\/keyspaces\/([^/]*)\/ids(?:\/(.+))?$/;
 /** A client that never reads would otherwise hold its answer's memory for good. */
@@ -34,6 +35,8 @@ function routeOf(gateway: Gateway, request: IncomingMessage, path: string, query
         };
   }
   switch (path) {
+    case '/':
+      return { verb: 'GET', reply: () => statusPage(gateway, request, query) };
     case '/healthz':
       return { verb: 'GET', reply: () => text('ok') };
     case '/readyz':
