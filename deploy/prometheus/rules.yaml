@@ -24,16 +24,16 @@ groups:
       - alert: IdmintDamagedState
         expr: |-
           sum by (cluster, namespace, job) (
-            increase(idmint_request_errors_total{job="idmint", code="DATA_LOSS"}[10m]) > 0
+            increase(idmint_request_errors_total{job="idmint", reason=~"DAMAGED_STATE|COUNTER_.+|DATABASE_UNKNOWN"}[10m]) > 0
             or (
-              idmint_request_errors_total{job="idmint", code="DATA_LOSS"}
-              unless last_over_time(idmint_request_errors_total{job="idmint", code="DATA_LOSS"}[1h] offset 10m)
+              idmint_request_errors_total{job="idmint", reason=~"DAMAGED_STATE|COUNTER_.+|DATABASE_UNKNOWN"}
+              unless last_over_time(idmint_request_errors_total{job="idmint", reason=~"DAMAGED_STATE|COUNTER_.+|DATABASE_UNKNOWN"}[1h] offset 10m)
             )
           )
         labels:
           severity: critical
         annotations:
-          summary: "A record in the store is damaged or gone, and calls that need it are refused."
+          summary: "A record or a database counter is damaged or unusable, and calls that need it are refused."
           runbook: docs/operations.md#idmintdamagedstate
 
       - alert: IdmintNoNodeReady

@@ -1,0 +1,22 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { startNode } from '../support/nodes';
+import { tempDirectory } from '../support/process';
+
+export const TOKENS = {
+  operator: 'token-of-the-operator',
+  team: 'token-of-one-team',
+  application: 'token-of-an-application',
+};
+
+/** A standalone node that knows `TOKENS`. */
+export function startGuardedNode() {
+  const file = join(tempDirectory(), 'tokens.json');
+  const tokens = [
+    { name: 'operator', token: TOKENS.operator, rights: ['admin'] },
+    { name: 'team', token: TOKENS.team, rights: ['admin'], keyspaces: ['team-*'] },
+    { name: 'application', token: TOKENS.application },
+  ];
+  writeFileSync(file, JSON.stringify({ tokens }));
+  return startNode({ args: ['--tokens', file] });
+}

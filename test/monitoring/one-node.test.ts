@@ -1,0 +1,160 @@
+import { assembleNode } from '../../src/cli/assemble';
+import { openDataDirectory } from '../../src/cli/stores';
+import { PATHS } from '../../src/cluster/records';
+import { initCluster } from '../../src/cluster/setup';
+import { systemClock, systemRandom } from '../../src/core/environment';
+import { GrpcPeers } from '../../src/server/grpc/grpc-peers';
+import { MeasuredStore } from '../../src/server/measured-store';
+import { Metrics } from '../../src/server/metrics';
+import { viewOf } from '../../src/server/status-view';
+import { cleanUp, onCleanUp, tempDirectory } from '../support/process';
+import { eventually } from '../support/wait';
+import { byLabel, readProjectFile, samplesOf } from './helpers';
+
+const DAY_MS = 86_400_000;
+
+afterEach(cleanUp);
+
+/** A standalone node in this process, so that a test can reach its store and its clock. */
+async function assemble() {
+  const ignore = () => {};
+  const clock = { ...systemClock };
+  const env = {
+    clock,
+    random: systemRandom,
+    log: { debug: ignore, info: ignore, warn: ignore, error: ignore },
+  };
+  const store = await openDataDirectory(env, tempDirectory(), 'standalone');
+  const measured = new MeasuredStore(clock, store);
+  const node = await assembleNode({
+    env,
+    store: measured,
+    workerIds: 1,
+    peers: (cluster) => new GrpcPeers(cluster, undefined),
+  });
+  const { registry } = new Metrics(node, measured.metrics);
+  onCleanUp(() => store.close());
+  const scrape = async () => samplesOf(await registry.metrics());
+  return {
+    node,
+    store,
+    registry,
+    scrape,
+    async start(specs: object[] = []) {
+      await initCluster(env, store);
+      await node.start({ name: 'only', address: '127.0.0.1:1', weight: 1 });
+      onCleanUp(() => node.leave().then(() => node.stop()));
+      await node.admin.apply(specs, false);
+    },
+    issue: (keyspace: string, count: number) => node.minter.issue({ keyspace, count }),
+    surveyed: () =>
+      eventually(async () => {
+        const samples = await scrape();
+        expect(samples).toHaveProperty('idmint_survey_age_seconds');
+        return samples;
+      }),
+    skip(ms: number) {
+      clock.monotonicMs = () => systemClock.monotonicMs() + ms;
+      clock.wallMs = () => systemClock.wallMs() + ms;
+    },
+  };
+}
+
+const numbered = (prefix: string, count: number, spec: (index: number) => object) =>
+  Array.from({ length: count }, (_, i) => ({ name: `${prefix}${i}`, ...spec(i) }));
+
+test('a node that is starting can be scraped, and leaves out what it does not know yet', async () => {
+  const samples = await (await assemble()).scrape();
+  expect(samples).toMatchObject({ idmint_ready: 0, idmint_frozen: 0, idmint_members: 0 });
+  expect(Object.keys(samples).join()).not.toMatch(/skew|autonomy|survey|cluster_info/);
+});
+
+test('the manual lists exactly the metrics that a node has', async () => {
+  const names = (await assemble()).registry.getMetricsAsArray().map(({ name }) => name);
+  const listed = readProjectFile('docs/operations.md').match(/(?<=^\| `)idmint_\w+/gm);
+  expect(listed?.sort()).toEqual(names.filter((name) => name.startsWith('idmint_')).sort());
+});
+
+test('of many keyspaces and layouts, only the twenty busiest, soonest and fullest get labels', async () => {
+  const { start, issue, surveyed } = await assemble();
+  await start([
+    ...numbered('seq', 150, (i) => ({ kind: 'sequence', max: `${(i + 1) ** 3 * 1_000_000}` })),
+    ...numbered('flake', 25, (i) => ({
+      kind: 'snowflake',
+      epoch: `${1767225600001 + i}`,
+      workers: `0-${i + 2}`,
+    })),
+  ]);
+  await Promise.all(Array.from({ length: 150 }, (_, i) => issue(`seq${i}`, (i + 1) * 100)));
+  const samples = await surveyed();
+  const labels = (name: string) => Object.keys(byLabel(samples, name)).sort();
+  const twentyFrom = (first: number) => Array.from({ length: 20 }, (_, i) => `seq${first + i}`).sort();
+  expect(labels('idmint_keyspace_ids_issued_total')).toHaveLength(20);
+  expect(labels('idmint_keyspace_ids_issued_total')).toContain('seq149');
+  expect(labels('idmint_keyspace_time_left_seconds')).toEqual(twentyFrom(0));
+  expect(byLabel(samples, 'idmint_keyspace_ids_left').seq0).toBe(999_900);
+  expect(Object.values(byLabel(samples, 'idmint_worker_ids_free')).sort((a, b) => a - b)).toEqual(
+    Array.from({ length: 20 }, (_, i) => i + 1),
+  );
+  expect(byLabel(samples, 'idmint_ids_issued_total').sequence).toBe(((150 * 151) / 2) * 100);
+});
+
+test('scrapes share one survey until the next is due', async () => {
+  const { start, store, scrape, surveyed, skip } = await assemble();
+  await start([{ name: 'orders', kind: 'sequence' }]);
+  const read = jest.spyOn(store, 'read');
+  const surveys = () => read.mock.calls.filter(([path]) => path === PATHS.counter('orders')).length;
+  await surveyed();
+  for (let i = 0; i < 10; i++) await scrape();
+  expect(surveys()).toBe(1);
+  skip(300_000);
+  await scrape();
+  await eventually(() => surveys() === 2);
+});
+
+test('a store that never answers holds up neither a scrape nor the status, which says so', async () => {
+  const { node, start, store, scrape, surveyed } = await assemble();
+  await start([{ name: 'orders', kind: 'sequence' }]);
+  const read = store.read.bind(store);
+  store.read = (path) => (path === PATHS.counter('orders') ? new Promise(() => {}) : read(path));
+  expect(await scrape()).not.toHaveProperty('idmint_survey_age_seconds');
+  const status = await node.inspector.status();
+  expect(status.problems).toEqual(['keyspace "orders" could not be read: no answer within 2 s']);
+  expect(viewOf(status, Date.now()).keyspaces.rows[1].at(-1)?.text).toBe('unknown');
+  expect((await surveyed()).idmint_keyspaces_unreadable).toBe(1);
+});
+
+test('status warns of keyspaces beyond its list: one that only refuses, and an idle one whose time ends', async () => {
+  const { node, start, issue } = await assemble();
+  const epoch = `${Date.now() + 20 * DAY_MS - 2 ** 31}`;
+  await start([
+    ...numbered('idle', 110, () => ({ kind: 'uuid' })),
+    { name: 'spent', kind: 'sequence', max: '5' },
+    { name: 'yearly', kind: 'snowflake', layout: 'time:31,worker:10,sequence:12', epoch },
+  ]);
+  await issue('spent', 5);
+  // As after a restart.
+  node.registry.keyspaces.clear();
+  await expect(issue('spent', 1)).rejects.toThrow('no IDs left');
+  const status = await node.inspector.status();
+  expect(status.problems).toEqual([
+    'keyspace "spent" has run out',
+    `keyspace "yearly" runs out at ${new Date(Number(epoch) + 2 ** 31).toISOString()}`,
+  ]);
+  expect(viewOf(status, Date.now()).keyspaces.note).toBe('and 13 more, which are less busy');
+});
+
+test('a busy sequence limits the time without the store, and an idle one with nothing in hand does not', async () => {
+  const { node, start, issue, skip } = await assemble();
+  await start([{ name: 'orders', kind: 'sequence', max: '1000000' }]);
+  await issue('orders', 100_000);
+  const { issuer, issued } = node.registry.open(node.cluster.catalogue.require('orders'));
+  expect(node.inspector.autonomySeconds()).toBeLessThan(60);
+  await issuer.segments?.release();
+  issued.perSecond();
+  skip(DAY_MS);
+  const [{ pool }] = node.registry.generators.values();
+  await node.cluster.time.comparing.run();
+  await pool.tending.run();
+  expect(node.inspector.autonomySeconds()).toBeGreaterThan(60);
+});
