@@ -1,53 +1,13 @@
-import { existsSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { ZooKeeperStore } from '../../src/store/zookeeper/zookeeper-store';
+import type { Store } from '../../src/store/store';
+import { directStore } from '../support/direct-store';
+import { sweepAfter, WallClock } from '../support/libfaketime';
 import { formed, idmintOk, type NodeProcess, newNode } from '../support/nodes';
-import { onCleanUp, tempDirectory } from '../support/process';
+import { onCleanUp } from '../support/process';
 import { startProxy, type TcpProxy } from '../support/proxy';
 import { eventually } from '../support/wait';
 import { startZooKeeper, type ZooKeeper } from '../support/zookeeper';
 
 const ROOT_PATH = '/idmint';
-const ignore = () => {};
-
-function findLibfaketime() {
-  const directories = ['/usr/lib', '/usr/lib64', '/usr/local/lib'].filter(existsSync);
-  const library = [...directories, ...readdirSync('/usr/lib').map((name) => `/usr/lib/${name}`)]
-    .map((directory) => `${directory}/faketime/libfaketimeMT.so.1`)
-    .find(existsSync);
-  if (!library) throw new Error('libfaketime was not found; this test needs Linux and its faketime package');
-  return library;
-}
-
-/** The wall clock of one process, through libfaketime. Its monotonic clock stays true. */
-export class WallClock {
-  private readonly file = join(tempDirectory(), 'offset');
-  readonly env = {
-    LD_PRELOAD: findLibfaketime(),
-    FAKETIME_TIMESTAMP_FILE: this.file,
-    FAKETIME_CACHE_DURATION: '1',
-    FAKETIME_DONT_FAKE_MONOTONIC: '1',
-    // The library's workaround for old C libraries makes timed waits spin.
-    FAKETIME_FORCE_MONOTONIC_FIX: '0',
-  };
-
-  constructor() {
-    this.set(0);
-  }
-
-  set(offsetMs: number) {
-    writeFileSync(`${this.file}.new`, `${offsetMs < 0 ? '' : '+'}${(offsetMs / 1000).toFixed(3)}\n`);
-    renameSync(`${this.file}.new`, this.file);
-  }
-}
-
-/** Each preloaded process makes shared memory, which a killed one leaves behind. */
-export function sweepAfter({ pid }: { pid?: number }) {
-  onCleanUp(() => {
-    for (const name of ['faketime_shm', 'sem.faketime_sem'])
-      rmSync(`/dev/shm/${name}_${pid}`, { force: true });
-  });
-}
 
 /** A node with a proxy on every link. It notes an exit that nobody asked for. */
 export class Member {
@@ -86,8 +46,7 @@ export class Rig {
   readonly members: Member[] = [];
   readonly zookeeperClocks = [new WallClock(), new WallClock(), new WallClock()];
   zookeeper!: ZooKeeper;
-  /** The harness's own way into ZooKeeper. */
-  store!: ZooKeeperStore;
+  store!: Store;
   /** The one clock that is wrong, if any. */
   wrongClock?: WallClock;
 
@@ -106,9 +65,7 @@ export class Rig {
     await this.startZooKeeper();
     const connectString = zookeeper.connectString(ROOT_PATH);
     await idmintOk(['init', '--zookeeper', connectString]);
-    const log = { debug: ignore, info: ignore, warn: ignore, error: ignore };
-    this.store = await ZooKeeperStore.connect({ connectString, sessionTimeoutMs: 10_000, log });
-    onCleanUp(() => this.store.close());
+    this.store = await directStore(connectString);
     for (const name of ['node-a', 'node-b', 'node-c']) this.members.push(await this.newMember(name));
     await Promise.all(this.members.map((member) => member.start()));
     await formed(this.nodes);

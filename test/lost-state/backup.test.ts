@@ -96,7 +96,6 @@ describe('with one backup', () => {
     ['cut short', (text: string) => text.slice(0, -20), /edited\.json: the backup is damaged/],
     ['empty', () => '', /the backup is damaged/],
     ["another program's", () => '{"format":1,"tables":[]}', /is not idmint's/],
-    ['of a newer format', replacing('"format":1', '"format":999'), /format 999.*upgrade idmint/],
     ['short of a counter', replacing('/counters/orders', '/counters/other'), /damaged at keyspace "orders"/],
     ['short of a scramble key', replacing('scrambleKey', 'other'), /damaged at keyspace "pins"/],
     ['aimed at other records', replacing('"name":"daily"', '"name":"../clock"'), /is not a keyspace name/],

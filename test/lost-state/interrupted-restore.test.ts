@@ -3,19 +3,16 @@ import { type Backup, parseBackup } from '../../src/cluster/backup';
 import { readCluster } from '../../src/cluster/guard';
 import { markRecord, PATHS, readRecord } from '../../src/cluster/records';
 import { restore } from '../../src/cluster/restore';
-import { systemClock, systemRandom } from '../../src/core/environment';
 import type { Store } from '../../src/store/store';
 import { connect, newRoot } from '../store/fixtures';
 import { startNode } from '../support/nodes';
 import { cleanUp, onCleanUp } from '../support/process';
+import { quietEnv as env } from '../support/quiet';
 import { plainStub, refusalOf } from '../support/stub';
 import { eventually } from '../support/wait';
 import { startZooKeeper, type ZooKeeper } from '../support/zookeeper';
 import { backUp, errorOf, restoreWithoutWaiting } from './commands';
 
-const ignore = () => {};
-const log = { debug: ignore, info: ignore, warn: ignore, error: ignore };
-const env = { clock: systemClock, random: systemRandom, log };
 /** More than one transaction holds. */
 const NAMES = Array.from({ length: 120 }, (_, i) => `tenant-${1000 + i}`);
 const LAST = NAMES[NAMES.length - 1];
