@@ -48,12 +48,16 @@ export class Network implements Peers {
     const linked = () => world.nowMs >= Math.max(from.isolatedUntilMs, to.isolatedUntilMs);
     return new Promise<T>((resolve, reject) => {
       let answered = false;
-      let lost = !target?.node || !linked();
-      const watch = () => {
-        if (answered) return;
-        if (!lost && target.host.running) return host.deliver(PATIENCE_MS, watch);
+      let lost = !linked();
+      const giveUp = () => {
+        answered = true;
         this.avoidUntilMs.set(instance, world.nowMs + AVOID_MS);
         reject(new IdmintError('NODE_UNREACHABLE', `${address} does not answer`));
+      };
+      const watch = () => {
+        if (answered) return;
+        if (!lost && target?.host.running) host.deliver(PATIENCE_MS, watch);
+        else giveUp();
       };
       const reply = (settle: () => void) => {
         lost ||= !linked();
@@ -63,14 +67,18 @@ export class Network implements Peers {
           settle();
         });
       };
-      host.deliver(target ? PATIENCE_MS : 1, watch);
-      if (lost) return;
-      target.host.deliver(cluster.latencyMs(host), () =>
+      const serve = () =>
         target.serve(work(target.node)).then(
           (value) => reply(() => resolve(value)),
           (error) => reply(() => reject(error)),
-        ),
-      );
+        );
+      host.deliver(PATIENCE_MS, watch);
+      if (lost) return;
+      world.after(cluster.latencyMs(host), () => {
+        // A machine with no process refuses the connection.
+        if (!target?.node || !target.host.alive) reply(giveUp);
+        else target.host.deliver(0, serve);
+      });
     });
   }
 }
