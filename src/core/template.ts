@@ -122,6 +122,8 @@ export class Template {
 
 function parseParts(template: string): Part[] {
   if (/[\p{C}\p{Zl}\p{Zp}]/u.test(template)) throw invalid('a template may not hold control characters');
+  // What a byte that is not UTF-8 turns into. It would stand in every code, for good.
+  if (template.includes('\uFFFD')) throw invalid('the template has a garbled character; write it in UTF-8');
   const literal = (text: string): Part => ({ field: 'literal', text, width: text.length });
   const seen = new Set<string>();
   return (template.match(/\{[^{}]*\}|[^{}]+|[{}]/g) ?? []).flatMap((piece): Part[] => {

@@ -6,7 +6,7 @@ import { IdmintError } from './errors';
  * and whole numbers as `bigint`, so that they keep every digit.
  */
 export function parseYamlList(text: string, key: string): unknown[] {
-  const document = parseDocument(text, { intAsBigInt: true });
+  const document = parseDocument(text.replace(/\r\n?/g, '\n'), { intAsBigInt: true });
   const [problem] = [...document.errors, ...document.warnings];
   if (problem) throw new IdmintError('INVALID_REQUEST', describe(problem));
   visit(document, {

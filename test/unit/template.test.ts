@@ -134,6 +134,7 @@ test.each([
   ['{check}{counter:4}', 'must be the last field'],
   ['{random:4}{counter:4}', 'is not a field'],
   ['{counter:4}}', 'is not a field'],
+  [Buffer.from('FÄ-{counter:4}', 'latin1').toString(), 'write it in UTF-8'],
   ['{counter:4}\n', 'control characters'],
   ['{counter:4}{time:yy }', 'end with a space'],
   [`${'é'.repeat(49)}{counter:3}`, '100 bytes at most'],

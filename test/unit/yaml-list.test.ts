@@ -5,6 +5,7 @@ const parse = (text) => parseYamlList(text, 'keyspaces');
 test.each([
   'keyspaces:\n  - name: a\n    start: 9007199254740993\n',
   '\uFEFFKeyspaces:\r\n  - Name: a\r\n    START: 9007199254740993\r\n\r\n',
+  'keyspaces:\r  - name: a\r    start: 9007199254740993\r',
   '---\n# a bare list\n- {name: a, start: 9007199254740993}',
   '{\n\t"keyspaces": [{"name": "a", "start": 9007199254740993}]\n}',
 ])('%j reads the same, with every digit', (text) => {
