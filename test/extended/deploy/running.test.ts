@@ -1,0 +1,237 @@
+import { once } from 'node:events';
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { request as plainRequest } from 'node:http';
+import { request as tlsRequest } from 'node:https';
+import { connect, createServer } from 'node:net';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import { parse } from 'yaml';
+import { newAuthority } from '../../support/certificates';
+import { cleanUp, onCleanUp, ROOT, run, tempDirectory } from '../../support/process';
+import { eventually } from '../../support/wait';
+import { startZooKeeper } from '../../support/zookeeper';
+import { Container, Network } from './container';
+import { buildImage, contextOf, type Image } from './image';
+import { type Pod, Pods } from './pods';
+import { composeModel, render } from './tools';
+
+const TOKEN = 'deploy-token-0123456789';
+const PATIENCE = { timeoutMs: 90_000, intervalMs: 250 };
+const TOKENS = `tokens:\n  - { name: operator, token: ${TOKEN}, rights: [issue, admin] }\n`;
+
+jest.setTimeout(300_000);
+let image: Image;
+beforeAll(() => {
+  image = buildImage();
+}, 900_000);
+afterAll(cleanUp);
+
+async function idmintIn(container: Container, ...args: string[]) {
+  const { code, stdout, stderr } = await container.exec('idmint', ...args, '--token', TOKEN);
+  if (code !== 0) throw new Error(`${stderr}${stdout}\n${container.log}`);
+  return stdout.trim();
+}
+
+/** Consecutive IDs through different nodes show that they reach the owner at its advertised address. */
+async function expectOneCluster(nodes: Container[], names: string[], trust?: object) {
+  await eventually(async () => {
+    const { members } = JSON.parse(await idmintIn(nodes[0], 'status', '--json'));
+    expect(members.map(({ name }) => name)).toEqual(names);
+  }, PATIENCE);
+  await idmintIn(nodes[0], 'keyspace', 'create', 'orders', '--kind', 'sequence');
+  const headers = { authorization: `Bearer ${TOKEN}` };
+  const draw = async (node: Container, options: object) => {
+    const url = `${trust ? 'https' : 'http'}://${node.address}:7071/v1/keyspaces/orders/ids`;
+    return JSON.parse(await answerTo(url, { ...trust, ...options, method: 'POST' }));
+  };
+  for (const [i, node] of nodes.entries()) {
+    expect((await draw(node, {})).error.reason).toBe('NO_CREDENTIAL');
+    expect(await draw(node, { headers })).toEqual({ ids: [`${i + 1}`] });
+    expect(statSync(`/proc/${node.pid}`).uid).not.toBe(0);
+  }
+}
+
+async function answerTo(url: string, options: object) {
+  const request = (url.startsWith('https') ? tlsRequest : plainRequest)(url, { ...options, agent: false });
+  return text((await once(request.end(), 'response'))[0]);
+}
+
+describe('the image', () => {
+  test('is built from the sources alone', () => {
+    expect(contextOf('.').sort()).toEqual([
+      'package-lock.json',
+      'package.json',
+      'proto',
+      'src',
+      'tsconfig.json',
+    ]);
+    expect(contextOf('src/client')).not.toContain('src/client/generated');
+  });
+
+  test('holds production dependencies only, and runs as a user other than root', () => {
+    const app = join(image.root, image.workdir);
+    expect(readdirSync(app).sort()).toEqual(['dist', 'node_modules', 'package.json', 'proto']);
+    const { packages } = JSON.parse(readFileSync(join(ROOT, 'package-lock.json'), 'utf8'));
+    const installed = Object.keys(packages).filter((path) => existsSync(join(app, path, 'package.json')));
+    expect(installed).toContain('node_modules/@grpc/grpc-js');
+    expect(installed.filter((path) => packages[path].dev)).toEqual([]);
+    expect(image.user).toMatch(/^[1-9]\d*:/);
+  });
+
+  test('with no settings refuses to count alone', async () => {
+    const [program] = image.entrypoint;
+    const env = { ...image.env, IDMINT_DATA_DIR: tempDirectory() };
+    const { code, stderr } = await run([program, ...image.cmd], { env });
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/beyond loopback.*--zookeeper/)]);
+  });
+});
+
+describe.each(['overlays/default', 'overlays/full'])('pods of %s', (overlay) => {
+  const rendered = render(overlay);
+  const authority = newAuthority('authority');
+  const { cert, key } = authority.sign('idmint', 'DNS:idmint');
+  // The Secrets that docs/deploying.md has the operator make.
+  const secrets = {
+    idmint: { 'tokens.yaml': TOKENS, 'zookeeper-auth': 'idmint:password' },
+    'idmint-tls': { 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert },
+  };
+  const trust = overlay.endsWith('full') ? { ca: authority.cert, servername: 'idmint' } : undefined;
+  let pods: Pods;
+  let servers: Pod[];
+  let nodes: Pod[];
+  const until = (probe: Parameters<Pod['passes']>[0], pod: Pod, expected = true) =>
+    eventually(async () => {
+      if ((await pod.passes(probe)) !== expected) throw new Error(`${probe} is not ${expected}:\n${pod.log}`);
+    }, PATIENCE);
+  beforeAll(() => {
+    pods = new Pods(rendered, image, secrets);
+    servers = pods.ofStatefulSet('idmint-zookeeper');
+    nodes = pods.ofStatefulSet('idmint');
+  });
+  afterAll(() => Promise.all([...nodes, ...servers].map((pod) => pod.signal('SIGKILL'))));
+
+  test('a ZooKeeper server is alive alone, and ready only with a quorum', async () => {
+    await until('liveness', servers[0].start());
+    expect(await servers[0].passes('readiness')).toBe(false);
+    for (const server of servers.slice(1)) server.start();
+    for (const server of servers) await until('readiness', server);
+  });
+
+  test('a node does not start before init, and init works once only', async () => {
+    expect(await nodes[0].start().exited).toBe(1);
+    expect(nodes[0].log).toMatch(/idmint init/);
+    const init = pods.ofCronJob('idmint-init');
+    expect([await init.start().exited, await init.start().exited]).toEqual([0, 1]);
+    expect(init.log).toMatch(/made the cluster.*already holds/s);
+  });
+
+  test('the nodes pass their probes and form one cluster, which needs a token', async () => {
+    for (const node of nodes) node.start();
+    for (const node of nodes)
+      for (const probe of ['startup', 'readiness', 'liveness'] as const) await until(probe, node);
+    expect(['grpc', 'http'].map((name) => nodes[0].portOf(name))).toEqual(image.exposed);
+    await expectOneCluster(nodes, ['idmint-0', 'idmint-1', 'idmint-2'], trust);
+  });
+
+  test('a rollout drains each node, and the sequence goes on above where it was', async () => {
+    let last = 0;
+    for (const node of nodes) {
+      const stopped = node.signal('SIGTERM');
+      await until('readiness', node, false);
+      expect(await node.passes('liveness')).toBe(true);
+      expect(await stopped).toBe(0);
+      await until('readiness', node.start());
+      const id = Number(await idmintIn(node, 'next', 'orders'));
+      expect(id).toBeGreaterThan(Math.max(last, nodes.length));
+      last = id;
+    }
+  });
+
+  for (const { spec } of rendered.all('PodMonitor')) {
+    test('the PodMonitor can scrape a node', async () => {
+      const [{ port, path, scheme, tlsConfig }] = spec.podMetricsEndpoints;
+      const ca = pods.secret(tlsConfig.ca.secret.name, tlsConfig.ca.secret.key);
+      const url = `${scheme}://${nodes[0].address}:${nodes[0].portOf(port)}${path}`;
+      expect(await answerTo(url, { ca, servername: tlsConfig.serverName })).toMatch(/^idmint_ready 1$/m);
+    });
+  }
+
+  test('without a quorum the nodes stay ready and issue, and ZooKeeper comes back with its data', async () => {
+    await Promise.all(servers.slice(1).map((server) => server.signal('SIGKILL')));
+    await until('readiness', servers[0], false);
+    expect([await nodes[0].passes('readiness'), await nodes[0].passes('liveness')]).toEqual([true, true]);
+    expect(await idmintIn(nodes[0], 'next')).toMatch(/^\d+$/);
+    await servers[0].signal('SIGKILL');
+    for (const server of servers) server.start();
+    await eventually(() => idmintIn(nodes[0], 'keyspace', 'create', 'later', '--kind', 'uuid'), PATIENCE);
+  });
+});
+
+describe('compose.yaml', () => {
+  const env = { IDMINT_TOKEN: TOKEN };
+  const { services, configs } = composeModel(env, '--profile', 'init');
+  const nodeNames = ['node-1', 'node-2', 'node-3'];
+
+  test('needs a token, leaves init out of `up`, and publishes on loopback only', () => {
+    expect(() => composeModel({})).toThrow(/IDMINT_TOKEN/);
+    expect(Object.keys(composeModel(env).services).sort()).toEqual([...nodeNames, 'prometheus', 'zookeeper']);
+    const ports = Object.values(services).flatMap(({ ports = [] }) => ports);
+    expect([...new Set(ports.map((port) => port.host_ip))]).toEqual(['127.0.0.1']);
+    expect(new Set(ports.map((port) => port.published)).size).toBe(ports.length);
+    const { context, dockerfile } = services.init.build;
+    expect(join(context, dockerfile)).toBe(join(ROOT, 'deploy/Dockerfile'));
+    expect(nodeNames.map((name) => services[name].image)).toEqual(Array(3).fill(services.init.image));
+  });
+
+  const filesOf = (service): Record<string, string> =>
+    Object.fromEntries(
+      (service.configs ?? []).map(({ source, target }) => [
+        target,
+        configs[source].content ?? readFileSync(configs[source].file, 'utf8'),
+      ]),
+    );
+
+  test('gives Prometheus a valid configuration, with the rules and every node', async () => {
+    const directory = tempDirectory();
+    const files = filesOf(services.prometheus);
+    for (const [path, contents] of Object.entries(files))
+      writeFileSync(path.replace('/etc/prometheus', directory), contents);
+    const { code, stdout } = await run(['promtool', 'check', 'config', join(directory, 'prometheus.yml')]);
+    expect([code, stdout]).toEqual([0, expect.stringMatching(/[1-9]\d* rules found/)]);
+    expect(parse(files['/etc/prometheus/prometheus.yml']).scrape_configs).toEqual([
+      { job_name: 'idmint', static_configs: [{ targets: nodeNames.map((name) => `${name}:7071`) }] },
+    ]);
+  });
+
+  test('starts nodes that become healthy and form one cluster', async () => {
+    const network = new Network();
+    for (const name of Object.keys(services)) network.add(name);
+    const zookeeper = await startZooKeeper();
+    onCleanUp(() => zookeeper.close());
+    const relay = createServer((socket) =>
+      pipeline(socket, connect(zookeeper.servers[0].port, '127.0.0.1'), socket, () => {}),
+    );
+    await once(relay.listen(2181, network.hosts.get('zookeeper')).unref(), 'listening');
+    onCleanUp(() => relay.close());
+    const containerOf = (name: string) => {
+      const { command, environment = {}, volumes = [] } = services[name];
+      return new Container({
+        ...{ image, network, user: image.user, env: environment, files: filesOf(services[name]) },
+        address: network.hosts.get(name),
+        command: [...image.entrypoint, ...(command ?? image.cmd)],
+        volumes: volumes.map(({ target }) => target),
+      });
+    };
+    const healthy = async (name: string, container: Container) =>
+      (await container.exec(...services[name].healthcheck.test.slice(1))).code === 0;
+
+    expect(await healthy('zookeeper', containerOf('zookeeper'))).toBe(true);
+    expect(await containerOf('init').start().exited).toBe(0);
+    const nodes = nodeNames.map(containerOf);
+    expect(await healthy('node-1', nodes[0])).toBe(false);
+    for (const node of nodes) node.start();
+    for (const [i, node] of nodes.entries()) await eventually(() => healthy(nodeNames[i], node), PATIENCE);
+    await expectOneCluster(nodes, nodeNames);
+  });
+});
