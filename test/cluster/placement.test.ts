@@ -100,10 +100,9 @@ test('of two processes with one name the newer owns, and the older goes on above
   const [id] = await take(newer, 'twins');
   expect(await take(older, 'twins')).toEqual([id + 1]);
   expect(await take(newer, 'twins')).toEqual([id + 2]);
-  const [[a], [b]] = await Promise.all(
-    [older, newer].map(({ address }) => plainStub(address).next('default')),
-  );
-  expect(partsOf(a).worker).not.toBe(partsOf(b).worker);
+  const [forwarded] = await plainStub(older.address).next('default');
+  const workersOfOwners = (await newer.status()).members.map(({ health }) => health?.pools[0].workerIds[0]);
+  expect(workersOfOwners).toContain(partsOf(forwarded).worker);
 
   await leave(newer);
   await eventually(async () => (await ownerSeenBy(older)) === older.address);

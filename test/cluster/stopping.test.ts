@@ -2,7 +2,17 @@ import { once } from 'node:events';
 import { formed, startNode } from '../support/nodes';
 import { plainStub } from '../support/stub';
 import { eventually } from '../support/wait';
-import { clusterPerTest, ONE_WORKER, partsOf, probesOf, SEQUENCE, startBehindProxy, take } from './fixtures';
+import {
+  clusterPerTest,
+  ONE_WORKER,
+  openStore,
+  partsOf,
+  probesOf,
+  reservedOf,
+  SEQUENCE,
+  startBehindProxy,
+  take,
+} from './fixtures';
 import { gapsIn, Load } from './load';
 import { healthStub } from './standard-services';
 
@@ -26,16 +36,22 @@ test.each(['in a cluster', 'standalone'])(
 );
 
 test('rolling restarts under load leave no gap in any sequence', async () => {
-  const { nodes } = await startCluster(3);
+  const { nodes, connectString } = await startCluster(3);
   const keyspaces = ['a', 'b', 'c', 'd', 'e'];
   for (const name of keyspaces) await nodes[0].create(name, SEQUENCE);
   const owners = (await nodes[0].status()).keyspaces.flatMap((keyspace) => keyspace.owners);
   expect(new Set(owners).size).toBe(3);
   const load = new Load(nodes, keyspaces);
-  await load.served(nodes);
+  const store = await openStore(connectString);
+  // Without a segment in hand there would be nothing to lose.
+  const holding = async (name: string) => (await reservedOf(store, name)) > load.ids(name).length + 400;
+  const settled = () =>
+    eventually(async () => (await Promise.all(keyspaces.map(holding))).every(Boolean), { intervalMs: 100 });
   for (const node of nodes) {
+    await settled();
     expect(await node.stop()).toBe(0);
     await load.served(nodes.filter((other) => other !== node));
+    await settled();
     await node.start();
     await formed(nodes);
     await load.served(nodes);
