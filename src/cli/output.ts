@@ -1,6 +1,5 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import Table from 'cli-table3';
 import { about } from '../core/errors';
 
 /** Waits while the reader is behind, so that a long output takes little memory. */
@@ -17,19 +16,15 @@ export function print<T>(
   return write(`${json ? JSON.stringify(value, undefined, 2) : forPeople(value)}\n`);
 }
 
-const EDGES = ['top', 'bottom', 'left', 'right', 'mid'];
-const NO_LINES = Object.fromEntries(
-  [...EDGES, ...EDGES.flatMap((a) => EDGES.map((b) => `${a}-${b}`))].map((edge) => [edge, '']),
-);
-
+/** Columns two spaces apart. A table library takes seconds over the 20,000 keyspaces that a cluster may have. */
 export function table(head: readonly string[], rows: readonly (readonly string[])[]): string {
-  const layout = new Table({
-    head: [...head],
-    chars: { ...NO_LINES, middle: '  ' },
-    style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 },
-  });
-  layout.push(...rows.map((row) => [...row]));
-  return layout.toString().replace(/ +$/gm, '');
+  const lines = head.length > 0 ? [head, ...rows] : rows;
+  const widths: number[] = [];
+  for (const line of lines) {
+    for (const [i, cell] of line.entries()) widths[i] = Math.max(widths[i] ?? 0, cell.length);
+  }
+  const align = (cell: string, i: number): string => cell.padEnd(widths[i] ?? 0);
+  return lines.map((line) => line.map(align).join('  ').trimEnd()).join('\n');
 }
 
 export function fields(record: object): string {
