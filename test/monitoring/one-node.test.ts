@@ -76,7 +76,7 @@ test('the manual lists exactly the metrics that a node has', async () => {
 });
 
 test('of many keyspaces and layouts, only the twenty busiest, soonest and fullest get labels', async () => {
-  const { start, issue, surveyed } = await assemble();
+  const { node, start, issue, surveyed } = await assemble();
   await start([
     ...numbered('seq', 150, (i) => ({ kind: 'sequence', max: `${(i + 1) ** 3 * 1_000_000}` })),
     ...numbered('flake', 25, (i) => ({
@@ -85,6 +85,7 @@ test('of many keyspaces and layouts, only the twenty busiest, soonest and fulles
       workers: `0-${i + 2}`,
     })),
   ]);
+  await node.registry.claimWorkerIds();
   await Promise.all(Array.from({ length: 150 }, (_, i) => issue(`seq${i}`, (i + 1) * 100)));
   const samples = await surveyed();
   const labels = (name: string) => Object.keys(byLabel(samples, name)).sort();
