@@ -91,7 +91,7 @@ export class Generator {
 
   private refusal(waitMs: number): IdmintError {
     if (!Number.isFinite(waitMs)) return this.ended();
-    const wait = `for ${Math.ceil(waitMs / 1000)} s`;
+    const wait = `${Math.ceil(waitMs / 1000)} s`;
     return this.coarse && this.cluster.time.trusted
       ? new IdmintError(
           'PERIOD_FULL',
@@ -99,7 +99,7 @@ export class Generator {
         )
       : new IdmintError(
           'CLOCK_BEHIND',
-          `all ticks are spoken for ${wait} ahead: a restore was recent, or a clock is wrong`,
+          `this node has no worker ID, and the fallback counter's next ${wait} are spoken for: a restore was recent, or a clock is wrong`,
         );
   }
 }

@@ -45,7 +45,7 @@ export class Segments {
   private holding = false;
 
   constructor(
-    cluster: ClusterContext,
+    private readonly cluster: ClusterContext,
     private readonly options: SegmentsOptions,
   ) {
     const fetch = (count: number): Promise<Range[]> => this.turn.run(() => this.fetch(count));
@@ -137,17 +137,22 @@ export class Segments {
 
   private async prefetch(): Promise<number> {
     if (!this.holding) await this.handover.wait();
-    const { remainingMs } = this.handover;
-    if (remainingMs > 0) return remainingMs;
+    const unsettledMs = this.unsettledMs();
+    if (unsettledMs > 0) return unsettledMs;
     if (this.shortfall() > 0n && !(await this.reserve(0n))) this.left = 0n;
     this.checkAtSize = this.hand.size;
     return Number.POSITIVE_INFINITY;
   }
 
+  /** How much longer a first segment must wait: a node with an older view may still reserve above it. */
+  private unsettledMs(): number {
+    const { env, membership } = this.cluster;
+    return this.holding || !this.options.supply.rivals ? 0 : membership.settledAtMs - env.clock.monotonicMs();
+  }
+
   private async reserve(least: bigint): Promise<boolean> {
     const { hand } = this;
-    const spare =
-      this.options.placement.keeps && this.handover.remainingMs <= 0 ? max(1n, this.shortfall()) : 0n;
+    const spare = this.options.placement.keeps && this.unsettledMs() <= 0 ? max(1n, this.shortfall()) : 0n;
     this.holding ||= spare > 0n;
     const grant = await this.options.supply.reserve({ least, spare, lowest: hand.lowest });
     if (!grant) return false;
