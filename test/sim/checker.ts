@@ -129,13 +129,18 @@ export class Checker {
     }
   }
 
-  private issuing({ host }: Process, keyspace: Keyspace) {
+  private issuing({ host, node }: Process, keyspace: Keyspace) {
     const { world } = this;
     const { name, scramble } = keyspace.spec;
     const broken = (detail: string) => world.fail(`falling IDs: ${host.label} issued ${name} ${detail}`);
-    const order = scramble ? undefined : new Order(keyspace, broken);
+    let order = new Order(keyspace, broken);
+    let offsetMs = 0;
     return () => {
-      const checkOrder = order?.begin();
+      const before = offsetMs;
+      offsetMs = node.cluster.time.nowMs() - host.monotonicMs();
+      // A node that holds no worker ID corrects a time that was ahead, and its timestamps follow.
+      if (offsetMs < before && !keyspace.counts) order = new Order(keyspace, broken);
+      const checkOrder = scramble ? undefined : order.begin();
       return (batch: Batch) => {
         const ids = numbersOf(batch);
         for (const id of ids) this.checkId(keyspace, id);

@@ -162,6 +162,13 @@ export const SAFEGUARDS: Safeguard[] = [
     breaks: /^advance/,
   },
   {
+    name: 'a first segment waits until the members have settled',
+    file: 'issuers/segments.ts',
+    find: 'this.holding || !this.options.supply.rivals ?',
+    replace: 'true ?',
+    breaks: /^(gap|order)/,
+  },
+  {
     name: 'background work that fails is tried again',
     file: 'core/routine.ts',
     find: 'this.schedule(backoffMs(random, this.failures++, 100, 2_000));',
