@@ -1,4 +1,4 @@
-# A cluster on one machine. docs/deploying.md has the three commands that start it.
+# A cluster on one machine. docs/deploying.md has the commands that start it.
 name: idmint
 
 x-image: &image
