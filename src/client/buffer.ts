@@ -1,7 +1,10 @@
 import { BatchCursor, batchOf, type Range } from '../core/batch';
-import { systemClock } from '../core/environment';
-import { IdmintError, quote } from '../core/errors';
+import { backoffMs, systemClock, systemRandom } from '../core/environment';
+import { IdmintError, quote, toIdmintError } from '../core/errors';
+import { checkCount } from '../core/limits';
 import { RateMeter } from '../core/rate-meter';
+import { checkExact, checkNumeric } from './numbers';
+import { timedOut } from './retry';
 import type { KeyspaceFacts } from './router';
 
 export interface BufferOptions {
@@ -14,15 +17,19 @@ export interface BufferOptions {
 export interface BufferSource {
   readonly keyspace: string;
   readonly facts: KeyspaceFacts;
-  reserve(count: number): Promise<Range[]>;
-  /** Throws unless IDs up to `maxId` are exact as numbers. */
-  checkNumbers(maxId: string | bigint | undefined): void;
+  /** For a caller who waits. */
+  readonly timeoutMs: number;
+  reserve(count: number, timeoutMs: number): Promise<Range[]>;
   closed(): void;
 }
 
 /** How much of the recent traffic it holds. */
 const STOCK_MS = 5_000;
-const RETRY_MS = 1_000;
+/** A fetch keeps the process alive, so one that nobody waits for is short. */
+const PREFETCH_TIMEOUT_MS = 2_000;
+/** All buffers wake at multiples of this, so that together they leave a pause in which the process can end. */
+const WAKE_GRID_MS = 500;
+const MAX_WAKE_MS = 3_600_000;
 /** IDs leave the stock in slices, so that a take is one comparison and one addition. */
 const MAX_SLICE = 4_096;
 
@@ -44,6 +51,9 @@ export class IdBuffer {
   private refilling?: Promise<void>;
   private cancelTimer?: () => void;
   private retryAtMs = 0;
+  private failures = 0;
+  /** Why the last fetch failed, if it did. */
+  private failure?: IdmintError;
   private closed = false;
 
   constructor(
@@ -66,7 +76,10 @@ export class IdBuffer {
     return this.countStock() + this.left + this.numbersLeft;
   }
 
-  /** Throws `BUFFER_EMPTY` if none is at hand: refills arrive only while the event loop runs. */
+  /**
+   * Refills arrive only while the event loop runs. With no ID at hand it throws `BUFFER_EMPTY`,
+   * or the keyspace's own error if waiting would not help.
+   */
   take(): bigint {
     if (this.left === 0 || (this.timed && systemClock.monotonicMs() >= this.expiresMs)) {
       ({ first: this.id, step: this.step, count: this.left } = this.slice());
@@ -90,20 +103,26 @@ export class IdBuffer {
 
   /** `take`, but waits if it must. */
   async next(): Promise<bigint> {
-    while (this.available === 0) await this.fill();
-    return this.take();
+    for (;;) {
+      try {
+        return this.take();
+      } catch {
+        await this.fill();
+      }
+    }
   }
 
   /** Resolves once `count` IDs can be taken without a pause. */
   async fill(count = 1): Promise<void> {
-    const { maxCount } = this.source.facts;
-    if (!Number.isInteger(count) || count < 1 || count > maxCount) {
-      throw new IdmintError(
-        'INVALID_COUNT',
-        `count must be a whole number from 1 to ${maxCount}, not ${count}`,
-      );
+    checkCount(count, this.source.facts.maxCount);
+    const deadlineMs = systemClock.monotonicMs() + this.source.timeoutMs;
+    while (this.available < count) {
+      this.refuseIfClosed();
+      const leftMs = deadlineMs - systemClock.monotonicMs();
+      if (leftMs <= 0) throw timedOut(this.failure);
+      // Another's fetch has its own size and deadline, so its failure is not this caller's.
+      await (this.refilling?.catch(() => undefined) ?? this.refill(count - this.available, leftMs));
     }
-    while (this.available < count) await this.refill(count - this.available);
   }
 
   /** Drops what is left, and stops fetching. */
@@ -113,6 +132,10 @@ export class IdBuffer {
     this.stock = [];
     this.left = this.numbersLeft = 0;
     this.source.closed();
+  }
+
+  private refuseIfClosed(): void {
+    if (this.closed) throw new IdmintError('CLIENT_CLOSED', 'the buffer is closed');
   }
 
   /** Also drops what has expired. */
@@ -128,7 +151,7 @@ export class IdBuffer {
 
   private slice(): Range {
     const inStock = this.countStock();
-    if (inStock * 2 < this.target()) this.prefetch();
+    if (inStock * 2 < this.target() && systemClock.monotonicMs() >= this.retryAtMs) this.prefetch();
     // What the other kind of take has not used comes first, so IDs stay in order.
     const rest =
       this.left > 0
@@ -137,11 +160,14 @@ export class IdBuffer {
     this.left = this.numbersLeft = 0;
     if (rest.count > 0) return rest;
     const [oldest] = this.stock;
-    if (this.closed) throw new IdmintError('CLIENT_CLOSED', 'the buffer is closed');
+    this.refuseIfClosed();
     if (!oldest) {
+      const { failure } = this;
+      if (failure && failure.code !== 'UNAVAILABLE' && failure.code !== 'DEADLINE_EXCEEDED') throw failure;
       throw new IdmintError(
         'BUFFER_EMPTY',
         `the buffer of ${quote(this.source.keyspace)} is empty; await its fill() or next()`,
+        { cause: failure },
       );
     }
     const range = oldest.cursor.takeRange(Math.min(MAX_SLICE, Math.ceil(inStock / 8)));
@@ -151,10 +177,9 @@ export class IdBuffer {
   }
 
   private sliceNumbers(): void {
-    this.source.checkNumbers(this.source.facts.maxId);
+    checkNumeric(this.source.keyspace, this.source.facts);
     const { first, step, count } = this.slice();
-    // The keyspace's max may have been raised since.
-    this.source.checkNumbers(first + step * BigInt(count - 1));
+    checkExact(first + step * BigInt(count - 1));
     this.number = Number(first);
     this.numberStep = Number(step);
     this.numbersLeft = count;
@@ -167,39 +192,51 @@ export class IdBuffer {
     return Math.min(Math.max(this.minSize, wanted), this.timed ? Math.ceil(maxCount / 4) : maxCount);
   }
 
+  /** Its failure reaches only those who find the buffer empty. */
   private readonly prefetch = (): void => {
-    if (this.closed || this.refilling || systemClock.monotonicMs() < this.retryAtMs) return;
-    this.refill(0).catch(() => {
-      // Takers see an empty buffer, and `fill` shows them the cause.
-      this.retryAtMs = systemClock.monotonicMs() + RETRY_MS;
-      this.wakeIn(2 * RETRY_MS);
-    });
+    if (this.closed || this.refilling) return;
+    this.refill(1, Math.min(PREFETCH_TIMEOUT_MS, this.source.timeoutMs)).catch(() => undefined);
   };
 
-  private refill(least: number): Promise<void> {
-    this.refilling ??= this.fetch(least).finally(() => {
-      this.refilling = undefined;
-    });
+  private refill(least: number, timeoutMs: number): Promise<void> {
+    this.refilling = this.fetch(least, timeoutMs)
+      .catch((error: unknown) => {
+        this.failure = toIdmintError(error);
+        this.retryAtMs = systemClock.monotonicMs() + WAKE_GRID_MS;
+        this.wakeIn(backoffMs(systemRandom, this.failures++, 2_000, 16_000));
+        throw error;
+      })
+      .finally(() => {
+        this.refilling = undefined;
+      });
     return this.refilling;
   }
 
-  private async fetch(least: number): Promise<void> {
+  private async fetch(least: number, timeoutMs: number): Promise<void> {
     const expiresMs = systemClock.monotonicMs() + this.maxAgeMs;
-    const count = Math.max(least, this.target());
-    const ranges = await this.source.reserve(count).catch((error: unknown) => {
-      // The end of the keyspace may still hold what is needed.
-      const tooMany =
-        error instanceof IdmintError && error.code === 'OUT_OF_RANGE' && least > 0 && least < count;
-      if (tooMany) return this.source.reserve(least);
-      throw error;
-    });
-    if (this.closed) throw new IdmintError('CLIENT_CLOSED', 'the buffer is closed');
+    const ranges = await this.reserve(Math.max(least, this.target()), least, timeoutMs);
+    this.refuseIfClosed();
+    // Nothing else drops expired stock while no one takes.
+    this.countStock();
     this.stock.push({ cursor: new BatchCursor(batchOf(ranges)), expiresMs });
+    this.failure = undefined;
+    this.failures = this.retryAtMs = 0;
     if (this.timed) this.wakeIn(this.maxAgeMs / 2);
+    else this.cancelTimer?.();
   }
 
-  private wakeIn(delayMs: number): void {
+  /** The end of a keyspace may hold fewer than `count`, and still `least`. */
+  private reserve(count: number, least: number, timeoutMs: number): Promise<Range[]> {
+    return this.source.reserve(count, timeoutMs).catch((error: IdmintError) => {
+      if (error.code !== 'OUT_OF_RANGE' || count === least) throw error;
+      return this.reserve(Math.max(least, count >> 1), least, timeoutMs);
+    });
+  }
+
+  private wakeIn(mostMs: number): void {
     this.cancelTimer?.();
-    if (!this.closed) this.cancelTimer = systemClock.after(delayMs, this.prefetch);
+    const delayMs = Math.min(mostMs, MAX_WAKE_MS);
+    const pastGridMs = (systemClock.monotonicMs() + delayMs) % WAKE_GRID_MS;
+    if (!this.closed) this.cancelTimer = systemClock.after(Math.ceil(delayMs - pastGridMs), this.prefetch);
   }
 }

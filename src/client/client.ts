@@ -1,5 +1,5 @@
 import { asRanges, type BatchCursor, type Range } from '../core/batch';
-import { Coalescer, cancelledBy } from '../core/coalescer';
+import { Coalescer } from '../core/coalescer';
 import type { DecodedId } from '../core/decoded';
 import { systemClock } from '../core/environment';
 import { IdmintError, quote } from '../core/errors';
@@ -15,7 +15,9 @@ import { type BufferOptions, IdBuffer } from './buffer';
 import type { ConnectionOptions } from './connection';
 import type { DecodeResponse__Output } from './generated/idmint/v1/DecodeResponse';
 import type { Form__Output } from './generated/idmint/v1/Form';
-import { type KeyspaceFacts, Router, timedOut } from './router';
+import { checkExact, checkNumeric } from './numbers';
+import { retrying, timedOut } from './retry';
+import { type KeyspaceFacts, Router } from './router';
 
 export interface ClientOptions extends ConnectionOptions {
   /** The time for each call, retries included. Default 10,000. */
@@ -36,6 +38,7 @@ export interface TextOptions extends CallOptions {
 }
 
 type Form = Exclude<Form__Output, 'FORM_UNSPECIFIED'>;
+type LaneRequest = { keyspace: string; form: Form; shardKey?: string };
 type Extract<T> = (cursor: BatchCursor, count: number) => T;
 
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
@@ -45,6 +48,7 @@ const MAX_WAITERS = 1_000_000;
 const MAX_IDLE_LANES = 20_000;
 
 const asId: Extract<bigint> = (cursor) => cursor.nextId();
+const asNumber: Extract<number> = (cursor) => checkExact(cursor.nextId());
 const asText: Extract<string> = (cursor) => cursor.nextText();
 const asIds: Extract<bigint[]> = (cursor, count) => repeat(cursor, count, asId);
 const asTexts: Extract<string[]> = (cursor, count) => repeat(cursor, count, asText);
@@ -68,6 +72,7 @@ export class IdmintClient {
     FORM_COMPACT_NUMBERS: new Map(),
     FORM_RANGES: new Map(),
   };
+  private readonly shardLanes = new Map<string, Coalescer>();
   private readonly buffers = new Set<IdBuffer>();
 
   constructor(options: ClientOptions = {}) {
@@ -86,17 +91,10 @@ export class IdmintClient {
   }
 
   /** `next`, for a keyspace whose IDs cannot pass 2^53 - 1. Any other is refused. */
-  async nextNumber(keyspace: string, options?: CallOptions): Promise<number> {
-    const startMs = systemClock.monotonicMs();
-    checkNumbers(keyspace, this.router.currentFacts(keyspace) ?? (await this.facts(keyspace, options)));
-    const timeoutMs = Math.max(
-      1,
-      (options?.timeoutMs ?? this.timeoutMs) - (systemClock.monotonicMs() - startMs),
-    );
-    const id = await this.next(keyspace, { ...options, timeoutMs });
-    // The keyspace's max may have been raised a moment ago.
-    checkNumbers(keyspace, { maxId: id });
-    return Number(id);
+  nextNumber(keyspace: string, options?: CallOptions): Promise<number> {
+    const facts = this.router.knownFacts(keyspace);
+    if (!(Number(facts?.maxId) <= Number.MAX_SAFE_INTEGER)) return this.firstNumber(keyspace, options);
+    return this.take('FORM_COMPACT_NUMBERS', keyspace, 1, asNumber, options);
   }
 
   /** One ID of any kind; a number in decimal. */
@@ -117,9 +115,8 @@ export class IdmintClient {
   async decode(keyspace: string, id: bigint | number | string, options?: CallOptions): Promise<DecodedId> {
     checkKeyspaceName(keyspace);
     const request = { keyspace, id: exactText(id) };
-    return this.bounded(options, (timeoutMs) =>
+    return this.retrying(options, () =>
       this.router.unary<DecodeResponse__Output>(
-        timeoutMs,
         (stub) =>
           (...rest) =>
             stub.decode(request, ...rest),
@@ -138,14 +135,17 @@ export class IdmintClient {
       {
         keyspace,
         facts,
-        reserve: (count) => this.reserve(keyspace, count),
-        checkNumbers: (maxId) => checkNumbers(keyspace, { maxId }),
+        timeoutMs: this.timeoutMs,
+        reserve: (count, timeoutMs) => this.reserve(keyspace, count, { timeoutMs }),
         closed: () => this.buffers.delete(buffer),
       },
       options,
     );
-    await buffer.fill();
     this.buffers.add(buffer);
+    await buffer.fill().catch((error: unknown) => {
+      buffer.close();
+      throw error;
+    });
     return buffer;
   }
 
@@ -154,7 +154,15 @@ export class IdmintClient {
     const error = new IdmintError('CLIENT_CLOSED', 'the client is closed');
     this.router.close(error);
     for (const buffer of this.buffers) buffer.close();
-    for (const lanes of Object.values(this.lanes)) for (const lane of lanes.values()) lane.failAll(error);
+    for (const lanes of [...Object.values(this.lanes), this.shardLanes])
+      for (const lane of lanes.values()) lane.failAll(error);
+  }
+
+  private async firstNumber(keyspace: string, options: CallOptions | undefined): Promise<number> {
+    const deadlineMs = systemClock.monotonicMs() + this.timeoutOf(options);
+    checkNumeric(keyspace, await this.facts(keyspace, options));
+    const timeoutMs = Math.max(1, deadlineMs - systemClock.monotonicMs());
+    return this.take('FORM_COMPACT_NUMBERS', keyspace, 1, asNumber, { ...options, timeoutMs });
   }
 
   private take<T>(
@@ -166,20 +174,28 @@ export class IdmintClient {
   ): Promise<T> {
     try {
       if (count !== 1) checkCount(count, form === 'FORM_RANGES' ? MAX_RESERVE_COUNT : MAX_NEXT_COUNT);
-      const timeoutMs = options?.timeoutMs === undefined ? this.timeoutMs : checkTimeout(options.timeoutMs);
-      const shardKey =
-        options?.shardKey === undefined ? undefined : `${parseShardKey(exactText(options.shardKey))}`;
-      const key = shardKey === undefined ? keyspace : `${keyspace} ${shardKey}`;
-      const lane = this.lanes[form].get(key) ?? this.openLane(form, key, keyspace, shardKey);
-      return lane.take(count, extract, timeoutMs, options?.signal);
+      const lane =
+        options?.shardKey === undefined
+          ? (this.lanes[form].get(keyspace) ?? this.openLane(this.lanes[form], keyspace, { keyspace, form }))
+          : this.shardLane(form, keyspace, options.shardKey);
+      return lane.take(count, extract, this.timeoutOf(options), options?.signal);
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
-  private openLane(form: Form, key: string, keyspace: string, shardKey: string | undefined): Coalescer {
+  private shardLane(form: Form, keyspace: string, given: bigint | number | string): Coalescer {
+    const shardKey = `${parseShardKey(exactText(given))}`;
+    const key = `${form} ${shardKey} ${keyspace}`;
+    return this.shardLanes.get(key) ?? this.openLane(this.shardLanes, key, { keyspace, form, shardKey });
+  }
+
+  private openLane(
+    lanes: Map<string, Coalescer>,
+    key: string,
+    { keyspace, form, shardKey }: LaneRequest,
+  ): Coalescer {
     checkKeyspaceName(keyspace);
-    const lanes = this.lanes[form];
     if (lanes.size > 0 && lanes.size % MAX_IDLE_LANES === 0) {
       for (const [other, lane] of lanes) if (lane.idle) lanes.delete(other);
     }
@@ -197,40 +213,24 @@ export class IdmintClient {
 
   private async facts(keyspace: string, options?: CallOptions): Promise<KeyspaceFacts> {
     checkKeyspaceName(keyspace);
-    return this.bounded(options, (timeoutMs) => this.router.facts(keyspace, timeoutMs));
+    return this.router.knownFacts(keyspace) ?? this.retrying(options, () => this.router.discover(keyspace));
   }
 
-  /** Ends the wait at the deadline or the abort, wherever the work is. */
-  private bounded<T>(options: CallOptions | undefined, work: (timeoutMs: number) => Promise<T>): Promise<T> {
-    const { timeoutMs = this.timeoutMs, signal } = options ?? {};
-    return new Promise<T>((resolve, reject) => {
-      if (signal?.aborted) throw cancelledBy(signal);
-      const cancelTimer = systemClock.after(checkTimeout(timeoutMs), () => reject(timedOut(undefined)));
-      const abort = (): void => reject(cancelledBy(signal as AbortSignal));
-      signal?.addEventListener('abort', abort);
-      work(timeoutMs)
-        .then(resolve, reject)
-        .finally(() => {
-          cancelTimer();
-          signal?.removeEventListener('abort', abort);
-        });
-    });
+  private retrying<T>(options: CallOptions | undefined, once: () => Promise<T>): Promise<T> {
+    const { retryDelayMs } = this.router;
+    return retrying(once, { timeoutMs: this.timeoutOf(options), signal: options?.signal, retryDelayMs });
+  }
+
+  private timeoutOf(options: CallOptions | undefined): number {
+    return options?.timeoutMs === undefined ? this.timeoutMs : checkTimeout(options.timeoutMs);
   }
 }
 
 function checkTimeout(timeoutMs: number): number {
-  if (timeoutMs > 0 && timeoutMs <= MAX_TIMEOUT_MS) return timeoutMs;
+  if (typeof timeoutMs === 'number' && timeoutMs > 0 && timeoutMs <= MAX_TIMEOUT_MS) return timeoutMs;
   throw new IdmintError(
     'INVALID_REQUEST',
     `timeoutMs must be above 0 and at most ${MAX_TIMEOUT_MS}, not ${timeoutMs}`,
-  );
-}
-
-function checkNumbers(keyspace: string, { maxId }: { maxId?: string | bigint }): void {
-  if (maxId !== undefined && Number(maxId) <= Number.MAX_SAFE_INTEGER) return;
-  throw new IdmintError(
-    'WRONG_KIND',
-    `the IDs of keyspace ${quote(keyspace)} may not be exact as numbers; that takes the js-safe layout, or a sequence with a max up to ${Number.MAX_SAFE_INTEGER}`,
   );
 }
 

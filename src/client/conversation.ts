@@ -7,9 +7,11 @@ import type { Topology__Output } from './generated/idmint/v1/Topology';
 import { errorOfRefusal, errorOfStatus } from './protocol';
 
 /** Silence is counted in beats, not in time, so that a stall of this process is not blamed on the node. */
-export const BEAT_MS = 200;
+const BEAT_MS = 200;
 /** Ten seconds: a stream must end well within the grace that a server gives an aged connection. */
 const MAX_BEATS = 50;
+/** A node that answers pings but sits on a request for ten seconds more would hold up its callers for good. */
+const LAST_BEAT = 2 * MAX_BEATS;
 /** Answers to pings that only this class wants. */
 const UNTRACKED_ID = 0;
 
@@ -30,12 +32,12 @@ interface Pending {
 export class Conversation {
   /** Whether it takes new requests. */
   open = true;
+  over = false;
   private readonly pending = new Map<number, Pending>();
   private readonly timer = setInterval(() => this.beat(), BEAT_MS).unref();
   private lastId = UNTRACKED_ID;
   private beats = 0;
   private quietBeats = 0;
-  private over = false;
 
   constructor(
     private readonly address: string,
@@ -87,8 +89,8 @@ export class Conversation {
       this.finish();
       // Unlike ending it, this needs no answer from a node that may have gone silent.
       this.call.cancel();
-    } else if (this.quietBeats > this.events.patience()) {
-      this.fail(new IdmintError('NODE_UNREACHABLE', `the idmint server at ${this.address} does not answer`));
+    } else if (this.quietBeats > this.events.patience() || this.beats > LAST_BEAT) {
+      this.fail(silenceOf(this.address));
     } else if (this.quietBeats === 2) {
       // A node may rightly take seconds over a request, but answers a ping at once.
       this.call.write({ ping: true, requestId: UNTRACKED_ID });
@@ -106,6 +108,10 @@ export class Conversation {
     this.over = true;
     clearInterval(this.timer);
   }
+}
+
+export function silenceOf(address: string): IdmintError {
+  return new IdmintError('NODE_UNREACHABLE', `the idmint server at ${address} does not answer`);
 }
 
 function batchOfAnswer({ ranges, ids, textIds }: StreamResponse__Output): Batch {

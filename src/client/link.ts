@@ -2,8 +2,9 @@ import type { Metadata } from '@grpc/grpc-js';
 import { type Batch, sizeOf } from '../core/batch';
 import { backoffMs, systemClock, systemRandom } from '../core/environment';
 import { IdmintError } from '../core/errors';
-import { type ConnectionOptions, callUnary, channelArguments, type UnaryCall } from './connection';
-import { Conversation } from './conversation';
+import { type ConnectionOptions, callUnary, type UnaryCall } from './connection';
+import { Conversation, silenceOf } from './conversation';
+import { dial, type Line } from './dial';
 import type { IdServiceClient } from './generated/idmint/v1/IdService';
 import type { StreamRequest } from './generated/idmint/v1/StreamRequest';
 import type { Topology__Output } from './generated/idmint/v1/Topology';
@@ -26,10 +27,15 @@ export interface LinkOptions {
 export class Link {
   /** `new` until the node has answered or failed. */
   state: 'new' | 'up' | 'down' = 'new';
-  private stub?: IdServiceClient;
-  private connected = false;
+  /** Of the topology as this node last told it. None until it has answered on this connection. */
+  version?: string;
+  /** The ping under way, if any. */
+  pinging?: Promise<Link>;
+  private line?: Line<IdServiceClient>;
+  /** Newest first. Older ones may still be owed answers. */
   private conversations: Conversation[] = [];
   private failures = 0;
+  private probing = false;
   private probeAtMs = 0;
 
   constructor(
@@ -44,29 +50,40 @@ export class Link {
     if (size !== (request.count ?? 0))
       throw new IdmintError('INTERNAL', `${this.address} sent ${size} IDs, not ${request.count}`);
     this.state = 'up';
-    this.probeAtMs = 0;
     // A node that answers pings but refuses requests is tried less and less often.
     if (size > 0) this.failures = 0;
     return batch;
   }
 
-  unary<Response>(
+  async unary<Response>(
     timeoutMs: number,
     call: (stub: IdServiceClient) => UnaryCall<Response>,
   ): Promise<Response> {
-    return callUnary(this.address, this.options.metadata(), timeoutMs, call(this.connect()));
+    const { address, options } = this;
+    return callUnary(address, options.metadata(), timeoutMs, call(this.connect())).catch(
+      (error: IdmintError) => Promise.reject(error.code === 'DEADLINE_EXCEEDED' ? silenceOf(address) : error),
+    );
+  }
+
+  /** Resolves once the node has answered. */
+  ping(): Promise<Link> {
+    this.pinging ??= this.ask({ ping: true })
+      .then(() => this)
+      .finally(() => {
+        this.pinging = undefined;
+        this.probing = false;
+      });
+    return this.pinging;
   }
 
   /** Finds out in the background whether the node is up, unless it was tried a moment ago. */
   probe(): void {
-    if (systemClock.monotonicMs() < this.probeAtMs) return;
-    this.probeAtMs = Number.POSITIVE_INFINITY;
-    this.ask({ ping: true }).catch(() => {
-      if (!Number.isFinite(this.probeAtMs)) this.avoid();
-    });
+    if (this.pinging || systemClock.monotonicMs() < this.probeAtMs) return;
+    this.probing = true;
+    this.ping().catch(() => undefined);
   }
 
-  /** Marks the node as down until a probe or a request gets through. */
+  /** Marks the node as down until a ping or a request gets through. */
   avoid(): void {
     this.state = 'down';
     this.probeAtMs = systemClock.monotonicMs() + backoffMs(systemRandom, this.failures++, 250, 4_000);
@@ -75,25 +92,30 @@ export class Link {
   /** Fails what is under way. The link can be used again, on a new connection. */
   disconnect(error: IdmintError): void {
     for (const conversation of this.conversations.splice(0)) conversation.abort(error);
-    this.stub?.close();
-    this.stub = undefined;
-    this.connected = false;
+    this.line?.hangUp();
+    this.line = this.version = undefined;
   }
 
   private connect(): IdServiceClient {
-    this.stub ??= new IdService(this.address, ...channelArguments(this.options.tls()));
-    return this.stub;
+    this.line ??= dial(IdService, this.address, this.options.tls());
+    return this.line.stub;
+  }
+
+  private patience(): number {
+    // A probe keeps the process alive while nobody waits for it, so it stays short.
+    if (this.probing) return CONNECT_PATIENCE;
+    const least = this.version === undefined ? CONNECT_PATIENCE : PATIENCE;
+    return Math.min(MAX_PATIENCE, least + 2 * this.failures);
   }
 
   private conversation(): Conversation {
-    const [current] = this.conversations;
+    const current = this.conversations[0];
     if (current?.open) return current;
     const { address, options } = this;
     const next = new Conversation(address, this.connect().stream(options.metadata()), {
-      patience: () =>
-        this.connected ? PATIENCE : Math.min(MAX_PATIENCE, CONNECT_PATIENCE + 2 * this.failures),
+      patience: () => this.patience(),
       topology: (topology) => {
-        this.connected = true;
+        this.version = topology.version;
         return options.topology(address, topology);
       },
       failed: (error) => {
@@ -101,8 +123,7 @@ export class Link {
         this.disconnect(error);
       },
     });
-    // The one before may still be owed answers.
-    this.conversations = current ? [next, current] : [next];
+    this.conversations = [next, ...this.conversations.filter(({ over }) => !over)];
     return next;
   }
 }

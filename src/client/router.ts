@@ -1,5 +1,5 @@
 import type { Batch } from '../core/batch';
-import { backoffMs, sleep, systemClock, systemRandom } from '../core/environment';
+import { backoffMs, systemRandom } from '../core/environment';
 import { IdmintError, toIdmintError } from '../core/errors';
 import {
   type ConnectionOptions,
@@ -17,8 +17,8 @@ import { CLUSTER_HEADER } from './protocol';
 
 /** One try of a unary call, which has no ping to show that the node is alive. */
 const UNARY_TRY_MS = 2_000;
-/** Of the owners of a keyspace that many serve, so that a client opens few connections. */
-const OWNERS_TRIED = 3;
+/** Of a keyspace's owners, or of the members in a search, so that a client opens few connections. */
+const MAX_PROBED = 3;
 
 export type KeyspaceFacts = DiscoverResponse__Output;
 
@@ -26,46 +26,57 @@ interface Route {
   readonly facts: KeyspaceFacts;
   /** In this client's order of preference. */
   readonly owners: readonly Link[];
-  /** The router's `changes` when it was asked for. */
-  readonly asOf: number;
 }
 
-/** Picks the node for each call: an owner that is known to answer, else any such node, else each in turn. */
+/**
+ * Picks the node for each try. Requests go only to nodes that have answered as members of this cluster:
+ * an advertised address may be out of reach from here, or lead somewhere else.
+ */
 export class Router {
-  private readonly seeds: readonly string[];
+  /** The given addresses. */
+  private readonly seeds: readonly Link[];
+  /** The advertised ones. */
+  private members: readonly Link[] = [];
   private readonly links = new Map<string, Link>();
   private readonly routes = new Map<string, Route>();
   private readonly discovering = new Map<string, Promise<KeyspaceFacts>>();
   /** Spreads clients over the owners. */
   private readonly preference = systemRandom.fraction();
   private clusterId?: string;
-  private version?: string;
-  private changes = 0;
-  private turn = 0;
+  private searching?: Promise<Link>;
+  private searches = 0;
   private closed?: IdmintError;
 
   constructor(
     private readonly options: ConnectionOptions,
     private readonly waitForReady: boolean,
   ) {
-    this.seeds = serversOf(options);
     // Bad certificates and tokens fail here, not on some later call.
     channelArguments(options.tls);
     metadataOf(options.token);
-    for (const seed of this.seeds) this.linkTo(seed);
+    this.seeds = serversOf(options).map((address) => this.linkTo(address));
   }
 
   /** One try. */
   async ask(keyspace: string, request: StreamRequest): Promise<Batch> {
     const route = this.routes.get(keyspace);
-    const link = this.pick(route);
+    const link = this.pick(route) ?? (await this.search());
     try {
       const batch = await link.ask(request);
-      if (route?.asOf !== this.changes) this.discover(keyspace, UNARY_TRY_MS, false).catch(() => undefined);
+      this.refresh(keyspace, route, link);
       return batch;
     } catch (error) {
-      throw this.blame(link, error);
+      const failure = this.blame(link, error);
+      // A node that cannot serve may still know who can.
+      if (failure.code === 'UNAVAILABLE') this.refresh(keyspace, route, link);
+      throw failure;
     }
+  }
+
+  /** One try, on any node. */
+  async unary<Response>(call: (stub: IdServiceClient) => UnaryCall<Response>): Promise<Response> {
+    const link = this.pick(undefined) ?? (await this.search());
+    return link.unary(UNARY_TRY_MS, call).catch((error: unknown) => Promise.reject(this.blame(link, error)));
   }
 
   /** How long to wait before another try; nothing if that is of no use. */
@@ -76,37 +87,21 @@ export class Router {
     return backoffMs(systemRandom, attempt, 4, 400);
   };
 
-  /** Tries until the time is up. */
-  async unary<Response>(
-    timeoutMs: number,
-    call: (stub: IdServiceClient) => UnaryCall<Response>,
-    retry = true,
-  ): Promise<Response> {
-    const deadlineMs = systemClock.monotonicMs() + timeoutMs;
-    for (let attempt = 0; ; attempt++) {
-      const link = this.pick(undefined);
-      try {
-        // Only a stream's first answer says which cluster the node belongs to.
-        if (link.state !== 'up') await link.ask({ ping: true });
-        return await link.unary(UNARY_TRY_MS, call);
-      } catch (error) {
-        const failure = this.blame(link, error);
-        const delayMs = retry ? this.retryDelayMs(failure, attempt) : undefined;
-        if (delayMs === undefined) throw failure;
-        if (systemClock.monotonicMs() + delayMs >= deadlineMs) throw timedOut(failure);
-        await sleep(systemClock, delayMs);
-      }
-    }
+  knownFacts(keyspace: string): KeyspaceFacts | undefined {
+    return this.routes.get(keyspace)?.facts;
   }
 
-  /** As of the last change that this client has heard of. */
-  async facts(keyspace: string, timeoutMs: number): Promise<KeyspaceFacts> {
-    return this.currentFacts(keyspace) ?? this.discover(keyspace, timeoutMs, true);
-  }
-
-  currentFacts(keyspace: string): KeyspaceFacts | undefined {
-    const route = this.routes.get(keyspace);
-    return route?.asOf === this.changes ? route.facts : undefined;
+  /** One try, shared by all who ask meanwhile. */
+  discover(keyspace: string, via?: Link): Promise<KeyspaceFacts> {
+    const call =
+      (stub: IdServiceClient): UnaryCall<KeyspaceFacts> =>
+      (metadata, options, done) =>
+        stub.discover({ keyspace }, metadata, options, done);
+    const ask = async (): Promise<KeyspaceFacts> =>
+      this.learn(keyspace, await (via ? via.unary(UNARY_TRY_MS, call) : this.unary(call)));
+    const asking = this.discovering.get(keyspace) ?? ask().finally(() => this.discovering.delete(keyspace));
+    this.discovering.set(keyspace, asking);
+    return asking;
   }
 
   close(error: IdmintError): void {
@@ -114,65 +109,63 @@ export class Router {
     for (const link of this.links.values()) link.disconnect(error);
   }
 
-  private pick(route: Route | undefined): Link {
+  /** An owner that is up, else any node that is. */
+  private pick(route: Route | undefined): Link | undefined {
     if (this.closed) throw this.closed;
     for (const owner of route?.owners ?? []) {
       if (owner.state === 'up') return owner;
-      // An advertised address may be out of reach from here, so no call goes there on trust.
       owner.probe();
     }
-    const links = [...this.links.values()];
-    const up = links.find(({ state }) => state === 'up');
-    if (up) return up;
-    // The given addresses get every other turn, however many members there are.
-    const turn = this.turn++;
-    const candidates =
-      turn % 2 === 0 || links.length === this.seeds.length ? links.slice(0, this.seeds.length) : links;
-    return candidates[(links.length === this.seeds.length ? turn : turn >> 1) % candidates.length] as Link;
+    for (const link of this.links.values()) if (link.state === 'up') return link;
+    return undefined;
+  }
+
+  /** Tries the next given address and a few members. The first to answer wins; only the given one can fail it. */
+  private search(): Promise<Link> {
+    this.searching ??= new Promise<Link>((resolve, reject) => {
+      const turn = this.searches++;
+      (this.seeds[turn % this.seeds.length] as Link).ping().then(resolve, reject);
+      for (const member of someOf(this.members, turn * MAX_PROBED)) {
+        member.probe();
+        member.pinging?.then(resolve, () => undefined);
+      }
+    })
+      .then((link) => (this.closed ? Promise.reject(this.closed) : link))
+      .finally(() => {
+        this.searching = undefined;
+      });
+    return this.searching;
   }
 
   private blame(link: Link, error: unknown): IdmintError {
     if (this.closed) return this.closed;
-    let failure = toIdmintError(error);
-    if (failure.code === 'DEADLINE_EXCEEDED') {
-      failure = new IdmintError('NODE_UNREACHABLE', `the idmint server at ${link.address} does not answer`);
-    }
-    if (failure.code === 'UNAVAILABLE' && link.state !== 'down') link.avoid();
+    const failure = toIdmintError(error);
+    if (failure.code !== 'UNAVAILABLE' || link.state === 'down') return failure;
+    link.avoid();
+    // Behind an address that no member advertises, a new connection may reach another node.
+    const balancer = this.members.length > 0 && !this.members.includes(link);
+    if (balancer || failure.reason === 'NODE_UNREACHABLE') link.disconnect(failure);
     return failure;
   }
 
-  private discover(keyspace: string, timeoutMs: number, retry: boolean): Promise<KeyspaceFacts> {
-    const key = `${retry} ${keyspace}`;
-    const asking =
-      this.discovering.get(key) ??
-      this.unary<KeyspaceFacts>(
-        timeoutMs,
-        (stub) =>
-          (...rest) =>
-            stub.discover({ keyspace }, ...rest),
-        retry,
-      )
-        .then((facts) => this.learn(keyspace, facts))
-        .finally(() => this.discovering.delete(key));
-    this.discovering.set(key, asking);
-    return asking;
+  /** Asks the node that just answered, so that a node that lags cannot leave a route stale for good. */
+  private refresh(keyspace: string, route: Route | undefined, link: Link): void {
+    if (link.version === undefined || link.version === route?.facts.topology?.version) return;
+    this.discover(keyspace, link).catch(() => undefined);
   }
 
   private learn(keyspace: string, facts: KeyspaceFacts): KeyspaceFacts {
-    const wanted = new Set([...this.seeds, ...facts.members]);
-    for (const [address, link] of this.links) {
-      // A link that is left alone ends its stream by itself; one that is up may be owed answers.
-      if (wanted.has(address) || link.state === 'up') continue;
-      link.disconnect(new IdmintError('NODE_UNREACHABLE', `${address} has left the cluster`));
-      this.links.delete(address);
+    this.members = facts.members.map((address) => this.linkTo(address));
+    const wanted = new Set([...this.seeds, ...this.members]);
+    for (const link of this.links.values()) {
+      // One that is up may be owed answers, and one with a ping out will be up or down soon.
+      if (wanted.has(link) || link.state === 'up' || link.pinging) continue;
+      link.disconnect(new IdmintError('NODE_UNREACHABLE', `${link.address} has left the cluster`));
+      this.links.delete(link.address);
+      for (const [other, { owners }] of this.routes) if (owners.includes(link)) this.routes.delete(other);
     }
-    for (const address of facts.members) this.linkTo(address);
-    const first = Math.floor(this.preference * facts.owners.length);
-    const owners = [...facts.owners.slice(first), ...facts.owners.slice(0, first)].slice(0, OWNERS_TRIED);
-    // An answer from before the newest change is used, but asked for again.
-    const asOf =
-      facts.topology?.version === this.version || this.routes.get(keyspace)?.asOf === -1 ? this.changes : -1;
-    this.routes.set(keyspace, { facts, owners: owners.map((address) => this.linkTo(address)), asOf });
+    const owners = someOf(facts.owners, Math.floor(this.preference * facts.owners.length));
+    this.routes.set(keyspace, { facts, owners: owners.map((address) => this.linkTo(address)) });
     return facts;
   }
 
@@ -182,7 +175,7 @@ export class Router {
       this.links.get(address) ??
       new Link(address, {
         tls: () => tls,
-        topology: (from, topology) => this.hear(from, topology),
+        topology: (from, topology) => this.checkCluster(from, topology),
         metadata: () => {
           const metadata = metadataOf(token);
           if (this.clusterId) metadata.set(CLUSTER_HEADER, this.clusterId);
@@ -194,21 +187,20 @@ export class Router {
   }
 
   /** The first cluster to answer is this client's for good: another's IDs would collide with its own. */
-  private hear(address: string, { clusterId, version }: Topology__Output): IdmintError | undefined {
+  private checkCluster(address: string, { clusterId }: Topology__Output): IdmintError | undefined {
     this.clusterId ??= clusterId;
-    if (clusterId !== this.clusterId) {
-      return new IdmintError(
-        'WRONG_CLUSTER',
-        `${address} belongs to the cluster ${clusterId}, not to ${this.clusterId}`,
-      );
-    }
-    if (version !== this.version) this.changes++;
-    this.version = version;
-    return undefined;
+    if (clusterId === this.clusterId) return undefined;
+    return new IdmintError(
+      'WRONG_CLUSTER',
+      `${address} belongs to the cluster ${clusterId}, not to ${this.clusterId}`,
+    );
   }
 }
 
-export function timedOut(lastFailure: IdmintError | undefined): IdmintError {
-  const why = lastFailure ? `: ${lastFailure.message}` : '';
-  return new IdmintError('DEADLINE_EXCEEDED', `no answer in time${why}`, { cause: lastFailure });
+/** Up to `MAX_PROBED` in a row from `first` on, wrapping around. */
+function someOf<T>(all: readonly T[], first: number): T[] {
+  return Array.from(
+    { length: Math.min(MAX_PROBED, all.length) },
+    (_, i) => all[(first + i) % all.length] as T,
+  );
 }

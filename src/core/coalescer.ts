@@ -1,3 +1,4 @@
+import { onAbort } from './abort';
 import { type Batch, BatchCursor } from './batch';
 import type { Clock } from './environment';
 import { IdmintError, toIdmintError } from './errors';
@@ -15,6 +16,9 @@ export interface CoalescerOptions {
   retryDelayMs?(failure: IdmintError, attempt: number): number | undefined;
 }
 
+/** Each alarm looks at every waiter, so callers whose deadlines lie this close share one. */
+const ALARM_SPACING_MS = 10;
+
 interface Waiter {
   readonly count: number;
   readonly deadlineMs: number;
@@ -22,6 +26,7 @@ interface Waiter {
   resolve(value: unknown): void;
   reject(error: unknown): void;
   settled: boolean;
+  stopListening: (() => void) | undefined;
 }
 
 /**
@@ -59,7 +64,15 @@ export class Coalescer {
     }
     return new Promise<T>((resolve, reject) => {
       const deadlineMs = clock.monotonicMs() + timeoutMs;
-      const waiter: Waiter = { count, deadlineMs, extract, resolve, reject, settled: false };
+      const waiter: Waiter = {
+        count,
+        deadlineMs,
+        extract,
+        resolve,
+        reject,
+        settled: false,
+        stopListening: undefined,
+      };
       if (signal) abortWith(waiter, signal);
       this.queue.push(waiter);
       if (deadlineMs < this.alarmMs) this.setAlarm(deadlineMs);
@@ -75,43 +88,62 @@ export class Coalescer {
     for (const waiter of [...this.inFlight, ...this.queue.splice(0)]) fail(waiter, error);
   }
 
+  /** @param mergeWaiters how many callers may share the fetch */
   private serve(attempt: number, mergeWaiters: number): void {
-    const { clock, fetch, retryDelayMs } = this.options;
     const count = this.board(mergeWaiters);
     if (count === 0) {
       this.running = false;
+      this.lastFailure = undefined;
       return;
     }
-    fetch(count).then(
+    const { queue } = this;
+    const leftBehind = queue.length;
+    this.fetch(count).then(
       (batch) => {
         const cursor = new BatchCursor(batch);
-        for (const waiter of this.inFlight) {
-          if (!waiter.settled) waiter.resolve(waiter.extract(cursor, waiter.count));
-        }
+        for (const waiter of this.inFlight) if (!waiter.settled) deliver(waiter, cursor);
         this.inFlight = [];
         this.lastFailure = undefined;
         // Callers who come straight back for more then share the next fetch.
-        clock.soon(() => this.serve(0, mergeWaiters * 2));
+        this.options.clock.soon(() => this.serve(0, mergeWaiters * 2));
       },
-      (thrown: unknown) => {
-        const failure = toIdmintError(thrown);
-        const waiters = this.inFlight;
-        this.inFlight = [];
-        if (waiters.length > 1 && (failure.code === 'OUT_OF_RANGE' || failure.reason === 'INVALID_COUNT')) {
-          // Their sum was too much; each alone may not be.
-          this.queue = waiters.concat(this.queue);
-          return this.serve(attempt, waiters.length >> 1);
-        }
-        const delayMs = retryDelayMs?.(failure, attempt);
-        if (delayMs === undefined) {
-          for (const waiter of waiters) fail(waiter, failure);
-          return this.serve(0, mergeWaiters);
-        }
-        this.lastFailure = failure;
-        this.queue = waiters.concat(this.queue);
-        clock.after(delayMs, () => this.serve(attempt + 1, mergeWaiters), true);
-      },
+      (thrown: unknown) =>
+        this.recover(toIdmintError(thrown), attempt, mergeWaiters, queue.slice(0, leftBehind)),
     );
+  }
+
+  private fetch(count: number): Promise<Batch> {
+    try {
+      return this.options.fetch(count);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** @param leftBehind those who waited when the fetch began, but were not part of it */
+  private recover(failure: IdmintError, attempt: number, mergeWaiters: number, leftBehind: Waiter[]): void {
+    const { clock, retryDelayMs } = this.options;
+    const waiters = this.inFlight;
+    this.inFlight = [];
+    const tooMany = failure.code === 'OUT_OF_RANGE' || failure.reason === 'INVALID_COUNT';
+    if (tooMany && waiters.length > 1) {
+      // Their sum was too much; each alone may not be.
+      this.queue = waiters.concat(this.queue);
+      this.serve(attempt, waiters.length >> 1);
+      return;
+    }
+    const delayMs = retryDelayMs?.(failure, attempt);
+    if (delayMs !== undefined) {
+      this.lastFailure = failure;
+      this.queue = waiters.concat(this.queue);
+      clock.after(delayMs, () => this.serve(attempt + 1, mergeWaiters), true);
+      return;
+    }
+    // Whoever wants as many would hear the same, after a fetch each.
+    const refusedCount = tooMany ? (waiters[0] as Waiter).count : Number.POSITIVE_INFINITY;
+    for (const waiter of waiters.concat(leftBehind.filter(({ count }) => count >= refusedCount)))
+      fail(waiter, failure);
+    this.serve(0, mergeWaiters);
   }
 
   /** Moves the next callers from the queue into flight, and returns how many IDs they want. */
@@ -136,39 +168,42 @@ export class Coalescer {
     const { clock, timedOut } = this.options;
     this.cancelAlarm?.();
     this.alarmMs = atMs;
-    this.cancelAlarm = clock.after(Math.ceil(atMs - clock.monotonicMs()), () => {
+    this.cancelAlarm = clock.after(Math.max(0, Math.ceil(atMs - clock.monotonicMs())), () => {
       const nowMs = clock.monotonicMs();
+      let error: IdmintError | undefined;
       let nextMs = Number.POSITIVE_INFINITY;
       for (const waiter of [...this.inFlight, ...this.queue]) {
         if (waiter.settled) continue;
-        if (waiter.deadlineMs <= nowMs) fail(waiter, timedOut(this.lastFailure));
-        else nextMs = Math.min(nextMs, waiter.deadlineMs);
+        if (waiter.deadlineMs > nowMs) {
+          nextMs = Math.min(nextMs, waiter.deadlineMs);
+          continue;
+        }
+        error ??= timedOut(this.lastFailure);
+        fail(waiter, error);
       }
       this.queue = this.queue.filter((waiter) => !waiter.settled);
       this.alarmMs = nextMs;
-      if (Number.isFinite(nextMs)) this.setAlarm(nextMs);
+      if (Number.isFinite(nextMs)) this.setAlarm(Math.max(nextMs, nowMs + ALARM_SPACING_MS));
     });
   }
 }
 
-function fail(waiter: Waiter, error: unknown): void {
+function deliver(waiter: Waiter, cursor: BatchCursor): void {
+  waiter.stopListening?.();
+  try {
+    waiter.resolve(waiter.extract(cursor, waiter.count));
+  } catch (error) {
+    waiter.reject(toIdmintError(error));
+  }
+}
+
+function fail(waiter: Waiter, error: IdmintError): void {
   waiter.settled = true;
+  waiter.stopListening?.();
   waiter.reject(error);
 }
 
-export function cancelledBy(signal: AbortSignal): IdmintError {
-  return new IdmintError('CANCELLED', 'the call was aborted', { cause: signal.reason });
-}
-
+/** Apart from `take`, so that a call without a signal allocates nothing for it. */
 function abortWith(waiter: Waiter, signal: AbortSignal): void {
-  if (signal.aborted) throw cancelledBy(signal);
-  const abort = (): void => fail(waiter, cancelledBy(signal));
-  signal.addEventListener('abort', abort);
-  for (const outcome of ['resolve', 'reject'] as const) {
-    const settle = waiter[outcome];
-    waiter[outcome] = (value) => {
-      signal.removeEventListener('abort', abort);
-      settle(value);
-    };
-  }
+  waiter.stopListening = onAbort(signal, (error) => fail(waiter, error));
 }

@@ -1,5 +1,6 @@
 import { Metadata } from '@grpc/grpc-js';
-import { callUnary, channelArguments, type UnaryCall } from '../../client/connection';
+import { callUnary, type UnaryCall } from '../../client/connection';
+import { dial } from '../../client/dial';
 import type { PeerServiceClient } from '../../client/generated/idmint/v1/PeerService';
 import type { ReportResponse__Output } from '../../client/generated/idmint/v1/ReportResponse';
 import type { SyncResponse__Output } from '../../client/generated/idmint/v1/SyncResponse';
@@ -63,8 +64,8 @@ export class GrpcPeers implements Peers {
     { address }: Member,
     call: (stub: PeerServiceClient) => UnaryCall<Response>,
   ): Promise<Response> {
-    const stub = new PeerService(address, ...channelArguments(this.certificates?.asClient));
-    return callUnary(address, this.metadata(), CALL_TIMEOUT_MS, call(stub)).finally(() => stub.close());
+    const { stub, hangUp } = dial(PeerService, address, this.certificates?.asClient);
+    return callUnary(address, this.metadata(), CALL_TIMEOUT_MS, call(stub)).finally(hangUp);
   }
 
   /** Another cluster's node refuses it. */

@@ -1,0 +1,19 @@
+import { IdmintError, quote } from '../core/errors';
+import type { KeyspaceFacts } from './router';
+
+const MAX_EXACT = BigInt(Number.MAX_SAFE_INTEGER);
+
+/** Refuses from the first ID on, not years later when one is too high. */
+export function checkNumeric(keyspace: string, { maxId }: KeyspaceFacts): void {
+  if (maxId !== undefined && BigInt(maxId) <= MAX_EXACT) return;
+  throw new IdmintError(
+    'WRONG_KIND',
+    `the IDs of keyspace ${quote(keyspace)} may not be exact as numbers; that takes the js-safe layout, or a sequence with a max up to ${MAX_EXACT}`,
+  );
+}
+
+/** For a keyspace that passed `checkNumeric`, since its max may have been raised a moment ago. */
+export function checkExact(id: bigint): number {
+  if (id <= MAX_EXACT) return Number(id);
+  throw new IdmintError('WRONG_KIND', `the ID ${id} is not exact as a number; use bigints for its keyspace`);
+}
