@@ -34,6 +34,9 @@ export async function listenGrpc(
     'grpc.max_concurrent_streams': MAX_CALLS_PER_CONNECTION,
     'grpc.max_connection_age_ms': maxConnectionAgeMs,
     'grpc.max_connection_age_grace_ms': CONNECTION_GRACE_MS,
+    // A client that froze or vanished would hold its unread answers until the connection ages out.
+    'grpc.keepalive_time_ms': 30_000,
+    'grpc.keepalive_timeout_ms': 20_000,
     'grpc.enable_channelz': 0,
   });
   const drainStreams = addIdService(server, gateway);

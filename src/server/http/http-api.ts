@@ -3,7 +3,7 @@ import { textsOf } from '../../core/batch';
 import { IdmintError, quote } from '../../core/errors';
 import { andThen } from '../../issuers/issuer';
 import type { Gateway } from '../gateway';
-import { httpCallerOf } from './http-caller';
+import { httpCallerOf, httpRecipientOf } from './http-caller';
 import { json, type Reply, text } from './replies';
 
 function readQuery(query: string, known: readonly string[]): Record<string, string | undefined> {
@@ -44,14 +44,17 @@ export function issueOverHttp(
   const caller = httpCallerOf(gateway, request);
   const { count = '1', shard_key: shardKey, format } = readQuery(query, ['count', 'shard_key', 'format']);
   const asText = wantsText(request, format);
-  if (!/^\d{1,15}$/.test(count))
-    throw new IdmintError('INVALID_COUNT', `count must be a whole number, not ${quote(count)}`);
+  // Protobuf cannot tell 0 from no count, but here a script that asks for none must not get one.
+  if (!/^[1-9]\d{0,14}$/.test(count))
+    throw new IdmintError('INVALID_COUNT', `count must be a whole number from 1, not ${quote(count)}`);
   // A body would be ignored, and with it the count that its sender meant.
   if (Number(request.headers['content-length'] ?? 0) > 2 || request.headers['transfer-encoding']) {
     throw new IdmintError('INVALID_REQUEST', 'this call takes no body; give count and shard_key in the URL');
   }
   return andThen(
-    gateway.issue(caller, { keyspace: unescaped(keyspace), count: Number(count), shardKey }),
+    gateway.issue(caller, { keyspace: unescaped(keyspace), count: Number(count), shardKey }, () =>
+      httpRecipientOf(request),
+    ),
     (batch) => (asText ? text(textsOf(batch).join('\n')) : json({ ids: textsOf(batch) })),
   );
 }
