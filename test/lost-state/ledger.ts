@@ -54,7 +54,8 @@ export class Ledger {
         await eventually(attempt, { timeoutMs: 30_000, intervalMs: 100 });
       }
       expect((await node.http('/readyz')).status).toBe(503);
-      await eventually(() => expect(node.log).toMatch(reason));
+      // The log has the reason for which the freeze began, which may be an earlier one.
+      await eventually(() => expect(node.log).toMatch(/"reason":".*idmint restore.*"issuing is frozen"/));
     }
     this.expectNoRepeat();
   }
