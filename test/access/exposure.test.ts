@@ -115,6 +115,7 @@ describe('on loopback, with no set-up,', () => {
     ]) {
       expect([headers, await httpOutcome(node, 'orders', { headers })]).toEqual([headers, 'NOT_ALLOWED']);
     }
+    expect((await httpCall(node, '/', { headers: { host: rebound } })).status).toBe(403);
     // What an image tag and a preflight would send.
     for (const method of ['GET', 'OPTIONS']) {
       const { status, headers } = await httpCall(node, '/v1/keyspaces/orders/ids', { method });

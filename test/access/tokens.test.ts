@@ -93,6 +93,7 @@ describe('a token', () => {
       admin.call('UpdateKeyspace', { spec: { name, spread: '2' } }),
       admin.call('ApplyKeyspaces', { specs: ['shop.new', 'new'].map((name) => ({ name, kind: 'uuid' })) }),
       admin.call('AdvanceKeyspace', { name, past: '1000' }),
+      admin.call('DetachKeyspace', { name }),
       admin.call('RetireKeyspace', { name }),
       admin.call('GetKeyspace', { name }),
       admin.call('GetStatus', {}),
