@@ -9,7 +9,7 @@ import type { TemplateTime } from '../core/time-pattern';
 import type { Generator } from './generator';
 import { andThen, type Issuer, type Outlook, type Placement, type Traits } from './issuer';
 import { countInto, renderRanges } from './render';
-import { Segments } from './segments';
+import { Segments, type SegmentsOptions } from './segments';
 import { counterSupply } from './sequence';
 
 /** `{infix}` and `{serial}` as a worker ID and a sequence. Nothing for a template with a `{counter}`. */
@@ -50,7 +50,7 @@ export class CodeIssuer implements Issuer {
 
   constructor(
     private readonly cluster: ClusterContext,
-    private readonly placement: Placement,
+    private readonly placement: Placement & SegmentsOptions['placement'],
     private readonly template: Template,
     private readonly generator: Generator | undefined,
   ) {
@@ -158,6 +158,9 @@ export class CodeIssuer implements Issuer {
       supply: counterSupply(cluster, name, () => groupSize, period),
       placement: {
         issued: placement.issued,
+        get owners() {
+          return placement.owners;
+        },
         get keeps(): boolean {
           return placement.keeps && isCurrent();
         },

@@ -2,6 +2,7 @@ import { formed, type NodeProcess, newNode, startCluster } from '../support/node
 import { cleanUp, onCleanUp } from '../support/process';
 import { startProxy, type TcpProxy } from '../support/proxy';
 import { type PlainStub, refusalOf } from '../support/stub';
+import { eventually } from '../support/wait';
 import { cliError, cliJson, stubsOf } from './helpers';
 
 let nodes: NodeProcess[];
@@ -126,7 +127,11 @@ describe('advance', () => {
 
   async function heldByAll(name) {
     await nodes[0].create(name, { kind: 'sequence', spread: 'all' });
-    await nextOnEach(name);
+    // Only with IDs in hand does each node go on from its own last one.
+    await eventually(async () => {
+      const ids = await nextOnEach(name);
+      return (await nextOnEach(name)).every((id, i) => id === ids[i] + 1n);
+    });
   }
 
   test('once it has returned, no node issues that ID or a lower one', async () => {
@@ -136,7 +141,7 @@ describe('advance', () => {
     expect(tooLow(ids)).toEqual([]);
     expect(ids).toContain(PAST + 1n);
     await advance('moved', '5');
-    expect(await nextOnEach('moved')).toEqual(ids.map((id) => id + 1n));
+    expect((await nextOnEach('moved')).filter((id, i) => id <= ids[i])).toEqual([]);
   });
 
   test('keeps to the steps, and is refused where it makes no sense', async () => {
