@@ -7,12 +7,13 @@ import type { ProtoGrpcType } from './generated/id_service';
 export const REASON_TRAILER = 'idmint-reason';
 export const CLUSTER_HEADER = 'idmint-cluster';
 export const DEFAULT_PORT = 7070;
+export const PROTO_DIRECTORY = join(__dirname, '../../proto');
 
 /** The options must match those that `npm run generate` gives the type generator. */
 export function loadProtos(...files: string[]): PackageDefinition {
   return loadSync(
     files.map((file) => `idmint/v1/${file}.proto`),
-    { includeDirs: [join(__dirname, '../../proto')], longs: String, enums: String, defaults: true },
+    { includeDirs: [PROTO_DIRECTORY], longs: String, enums: String, defaults: true },
   );
 }
 

@@ -1,15 +1,14 @@
 import { promisify } from 'node:util';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
-import { loadSync } from '@grpc/proto-loader';
-import { ReflectionService } from '@grpc/reflection';
-import { HealthImplementation, protoPath as healthProtoPath } from 'grpc-health-check';
+import { HealthImplementation } from 'grpc-health-check';
 import { type Address, formatAddress } from '../../core/address';
 import type { Gateway } from '../gateway';
 import { type Listener, listenError } from '../listener';
 import { type Certificates, ReloadingCredentials } from '../tls';
 import { adminHandlers, peerHandlers } from './admin-service';
-import { AdminService, PeerService, packageDefinition } from './definitions';
+import { AdminService, PeerService } from './definitions';
 import { addIdService } from './id-service';
+import { addReflection } from './reflection';
 
 const MAX_REQUEST_BYTES = 4 * 2 ** 20;
 const MAX_CALLS_PER_CONNECTION = 1_000;
@@ -42,10 +41,7 @@ export async function listenGrpc(
   const drainStreams = addIdService(server, gateway);
   server.addService(AdminService.service, adminHandlers(gateway));
   server.addService(PeerService.service, peerHandlers(gateway));
-  new ReflectionService({
-    ...packageDefinition,
-    ...loadSync(healthProtoPath, { keepCase: true }),
-  }).addToServer(server);
+  addReflection(server);
 
   const health = new HealthImplementation();
   health.addToServer(server);
