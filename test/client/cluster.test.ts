@@ -1,15 +1,18 @@
 import type { IdmintClient } from '../../dist/client';
-import { formed, type NodeProcess, ownerOf, startCluster, startNode } from '../support/nodes';
+import { formed, idmintOk, type NodeProcess, ownerOf, startCluster, startNode } from '../support/nodes';
+import { freePort } from '../support/ports';
 import { cleanUp } from '../support/process';
 import { eventually } from '../support/wait';
-import { clientOf, expectRising, keepCalling, metric } from './support';
+import type { ZooKeeper } from '../support/zookeeper';
+import { clientOf, expectRising, keepCalling, metric, proxyTo } from './support';
 
 let nodes: NodeProcess[];
 let connectString: string;
+let zookeeper: ZooKeeper;
 
 beforeAll(async () => {
   // Connections age out all the time, which no call may notice.
-  ({ nodes, connectString } = await startCluster({ args: ['--max-connection-age', '1'] }));
+  ({ nodes, connectString, zookeeper } = await startCluster({ args: ['--max-connection-age', '1'] }));
   await nodes[0].create('orders', { kind: 'sequence' });
   await nodes[0].create('strict', { kind: 'sequence', strict: true });
 }, 120_000);
@@ -60,6 +63,25 @@ test('calls move on from a node that goes silent, though it is the only given on
   }
   await formed(nodes);
   await goesStraightTo(owner, nodes, client, 'orders');
+});
+
+test('behind a balancer it reconnects to get away from a node that answers but cannot serve', async () => {
+  const toStore = await proxyTo(zookeeper.servers[0].port);
+  await idmintOk(['init', '--zookeeper', zookeeper.connectString('/hidden')]);
+  const hidden = async (store: string) =>
+    startNode({ zookeeper: store, args: ['--advertise', `127.0.0.1:${await freePort()}`] });
+  const [cutOff, healthy] = await Promise.all([
+    hidden(`${toStore.address}/hidden`),
+    hidden(zookeeper.connectString('/hidden')),
+  ]);
+  await cutOff.create('counted', { kind: 'sequence', strict: true });
+  const balancer = await proxyTo(cutOff.port);
+  const client = clientOf(balancer, { timeoutMs: 30_000 });
+  const first = await client.next('counted');
+  toStore.refuse();
+  balancer.targetPort = healthy.port;
+  expect(await client.next('counted')).toBeGreaterThan(first);
+  await Promise.all([cutOff.kill(), healthy.kill()]);
 });
 
 test.each(['stop', 'kill'] as const)(
