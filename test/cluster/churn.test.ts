@@ -4,7 +4,7 @@ import { systemClock, systemRandom } from '../../dist/core/environment';
 import { ZooKeeperStore } from '../../dist/store/zookeeper/zookeeper-store';
 import { onCleanUp } from '../support/process';
 import { eventually } from '../support/wait';
-import { clusterPerTest, partsOf, SEQUENCE, silentLog } from './fixtures';
+import { clusterPerTest, openStore, partsOf, SEQUENCE, silentLog } from './fixtures';
 import { repeatsIn } from './load';
 
 const RESTARTS = 3_000;
@@ -105,4 +105,24 @@ test("killed pods' worker IDs come back once their horizons have passed", async 
     const ids = await Promise.all(pods.map((pod) => pod.next('few')));
     expect(ids.map((id) => partsOf(id, 2n).worker).sort()).toEqual([0, 1, 2]);
   });
+});
+
+test('50 pods that start at the same moment all join, with a worker ID each', async () => {
+  const { connectString } = await startCluster(0);
+  const starts = Array.from({ length: 50 }, (_, i) => startPod(connectString, `pod-${i}`));
+  for (const start of await Promise.allSettled(starts))
+    if (start.status === 'fulfilled') onCleanUp(start.value.kill);
+  const pods = await Promise.all(starts);
+  const workers = await Promise.all(pods.map(async (pod) => partsOf(await pod.next('default')).worker));
+  expect(new Set(workers.filter((worker) => worker !== 1023)).size).toBe(50);
+  await eventually(() => pods.every(({ node }) => node.cluster.membership.ring.members.length === 50));
+});
+
+test('a pod whose member record was deleted by hand registers again', async () => {
+  const { connectString } = await startCluster(0);
+  onCleanUp((await startPod(connectString, 'pod')).kill);
+  const store = await openStore(connectString);
+  const [record] = await store.list('/members');
+  await store.commit([{ type: 'remove', path: `/members/${record}` }]);
+  await eventually(async () => expect(await store.list('/members')).toHaveLength(1));
 });
