@@ -27,7 +27,7 @@ async function succeed(cwd: string, ...command: string[]) {
 }
 
 const install = (cwd: string, ...args: string[]) =>
-  succeed(cwd, 'npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', ...args);
+  succeed(cwd, 'npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', '--loglevel=error', ...args);
 
 const sources: Record<string, string> = {};
 
@@ -50,7 +50,6 @@ beforeAll(async () => {
     await succeed(repository, ...git, ...args);
   sources['a git URL'] = `git+file://${repository}`;
 
-  await install(repository, '--ignore-scripts');
   sources['a tarball'] = join(repository, await succeed(repository, 'npm', 'pack', '--silent'));
 });
 afterAll(cleanUp);
@@ -64,7 +63,8 @@ async function expectToServe(command: string) {
 describe.each(['a tarball', 'a git URL'])('installed from %s', (source) => {
   test('globally, the command serves and prints an ID', async () => {
     const prefix = tempDirectory();
-    await install(prefix, '--global', '--prefix', prefix, sources[source]);
+    const flags = source === 'a git URL' ? ['--install-links'] : [];
+    await install(prefix, '--global', '--prefix', prefix, ...flags, sources[source]);
     expect(await (await expectToServe(join(prefix, 'bin/idmint'))).stop()).toBe(0);
   });
 
@@ -83,4 +83,11 @@ describe.each(['a tarball', 'a git URL'])('installed from %s', (source) => {
         'bigint 1 KEYSPACE_NOT_FOUND',
       );
   });
+});
+
+test('a global install from a git URL that npm would leave as a dead link stops, and names the flag', async () => {
+  const prefix = tempDirectory();
+  await expect(install(prefix, '--global', '--prefix', prefix, sources['a git URL'])).rejects.toThrow(
+    'add --install-links',
+  );
 });
