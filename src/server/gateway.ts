@@ -31,14 +31,13 @@ export class Gateway {
   }
 
   /** @param recipient called for a large answer only, and before this returns */
-  issue(caller: Caller, request: IssueRequest, recipient?: () => Recipient): Batch | Promise<Batch> {
+  issue(caller: Caller, request: IssueRequest, recipient: () => Recipient): Batch | Promise<Batch> {
     const { keyspace, count, form = 'FORM_UNSPECIFIED' } = request;
     const { minter, registry } = this.node;
     authorize(caller, 'issue', keyspace);
     const small = count * TEXT_BYTES <= LARGE_BYTES || form === 'FORM_RANGES';
     // A node that forwards has spent its own budget on the call; two could wait for each other.
-    if (small || count > MAX_NEXT_COUNT || caller.peer || !recipient)
-      return minter.issue(request, caller.peer);
+    if (small || count > MAX_NEXT_COUNT || caller.peer) return minter.issue(request, caller.peer);
     const to = recipient();
     const traits = registry.keyspaces.get(keyspace)?.issuer.traits ?? minter.discover(keyspace);
     return andThen<{ ranged: boolean; maxId?: unknown }, Batch>(traits, ({ ranged, maxId }) => {

@@ -178,10 +178,13 @@ describe('without a restart,', () => {
     expect(await withdrawn('orders')).toBe('NO_CREDENTIAL');
     expect([await narrowed('orders'), await narrowed('default')]).toEqual(['NOT_ALLOWED', SERVED]);
     token = NEW;
-    expect(await client.next('orders')).toBeGreaterThan(before);
+    // If its stream is still open, that has the withdrawn token, and costs one call.
+    expect(await client.next('orders').catch(() => client.next('orders'))).toBeGreaterThan(before);
+  });
 
+  afterAll(() => {
     writeFileSync(file, JSON.stringify(ENTRIES));
-    await everywhere('orders', ADMIN, SERVED);
+    return everywhere('orders', SHOP, SERVED);
   });
 });
 

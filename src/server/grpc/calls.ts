@@ -8,6 +8,7 @@ import {
 import { CLUSTER_HEADER, REASON_TRAILER } from '../../client/protocol';
 import { IdmintError } from '../../core/errors';
 import { type Caller, tokenOf } from '../access';
+import type { Recipient } from '../answer-budget';
 import type { Gateway } from '../gateway';
 import type { Method } from '../metrics';
 
@@ -34,6 +35,11 @@ export function callerOf({ node, access }: Gateway, call: Call): Caller {
   const secret = header(PEER_HEADER);
   if (secret !== undefined) return access.identifyPeer(secret);
   return access.identify(tokenOf(header('authorization')), () => call.getAuthContext()?.sslPeerCertificate);
+}
+
+export function recipientOf(call: ServerUnaryCall<unknown, unknown>): Recipient {
+  // grpc-js says "cancelled" at the end of every call, once the answer is written.
+  return { connection: call.getPeer(), done: new Promise((resolve) => call.once('cancelled', resolve)) };
 }
 
 export function unary<Request, Response>(

@@ -16,7 +16,7 @@ import { andThen } from '../../issuers/issuer';
 import type { Caller } from '../access';
 import type { Recipient } from '../answer-budget';
 import type { Gateway } from '../gateway';
-import { callerOf, statusOf, unary } from './calls';
+import { callerOf, recipientOf, statusOf, unary } from './calls';
 import { encodeIds } from './encode-ids';
 
 /** A stream is not read while it is owed this much, in IDs. So a client that never reads costs little memory. */
@@ -49,16 +49,15 @@ export function addIdService(server: Server, gateway: Gateway): () => void {
     },
     {
       Next: unary(gateway, 'Next', (request: NextRequest__Output, caller, call) =>
-        gateway.issue(caller, request, () => ({
-          connection: call.getPeer(),
-          // grpc-js says "cancelled" at the end of every call, once the answer is written.
-          done: new Promise((resolve) => call.once('cancelled', resolve)),
-        })),
+        gateway.issue(caller, request, () => recipientOf(call)),
       ),
-      Reserve: unary(gateway, 'Reserve', (request: ReserveRequest__Output, caller) =>
-        andThen(gateway.issue(caller, { ...request, form: 'FORM_RANGES' }), (batch) => ({
-          ranges: rangesOf(batch),
-        })),
+      Reserve: unary(gateway, 'Reserve', (request: ReserveRequest__Output, caller, call) =>
+        andThen(
+          gateway.issue(caller, { ...request, form: 'FORM_RANGES' }, () => recipientOf(call)),
+          (batch) => ({
+            ranges: rangesOf(batch),
+          }),
+        ),
       ),
       Decode: unary(gateway, 'Decode', ({ keyspace, id }: DecodeRequest__Output, caller) =>
         gateway.decode(caller, keyspace, id),
