@@ -1,4 +1,4 @@
-import { backoffMs, type Environment, sleep } from '../core/environment';
+import type { Environment } from '../core/environment';
 import { Routine } from '../core/routine';
 import { failedWith, type Store, StoreError } from '../store/store';
 import { clockRecord, PATHS, put, requireRecord } from './records';
@@ -54,30 +54,37 @@ export class Timekeeper {
   }
 
   private async compare(): Promise<number> {
-    const { clock, random } = this.env;
+    const { clock } = this.env;
     for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
       const { record, version } = await requireRecord(this.store, clockRecord, PATHS.clock);
       const sentMs = clock.monotonicMs();
       // A time that a trusted node recorded, plus what has passed here since, is never in the future.
       this.trustedOffsetMs = Math.max(this.trustedOffsetMs, record.trustedMs - sentMs);
       const trustedMs = Math.floor(this.trusted ? this.safeMs() : sentMs + this.trustedOffsetMs);
-      try {
-        const [outcome] = await this.store.commit([put(PATHS.clock, { trustedMs }, version)]);
-        const answeredMs = clock.monotonicMs();
-        if (answeredMs - sentMs > MAX_ROUND_TRIP_MS) continue;
-        const wasTrusted = this.trusted;
-        this.observe((outcome?.modifiedMs as number) - answeredMs);
-        // A node that has just become trusted goes round once more, to record its time.
-        if (wasTrusted || !this.trusted) return this.trusted ? COMPARE_MS : DISTRUSTED_COMPARE_MS;
-      } catch (error) {
-        if (!failedWith(error, 'conflict')) throw error;
-        // Of nodes that start together, only one would get through in each round.
-        await sleep(clock, backoffMs(random, attempt, 5, 1_000));
-      }
+      const storeMs = await this.stamp(trustedMs, version);
+      const answeredMs = clock.monotonicMs();
+      if (answeredMs - sentMs > MAX_ROUND_TRIP_MS) continue;
+      const wasTrusted = this.trusted;
+      this.observe(storeMs - answeredMs);
+      // A node that has just become trusted goes round once more, to record its time.
+      if (wasTrusted || !this.trusted) return this.trusted ? COMPARE_MS : DISTRUSTED_COMPARE_MS;
     }
     if (Number.isNaN(this.storeOffsetMs))
       throw new StoreError('unavailable', "the store's clock could not be read");
     return DISTRUSTED_COMPARE_MS;
+  }
+
+  /** Resolves with the store's clock at a write, which records `trustedMs` unless another node just did. */
+  private async stamp(trustedMs: number, version: number): Promise<number> {
+    const outcomes = await this.store
+      .commit([put(PATHS.clock, { trustedMs }, version)])
+      .catch((error: unknown) => {
+        if (!failedWith(error, 'conflict')) throw error;
+        // Nodes that start together would keep losing to each other. A record of one's own has no rivals.
+        const path = `${PATHS.clock}/${this.env.random.hex(8)}`;
+        return this.store.commit([put(path, {}), put(path, {}, 0), { type: 'remove', path }]);
+      });
+    return outcomes.find(({ modifiedMs }) => modifiedMs !== undefined)?.modifiedMs as number;
   }
 
   private observe(storeOffsetMs: number): void {
