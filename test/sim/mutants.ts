@@ -6,7 +6,7 @@ import ts from 'typescript';
 import { SAFEGUARDS, type Safeguard } from './safeguards';
 
 const ROOT = join(__dirname, '../..');
-const MAX_SEEDS = 3_000;
+const MAX_SEEDS = 10_000;
 const MAX_TRIES = 10;
 
 function sourceWithout({ name, file, find, replace }: Safeguard) {
