@@ -4,14 +4,6 @@ import type { Member } from './membership';
 
 const POLL_MS = 10;
 
-/** What a counter's mark says of the other nodes. */
-export interface Rivals {
-  /** Whether one of them moved it last. */
-  readonly movedLast: boolean;
-  /** The names of those that may have indexes in hand. */
-  readonly holders: readonly string[];
-}
-
 /**
  * Keeps a change of members from leaving gaps in a counter. Unused indexes can be given back only
  * while they are the last reserved, and the nodes do not all see a change at once. So, until it has settled:
@@ -20,17 +12,16 @@ export interface Rivals {
  * 2. The next owner reserves nothing ahead, since nodes with an older view may still reserve above it.
  */
 export class Handover {
-  private untilMs = Number.NEGATIVE_INFINITY;
-
+  /** @param rivals the names of the other nodes that may have indexes in hand */
   constructor(
     private readonly cluster: ClusterContext,
-    private readonly rivals: () => Promise<Rivals | undefined>,
+    private readonly rivals: () => Promise<readonly string[] | undefined>,
     private readonly owners: () => readonly Member[] | undefined,
   ) {}
 
   /** How much longer only what callers are waiting for may be reserved; 0 or less once it is over. */
   get remainingMs(): number {
-    return this.untilMs - this.cluster.env.clock.monotonicMs();
+    return this.cluster.membership.settledAtMs - this.cluster.env.clock.monotonicMs();
   }
 
   /** For a node with nothing in hand, before it reserves. */
@@ -38,8 +29,7 @@ export class Handover {
     const { env, membership } = this.cluster;
     while (env.clock.monotonicMs() < membership.settledAtMs) {
       const rivals = await this.rivals();
-      if (rivals?.movedLast) this.untilMs = membership.settledAtMs;
-      if (!rivals?.holders.some((name) => this.willGiveBack(name))) return;
+      if (!rivals?.some((name) => this.willGiveBack(name))) return;
       await sleep(env.clock, POLL_MS);
     }
   }

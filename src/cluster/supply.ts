@@ -1,6 +1,5 @@
 import { IdmintError } from '../core/errors';
 import { max, min, type Span } from '../core/spans';
-import type { Rivals } from './handover';
 import type { Mark, MarkState } from './mark';
 import type { MarkRecord } from './records';
 
@@ -31,8 +30,8 @@ export interface Supply {
   giveBack(run: Span | undefined): Promise<void>;
   /** `overtaken`: someone else has moved the counter since the last grant. */
   inspect(): Promise<{ readonly floor: bigint; readonly left: bigint; readonly overtaken: boolean }>;
-  /** Absent in a supply that takes nothing back. */
-  rivals?(): Promise<Rivals>;
+  /** The names of the other nodes that may have indexes in hand. Absent in a supply that takes nothing back. */
+  rivals?(): Promise<string[]>;
   /** The most to keep in hand when `left` indexes are unreserved: a crash loses it. */
   spareLimit(left: bigint): bigint;
 }
@@ -76,12 +75,8 @@ export class MarkSupply implements Supply {
     return { floor: state.floor ?? 0n, left: this.left(state), overtaken: !state.ours };
   }
 
-  async rivals(): Promise<Rivals> {
-    const state = await this.mark.read();
-    return {
-      movedLast: state.value > 0n && !state.ours,
-      holders: this.others(state).map(({ name }) => name),
-    };
+  async rivals(): Promise<string[]> {
+    return this.others(await this.mark.read()).map(({ name }) => name);
   }
 
   spareLimit(left: bigint): bigint {

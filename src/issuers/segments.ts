@@ -45,7 +45,7 @@ export class Segments {
   private holding = false;
 
   constructor(
-    private readonly cluster: ClusterContext,
+    cluster: ClusterContext,
     private readonly options: SegmentsOptions,
   ) {
     const fetch = (count: number): Promise<Range[]> => this.turn.run(() => this.fetch(count));
@@ -146,8 +146,7 @@ export class Segments {
 
   /** How much longer a first segment must wait: a node with an older view may still reserve above it. */
   private unsettledMs(): number {
-    const { env, membership } = this.cluster;
-    return this.holding || !this.options.supply.rivals ? 0 : membership.settledAtMs - env.clock.monotonicMs();
+    return this.holding || !this.options.supply.rivals ? 0 : this.handover.remainingMs;
   }
 
   private async reserve(least: bigint): Promise<boolean> {
