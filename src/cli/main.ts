@@ -13,13 +13,15 @@ import { addStatusCommand } from './status-command';
 process.env.GRPC_VERBOSITY ??= 'NONE';
 
 const oneLine = (text: string): string => `${text.trim().replace(/\s*\n\s*/g, ' ')}\n`;
+/** The value of a misspelt `--flag=value` may be a password. */
+const withoutValue = (text: string): string => text.replace(/(unknown option '[^=']*)=.*'/s, "$1'");
 
 const program = new Command('idmint')
   .description('An ID service that never repeats itself: Snowflake IDs, sequences, order numbers and UUIDs.')
   .version(JSON.parse(readFileSync(join(__dirname, '../../package.json'), 'utf8')).version)
   // `keyspace create` has a --version of its own.
   .enablePositionalOptions()
-  .configureOutput({ outputError: (text, write) => write(oneLine(text)) })
+  .configureOutput({ outputError: (text, write) => write(oneLine(withoutValue(text))) })
   .addHelpText(
     'after',
     `

@@ -8,7 +8,7 @@ import { encode, inBatches, PATHS, readRecord } from './records';
 const PREFIX = 'member-';
 const POLL_MS = 10_000;
 /** Time for every live node to see a change and act on it. */
-const SETTLE_MS = 1_000;
+export const SETTLE_MS = 1_000;
 
 const memberRecord = z.object({
   name: z.string(),

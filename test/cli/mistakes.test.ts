@@ -28,6 +28,7 @@ test.concurrent.each([
   ['nxet', /unknown command 'nxet'.*next/],
   ['keyspace crate x', /unknown command 'crate'.*create/],
   ['next --cuont 1', /unknown option '--cuont'/],
+  ['next --tokn=sesame', /^(?!.*sesame).*unknown option '--tokn'/],
   ['next a b', /too many arguments/],
   ['next -n 0', /--count.*whole number from 1/],
   ['next -n 1.5', /--count.*whole number from 1/],

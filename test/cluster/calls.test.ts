@@ -4,7 +4,7 @@ import { status } from '@grpc/grpc-js';
 import { type NodeProcess, ownerOf, startCluster } from '../support/nodes';
 import { cleanUp } from '../support/process';
 import { type PlainStub, plainStub, refusalOf } from '../support/stub';
-import { openStore, partsOf, reservedOf, SEQUENCE, take } from './fixtures';
+import { openStore, partsOf, reservedOf, SEQUENCE, settled, take } from './fixtures';
 import { descentsIn, gapsIn, repeatsIn } from './load';
 import { healthStub, reflect } from './standard-services';
 
@@ -17,6 +17,7 @@ beforeAll(async () => {
   stubs = nodes.map(({ address }) => plainStub(address));
   await nodes[0].create('uuids', { kind: 'uuid' });
   await nodes[0].create('slow', { kind: 'snowflake', layout: 'time:41,worker:10,sequence:2' });
+  await settled();
 });
 afterAll(cleanUp);
 

@@ -1,3 +1,4 @@
+import { SETTLE_MS } from '../../dist/cluster/membership';
 import { ZooKeeperStore } from '../../dist/store/zookeeper/zookeeper-store';
 import {
   type ClusterOptions,
@@ -9,6 +10,7 @@ import {
 import { cleanUp, onCleanUp } from '../support/process';
 import { startProxy } from '../support/proxy';
 import { plainStub } from '../support/stub';
+import { delay } from '../support/wait';
 import { startZooKeeper, type ZooKeeper, type ZooKeeperOptions } from '../support/zookeeper';
 
 export const SEQUENCE = { kind: 'sequence' };
@@ -36,6 +38,9 @@ export function clusterPerTest(options?: ZooKeeperOptions) {
   afterAll(() => zookeeper.close());
   return (size: number, more?: ClusterOptions) => startCluster({ size, zookeeper, ...more });
 }
+
+/** Call it once all have seen a change of members. Owners keep segments only when it has settled. */
+export const settled = () => delay(SETTLE_MS);
 
 export type Cluster = Awaited<ReturnType<typeof startCluster>>;
 

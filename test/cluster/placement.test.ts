@@ -2,7 +2,7 @@ import { formed, type NodeProcess, ownerOf, startCluster, startNode } from '../s
 import { cleanUp } from '../support/process';
 import { plainStub } from '../support/stub';
 import { eventually } from '../support/wait';
-import { healthOf, partsOf, SEQUENCE, take } from './fixtures';
+import { healthOf, partsOf, SEQUENCE, settled, take } from './fixtures';
 import { descentsIn } from './load';
 
 let nodes: NodeProcess[];
@@ -10,6 +10,7 @@ let zookeeper: string;
 
 beforeAll(async () => {
   ({ nodes, connectString: zookeeper } = await startCluster());
+  await settled();
 });
 afterAll(cleanUp);
 
@@ -90,6 +91,7 @@ test('a newcomer takes keyspaces by its weight and moves no others, and they ret
 test('of two processes with one name the newer owns, and the older goes on above it afterwards', async () => {
   await nodes[0].create('twins', SEQUENCE);
   const older = await ownerOf(nodes, 'twins');
+  await settled();
   expect(await take(older, 'twins')).toEqual([1]);
   const ownerSeenBy = async ({ address }: NodeProcess) =>
     (await plainStub(address).call('Discover', { keyspace: 'twins' })).owners[0];
@@ -97,16 +99,17 @@ test('of two processes with one name the newer owns, and the older goes on above
   const newer = await startNode({ name: older.name, zookeeper });
   for (const node of [...nodes, newer])
     await eventually(async () => (await ownerSeenBy(node)) === newer.address);
-  const [id] = await take(newer, 'twins');
-  expect(await take(older, 'twins')).toEqual([id + 1]);
-  expect(await take(newer, 'twins')).toEqual([id + 2]);
+  await settled();
+  expect(await take(newer, 'twins')).toEqual([2]);
+  expect(await take(older, 'twins')).toEqual([3]);
+  expect(await take(newer, 'twins')).toEqual([4]);
   const [forwarded] = await plainStub(older.address).next('default');
   const workersOfOwners = (await newer.status()).members.map(({ health }) => health?.pools[0].workerIds[0]);
   expect(workersOfOwners).toContain(partsOf(forwarded).worker);
 
   await leave(newer);
   await eventually(async () => (await ownerSeenBy(older)) === older.address);
-  expect(await take(older, 'twins')).toEqual([id + 3]);
+  expect(await take(older, 'twins')).toEqual([5]);
 });
 
 test('a node with --worker-ids fills each tick from all of them, in rising order', async () => {

@@ -45,13 +45,13 @@ test('rolling restarts under load leave no gap in any sequence', async () => {
   const store = await openStore(connectString);
   // Without a segment in hand there would be nothing to lose.
   const holding = async (name: string) => (await reservedOf(store, name)) > load.ids(name).length + 400;
-  const settled = () =>
+  const allHolding = () =>
     eventually(async () => (await Promise.all(keyspaces.map(holding))).every(Boolean), { intervalMs: 100 });
   for (const node of nodes) {
-    await settled();
+    await allHolding();
     expect(await node.stop()).toBe(0);
     await load.served(nodes.filter((other) => other !== node));
-    await settled();
+    await allHolding();
     await node.start();
     await formed(nodes);
     await load.served(nodes);
