@@ -4,7 +4,8 @@ import { WATCH_SECONDS } from '../core/counter';
 import { about } from '../core/errors';
 import type { KeyspaceSpec } from '../core/keyspace-spec';
 import { LAYOUT_NAMES } from '../core/layout';
-import { rateText, runsOutText } from '../core/wording';
+import { rateText } from '../core/wording';
+import { kindText, ownersText, runsOutOf } from '../server/status-view';
 import { addClientOptions, connectAdmin } from './connect';
 import type { ClientFlags } from './options';
 import { fields, print, readText, table } from './output';
@@ -65,12 +66,6 @@ export function plainKeyspace(keyspace: Keyspace__Output | null): Record<string,
   return { ...spec, retired, detached, owners, ...usage };
 }
 
-export const kindText = ({ spec, retired }: Keyspace__Output): string =>
-  [spec?.kind, spec?.strict && 'strict', spec?.scramble && 'scrambled', retired && 'retired']
-    .filter(Boolean)
-    .join(', ');
-export const ownersText = ({ owners }: Keyspace__Output): string => owners.join(', ') || 'all';
-
 function shapeText({ spec, detached }: Keyspace__Output): string {
   if (spec?.counter && !detached) return `from the counter ${spec.counter}`;
   if (spec?.kind === 'sequence') return `from ${spec.start} by ${spec.step}`;
@@ -79,7 +74,7 @@ function shapeText({ spec, detached }: Keyspace__Output): string {
 
 function showText(keyspace: Keyspace__Output): string {
   const { spec, usage, retired, detached } = keyspace;
-  const runsOut = runsOutText(usage?.runsOut, Date.now()) + (usage?.runsOut ? ` (${usage.runsOut})` : '');
+  const runsOut = runsOutOf(keyspace, Date.now()) + (usage?.runsOut ? ` (${usage.runsOut})` : '');
   const state = retired
     ? { retired }
     : {
