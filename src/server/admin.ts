@@ -9,6 +9,7 @@ import { about, IdmintError, quote } from '../core/errors';
 import { countUpTo, type Definition, define, isKind, revise, type SequenceSettings } from '../core/keyspace';
 import { type KeyspaceSpec, parseSpec, parseSpecs } from '../core/keyspace-spec';
 import { parseInt63 } from '../core/limits';
+import { checkWorkerRanges } from '../core/worker-ranges';
 import type { Registry } from '../issuers/registry';
 import type { Peers } from './peers';
 
@@ -39,7 +40,10 @@ export class Admin {
     await this.checkCounters([definition.settings]);
     await catalogue.change(() => {
       const existing = catalogue.get(name);
-      if (!existing) return [definition];
+      if (!existing) {
+        checkWorkerRanges(catalogue.all(), [definition]);
+        return [definition];
+      }
       const state = existing.retired ? 'is retired, and its name stays taken' : 'exists already';
       throw new IdmintError('KEYSPACE_EXISTS', `keyspace ${quote(name)} ${state}`);
     });
@@ -81,6 +85,10 @@ export class Admin {
         if (!outcomes.has(spec.name))
           outcomes.set(spec.name, after === before ? 'unchanged' : before ? 'updated' : 'created');
       }
+      checkWorkerRanges(
+        catalogue.all(),
+        changes.filter(({ settings }) => !catalogue.get(settings.name)),
+      );
       return dryRun ? [] : changes;
     });
     const applied: Applied = { created: [], updated: [], unchanged: [] };

@@ -145,3 +145,17 @@ test("a Snowflake keyspace keeps a library's layout and epoch, and stays clear o
     time: new Date(library.timestampFrom(old[37])).toISOString(),
   });
 });
+
+test("a range of workers is refused if another keyspace's nodes could hold its fallback worker, or the reverse", async () => {
+  const node = await startNode();
+  const spec = (workers: string) => ({ name: `w${workers}`, kind: 'snowflake', layout: 'js-safe', workers });
+  const apply = (...ranges: string[]) => node.admin.call('ApplyKeyspaces', { specs: ranges.map(spec) });
+  await expect(apply('16-23', '23-31')).rejects.toThrow(/"w23-31" \(23-31\) overlap those of "w16-23"/);
+  expect((await apply('16-23', '24-31', '8-23')).created).toHaveLength(3);
+  for (const workers of ['0-8', '0-30'])
+    await expect(node.create('other', { ...spec(workers), name: 'other' })).rejects.toMatchObject({
+      reason: 'INVALID_DEFINITION',
+    });
+  await node.admin.call('RetireKeyspace', { name: 'w8-23' });
+  expect((await apply('0-8')).created).toEqual(['w0-8']);
+});
