@@ -296,6 +296,19 @@ test('of a pair of ticket servers, idmint takes only the numbers of the one it d
   await stride(1);
 });
 
+test('IDs from below a raised AUTO_INCREMENT leave it where it is', async () => {
+  const { maria } = servers;
+  const insert = (id: string) => maria.ask(`INSERT INTO sales VALUES (${id}); SELECT LAST_INSERT_ID()`);
+  await maria.ask(
+    'CREATE TABLE sales (id bigint AUTO_INCREMENT PRIMARY KEY); INSERT INTO sales VALUES (8412907)',
+  );
+  await maria.ask('ALTER TABLE sales AUTO_INCREMENT = 2000000000');
+  await node.create('sales', { kind: 'sequence', start: 8_412_908, max: 1_999_999_999 });
+  expect(await insert('NULL')).toBe('2000000000');
+  await insert((await next('sales'))[0]);
+  expect(await insert('NULL')).toBe('2000000001');
+});
+
 test('a Redis key of another type, a table in Redis, and a database number that does not exist are refused', async () => {
   await servers.redis.ask('LPUSH', 'list', '1');
   await expectUnusable({ spec: { kind: 'sequence', counter: 'redis/list' } }, /WRONGTYPE/);
