@@ -125,6 +125,12 @@ describe.each([
     expect(await refusalOf(stubs[0].texts('tickets'))).toMatchObject({ code: 'OUT_OF_RANGE' });
   });
 
+  test('a full serial is refused if the next tick is far off, and never wraps', async () => {
+    await nodes[0].create('yearly', { kind: 'code', template: '{time:yyyy}{infix:1}{serial:1}' });
+    expect((await stubs[0].texts('yearly', 10)).map((code) => code.at(-1)).join('')).toBe('0123456789');
+    expect(await refusalOf(stubs[0].texts('yearly'))).toMatchObject({ code: 'OUT_OF_RANGE' });
+  });
+
   test('decode catches a mistyped code', async () => {
     await nodes[0].create('checked', { kind: 'code', template: 'C-{counter:4}{check}' });
     expect(await stubs[0].texts('checked')).toEqual(['C-00018']);

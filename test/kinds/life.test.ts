@@ -23,13 +23,28 @@ beforeAll(async () => {
   stubs = stubsOf(nodes);
   await formed(nodes);
 });
+afterEach(heal);
 afterAll(cleanUp);
+
+function heal() {
+  for (const link of links) link.release();
+  return formed(nodes);
+}
 
 const nextOnEach = async (name, among = stubs) =>
   (await Promise.all(among.map((stub) => stub.next(name)))).flat();
 const show = async (name) => (await nodes[1].admin.call('GetKeyspace', { name })).keyspace;
 const update = (name, spec) => nodes[0].admin.call('UpdateKeyspace', { spec: { name, ...spec } });
 const advance = (name, past) => nodes[0].admin.call('AdvanceKeyspace', { name, past });
+
+async function heldByAll(name) {
+  await nodes[0].create(name, { kind: 'sequence', spread: 'all' });
+  // Only with IDs in hand does each node go on from its own last one.
+  await eventually(async () => {
+    const ids = await nextOnEach(name);
+    return (await nextOnEach(name)).every((id, i) => id === ids[i] + 1n);
+  });
+}
 
 describe('update', () => {
   test('a raised max lets a used-up sequence go on, on every node', async () => {
@@ -121,18 +136,22 @@ describe('show', () => {
   });
 });
 
+test('on a node without ZooKeeper, only a strict keyspace stops', async () => {
+  await heldByAll('counted');
+  await nodes[0].create('ordered', { kind: 'sequence', strict: true, spread: 'all' });
+  await nodes[0].create('random', { kind: 'uuid' });
+  await nodes[0].create('timed', { kind: 'code', template: '{time:yyMMddHHmmss}{infix:3}{serial:3}' });
+  const draw = (keyspace) => stubs[2].call('Next', { keyspace });
+  const lasting = ['default', 'counted', 'random', 'timed'];
+  await Promise.all([...lasting, 'ordered'].map(draw));
+  for (const link of links) link.refuse();
+  expect(await refusalOf(draw('ordered'))).toMatchObject({ code: 'UNAVAILABLE' });
+  await Promise.all(lasting.map(draw));
+});
+
 describe('advance', () => {
   const PAST = 8_412_907n;
   const tooLow = (ids) => ids.filter((id) => id <= PAST);
-
-  async function heldByAll(name) {
-    await nodes[0].create(name, { kind: 'sequence', spread: 'all' });
-    // Only with IDs in hand does each node go on from its own last one.
-    await eventually(async () => {
-      const ids = await nextOnEach(name);
-      return (await nextOnEach(name)).every((id, i) => id === ids[i] + 1n);
-    });
-  }
 
   test('once it has returned, no node issues that ID or a lower one', async () => {
     await heldByAll('moved');
@@ -162,8 +181,7 @@ describe('advance', () => {
       message: expect.stringContaining('but node-c did not answer'),
     });
     expect(tooLow(await nextOnEach('cut'))).toHaveLength(1);
-    for (const link of links) link.release();
-    await formed(nodes);
+    await heal();
     await advance('cut', `${PAST}`);
     expect(tooLow(await nextOnEach('cut'))).toEqual([]);
   });
