@@ -56,9 +56,9 @@ test.concurrent('many calls may share one signal', async () => {
 });
 
 test.concurrent('buffers that renew themselves at different times let the process end', async () => {
-  const body = `for (let i = 0; i < 6; i++) {
-      (await client.buffer('default', { maxAgeMs: 1000 + 100 * i })).take();
-      await new Promise((resolve) => setTimeout(resolve, 90));
+  const body = `for (let i = 0; i < 20; i++) {
+      (await client.buffer('default', { maxAgeMs: 1000 })).take();
+      await new Promise((resolve) => setTimeout(resolve, 25));
     }
     console.log('done');`;
   expect(await withClient({ servers: node.address }, body)).toBe('done');
