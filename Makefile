@@ -5,7 +5,7 @@ SOURCES := $(shell find src proto -type f -not -path '*/generated/*') tsconfig.j
 
 .DEFAULT_GOAL := help
 .PHONY: help build run cluster lint format test sim mutants chaos soak bench interop \
-	test-zookeeper-3.9 test-databases test-deploy test-monitoring zookeeper clean
+	test-install test-zookeeper-3.9 test-databases test-deploy test-monitoring zookeeper clean
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z0-9.-]+:.*## / { printf "  make %-19s %s\n", $$1, $$2 }' Makefile
@@ -39,6 +39,8 @@ format: $(INSTALLED) ## fix formatting
 	$(BIN)/buf format --write
 
 test: build zookeeper ## run the tests, on real processes (ARGS go to jest)
+	@scripts/ensure.sh curl curl
+	@scripts/ensure.sh openssl openssl
 	$(BIN)/jest $(ARGS) --testPathIgnorePatterns test/extended
 
 sim: build ## simulate faults: SEEDS=1000 runs from FIRST=1, or replay SEED=N
@@ -56,11 +58,14 @@ soak: build zookeeper ## watch memory through ten minutes of load
 
 bench: build zookeeper ## measure beside Redis, PostgreSQL and ZooKeeper (ARGS pick parts)
 	@test/bench/setup.sh
-	@node test/bench/main.js $(ARGS)
+	@node --import tsx test/bench/main.ts $(ARGS)
 
 interop: build zookeeper ## run the Python, Go and Java examples and grpcurl against a cluster
 	@test/extended/interop/setup.sh
 	$(BIN)/jest test/extended/interop
+
+test-install: build ## install from a tarball and from a git URL, and run the result
+	$(BIN)/jest test/extended/install
 
 test-zookeeper-3.9: build ## run the store's tests against Apache's ZooKeeper 3.9
 	@test/extended/zookeeper-3.9/run.sh
