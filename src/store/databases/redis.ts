@@ -19,6 +19,7 @@ function connection(url: string, lost: () => void): Connection {
     autoResendUnfulfilledCommands: false,
     enableOfflineQueue: false,
     enableReadyCheck: false,
+    disconnectTimeout: 0,
   });
   // A refused password or database number shows only here, and the driver would go on without it.
   let failure: unknown;

@@ -169,7 +169,7 @@ export async function startRedis({ durable = true } = {}) {
     ...(durable ? ['--appendonly', 'yes', '--appendfsync', 'always'] : []),
   ];
   const connect = async () => {
-    const options = { lazyConnect: true, retryStrategy: null, stringNumbers: true };
+    const options = { lazyConnect: true, retryStrategy: null, disconnectTimeout: 0, stringNumbers: true };
     const client = new Redis(urlAt(port), options).on('error', () => {});
     await client.connect();
     return {
