@@ -1,7 +1,7 @@
 import { max } from '../../../src/core/spans';
+import type { DatabaseServer, Session } from '../../support/databases';
 import { onCleanUp } from '../../support/process';
 import { delay, eventually } from '../../support/wait';
-import type { DatabaseServer, Session } from './servers';
 
 /** A counter as a team has it before idmint comes. */
 export interface OldCounter {

@@ -1,10 +1,16 @@
+import {
+  type DatabaseServer,
+  PASSWORD,
+  startMariaDb,
+  startPostgres,
+  startRedis,
+} from '../../support/databases';
 import { idmint, type NodeProcess, startNode } from '../../support/nodes';
 import { cleanUp } from '../../support/process';
 import { startProxy, type TcpProxy } from '../../support/proxy';
 import { type PlainStub, plainStub, refusalOf } from '../../support/stub';
 import { eventually } from '../../support/wait';
 import { leafRow, type OldCounter, redisKey, singleRow, ticketTable } from './counters';
-import { type DatabaseServer, PASSWORD, startMariaDb, startPostgres, startRedis } from './servers';
 
 jest.setTimeout(180_000);
 

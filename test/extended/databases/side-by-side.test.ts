@@ -1,3 +1,10 @@
+import {
+  type DatabaseServer,
+  PASSWORD,
+  startMariaDb,
+  startPostgres,
+  startRedis,
+} from '../../support/databases';
 import { type NodeProcess, startCluster } from '../../support/nodes';
 import { cleanUp } from '../../support/process';
 import { type PlainStub, plainStub, refusalOf } from '../../support/stub';
@@ -13,7 +20,6 @@ import {
   singleRow,
   ticketTable,
 } from './counters';
-import { type DatabaseServer, PASSWORD, startMariaDb, startPostgres, startRedis } from './servers';
 
 jest.setTimeout(180_000);
 

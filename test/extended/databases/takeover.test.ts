@@ -11,6 +11,7 @@ import { systemClock, systemRandom } from '../../../dist/core/environment';
 import { MAX_ID } from '../../../dist/core/limits';
 import { DatabaseLink } from '../../../dist/store/databases/database';
 import { driver } from '../../../dist/store/databases/redis';
+import { type DatabaseServer, startRedis } from '../../support/databases';
 import {
   formed,
   idmintOk,
@@ -25,7 +26,6 @@ import { startProxy, type TcpProxy } from '../../support/proxy';
 import { plainStub, refusalOf } from '../../support/stub';
 import { delay, eventually } from '../../support/wait';
 import { highest, keepDrawing, oldWriter, redisKey, repeatsIn } from './counters';
-import { type DatabaseServer, startRedis } from './servers';
 
 jest.setTimeout(180_000);
 

@@ -5,9 +5,9 @@ import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { createConnection } from 'mysql2/promise';
 import { Client } from 'pg';
-import { freePort } from '../../support/ports';
-import { onCleanUp, run, spawnTethered, tempDirectory } from '../../support/process';
-import { eventually } from '../../support/wait';
+import { freePort } from './ports';
+import { onCleanUp, run, spawnTethered, tempDirectory } from './process';
+import { eventually } from './wait';
 
 export const PASSWORD = 'open-sesame';
 const NOBODY = 65_534;

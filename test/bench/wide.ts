@@ -1,0 +1,118 @@
+import { execFileSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { AdminClient } from '../../dist/client/admin-client';
+import { cleanUp, tempDirectory } from '../support/process';
+import { load } from './contenders';
+import { figure, table } from './report';
+import { pinnedNode } from './servers';
+
+const TIME = '{time:yyMMddHHmmssSSS}';
+const MAX = 100_000;
+const INTERFACES = ['unary', 'stream', 'client', 'http', 'cli'];
+
+export const KINDS: Record<string, { spec: object; isText?: boolean; max?: number }> = {
+  sequence: { spec: { kind: 'sequence' } },
+  strict: { spec: { kind: 'sequence', strict: true } },
+  scrambled: { spec: { kind: 'sequence', scramble: true, max: 10 ** 12 } },
+  snowflake: { spec: { kind: 'snowflake' } },
+  'js-safe': { spec: { kind: 'snowflake', layout: 'js-safe' }, max: 50_000 },
+  twitter: { spec: { kind: 'snowflake', layout: 'twitter', datacenter: 1 } },
+  discord: { spec: { kind: 'snowflake', layout: 'discord', datacenter: 1 } },
+  sonyflake: { spec: { kind: 'snowflake', layout: 'sonyflake' }, max: 20_000 },
+  'counter-code': {
+    spec: { kind: 'code', template: 'INV-{time:yyyyMMdd}-{counter:12}{check}' },
+    isText: true,
+  },
+  'serial-code': { spec: { kind: 'code', template: `ORD${TIME}{infix:2}{serial:5}` }, isText: true },
+  'scrambled-code': {
+    spec: { kind: 'code', template: `ORD${TIME}{infix:3}{serial:5}`, scramble: true },
+    isText: true,
+  },
+  'uuid-7': { spec: { kind: 'uuid' }, isText: true },
+  'uuid-4': { spec: { kind: 'uuid', version: 4 }, isText: true },
+};
+
+/** A standalone server with a keyspace of each kind, and the settings to reach it. */
+export async function serveKinds(secure = false) {
+  const directory = tempDirectory();
+  const [caFile, keyFile, tokensFile] = ['cert.pem', 'key.pem', 'tokens.json'].map((name) =>
+    join(directory, name),
+  );
+  const token = 'a-token-for-the-benchmark';
+  const subject = ['-subj', '/CN=localhost', '-addext', 'subjectAltName=DNS:localhost'];
+  const cert = execFileSync(
+    'openssl',
+    ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', '-keyout', keyFile, ...subject],
+    { stdio: 'pipe' },
+  );
+  writeFileSync(caFile, cert);
+  writeFileSync(tokensFile, JSON.stringify([{ name: 'benchmark', token, rights: ['issue', 'admin'] }]));
+  const node = await pinnedNode({
+    args: secure ? ['--tls-cert', caFile, '--tls-key', keyFile, '--tokens', tokensFile] : [],
+  });
+  const host = secure ? 'localhost' : '127.0.0.1';
+  const settings = {
+    server: `${host}:${node.port}`,
+    http: `${host}:${node.httpPort}`,
+    ...(secure && { token, caFile }),
+  };
+  const admin = new AdminClient({
+    servers: settings.server,
+    token: settings.token,
+    tls: secure && { ca: cert },
+  });
+  await admin.call('ApplyKeyspaces', {
+    specs: Object.entries(KINDS).map(([name, { spec }]) => ({ name, ...spec })),
+  });
+  return { node, admin, settings };
+}
+
+/** Every kind through every interface. With `many`, calls go round 10,000 keyspaces of all kinds. */
+async function sweep(secure: boolean, many: boolean, only: string[]) {
+  const { admin, settings } = await serveKinds(secure);
+  const measure = load('interfaces', settings);
+  const copies = many ? Math.ceil(10_000 / Object.keys(KINDS).length) : 1;
+  const namesOf = (kind: string) =>
+    Array.from({ length: copies }, (_, i) => (i === 0 ? kind : `${kind}-${i}`));
+  await admin.call('ApplyKeyspaces', {
+    specs: Object.entries(KINDS).flatMap(([kind, { spec }]) =>
+      namesOf(kind).map((name) => ({ name, ...spec })),
+    ),
+  });
+  const title = `IDs a second at counts of 1, 100 and the maximum: TLS and tokens ${secure ? 'on' : 'off'}, ${many ? '10,000 keyspaces' : 'one keyspace a kind'}`;
+  const row = table(title, ['Kind', ...INTERFACES]);
+  for (const via of INTERFACES)
+    await measure({ via, keyspaces: ['sequence'], count: 1, callers: via === 'cli' ? 1 : 32, seconds: 1 });
+  for (const [kind, { isText, max = MAX }] of Object.entries(KINDS)) {
+    if (only.length > 0 && !only.includes(kind)) continue;
+    const keyspaces = namesOf(kind);
+    await measure({ via: 'stream', keyspaces, count: 1, callers: 100, seconds: 0.5 });
+    const cells = [];
+    for (const via of INTERFACES) {
+      const rates = [];
+      for (const count of [1, 100, max]) {
+        const callers = via === 'cli' || count === max ? 1 : 32;
+        rates.push(
+          figure(
+            (await measure({ via, keyspaces, count, isText, callers, seconds: via === 'cli' ? 0.1 : 0.3 }))
+              .ids,
+          ),
+        );
+      }
+      cells.push(rates.join(' / '));
+    }
+    row([kind, ...cells]);
+  }
+  await cleanUp();
+}
+
+export async function sweepAll(only: string[]) {
+  for (const [secure, many] of [
+    [false, false],
+    [true, false],
+    [false, true],
+  ]) {
+    await sweep(secure, many, only);
+  }
+}
