@@ -83,7 +83,7 @@ export const SAFEGUARDS: Safeguard[] = [
       if (span && span.to - span.from >= count) {
         const { start, step } = this.options;
         const first = start + span.from * step;
-        await new Promise((resolve) => this.cluster.env.clock.soon(resolve));
+        await this.countUnreserved();
         this.takeFromHand(count);
         return [{ first, count, step }];
       }
