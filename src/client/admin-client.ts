@@ -11,7 +11,7 @@ import type { ProtoGrpcType } from './generated/admin_service';
 import type { AdminServiceDefinition } from './generated/idmint/v1/AdminService';
 import { errorOfStatus, loadProtos } from './protocol';
 
-const { AdminService } = (loadPackageDefinition(loadProtos('admin_service')) as unknown as ProtoGrpcType)
+const { AdminService } = (loadPackageDefinition(loadProtos(['admin_service'])) as unknown as ProtoGrpcType)
   .idmint.v1;
 
 type Streamed = 'ListKeyspaces' | 'Backup';

@@ -1,5 +1,4 @@
 import { asRanges, type BatchCursor, type Range } from '../core/batch';
-import { Coalescer } from '../core/coalescer';
 import type { DecodedId } from '../core/decoded';
 import { systemClock } from '../core/environment';
 import { IdmintError, quote } from '../core/errors';
@@ -15,8 +14,9 @@ import { type BufferOptions, IdBuffer } from './buffer';
 import type { ConnectionOptions } from './connection';
 import type { DecodeResponse__Output } from './generated/idmint/v1/DecodeResponse';
 import type { Form__Output } from './generated/idmint/v1/Form';
+import { Lane, type LaneRequest } from './lane';
 import { checkExact, checkNumeric } from './numbers';
-import { retrying, timedOut } from './retry';
+import { retrying } from './retry';
 import { type KeyspaceFacts, Router } from './router';
 
 export interface ClientOptions extends ConnectionOptions {
@@ -38,12 +38,9 @@ export interface TextOptions extends CallOptions {
 }
 
 type Form = Exclude<Form__Output, 'FORM_UNSPECIFIED'>;
-type LaneRequest = { keyspace: string; form: Form; shardKey?: string };
 type Extract<T> = (cursor: BatchCursor, count: number) => T;
 
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
-/** Keeps the memory of a process that calls on through an outage bounded. */
-const MAX_WAITERS = 1_000_000;
 /** Names that callers make up must not pile up. */
 const MAX_IDLE_LANES = 20_000;
 
@@ -67,12 +64,12 @@ function repeat<T>(cursor: BatchCursor, count: number, one: Extract<T>): T[] {
 export class IdmintClient {
   private readonly router: Router;
   private readonly timeoutMs: number;
-  private readonly lanes: Record<Form, Map<string, Coalescer>> = {
+  private readonly lanes: Record<Form, Map<string, Lane>> = {
     FORM_COMPACT: new Map(),
     FORM_COMPACT_NUMBERS: new Map(),
     FORM_RANGES: new Map(),
   };
-  private readonly shardLanes = new Map<string, Coalescer>();
+  private readonly shardLanes = new Map<string, Lane>();
   private readonly buffers = new Set<IdBuffer>();
 
   constructor(options: ClientOptions = {}) {
@@ -184,29 +181,18 @@ export class IdmintClient {
     }
   }
 
-  private shardLane(form: Form, keyspace: string, given: bigint | number | string): Coalescer {
+  private shardLane(form: Form, keyspace: string, given: bigint | number | string): Lane {
     const shardKey = `${parseShardKey(exactText(given))}`;
     const key = `${form} ${shardKey} ${keyspace}`;
     return this.shardLanes.get(key) ?? this.openLane(this.shardLanes, key, { keyspace, form, shardKey });
   }
 
-  private openLane(
-    lanes: Map<string, Coalescer>,
-    key: string,
-    { keyspace, form, shardKey }: LaneRequest,
-  ): Coalescer {
-    checkKeyspaceName(keyspace);
+  private openLane(lanes: Map<string, Lane>, key: string, request: LaneRequest): Lane {
+    checkKeyspaceName(request.keyspace);
     if (lanes.size > 0 && lanes.size % MAX_IDLE_LANES === 0) {
       for (const [other, lane] of lanes) if (lane.idle) lanes.delete(other);
     }
-    const lane = new Coalescer({
-      clock: systemClock,
-      fetch: (count) => this.router.ask(keyspace, { keyspace, count, shardKey, form }),
-      mergeCount: MAX_NEXT_COUNT,
-      maxWaiters: MAX_WAITERS,
-      retryDelayMs: this.router.retryDelayMs,
-      timedOut,
-    });
+    const lane = new Lane(this.router, request);
     lanes.set(key, lane);
     return lane;
   }

@@ -114,9 +114,10 @@ export function silenceOf(address: string): IdmintError {
   return new IdmintError('NODE_UNREACHABLE', `the idmint server at ${address} does not answer`);
 }
 
+/** Its 64-bit fields are bigints already, whatever the generated types say. */
 function batchOfAnswer({ ranges, ids, textIds }: StreamResponse__Output): Batch {
   if (textIds.length > 0) return { shape: 'texts', ids: textIds };
-  if (ids.length > 0) return { shape: 'numbers', ids: BigInt64Array.from(ids, BigInt) };
+  if (ids.length > 0) return { shape: 'numbers', ids: new BigInt64Array(ids as unknown as bigint[]) };
   return batchOf(
     ranges.map(({ first, count, step }) => ({ first: BigInt(first), count, step: BigInt(step) })),
   );

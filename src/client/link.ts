@@ -31,6 +31,7 @@ export class Link {
   version?: string;
   /** The ping under way, if any. */
   pinging?: Promise<Link>;
+  private twin?: Link;
   private line?: Line<IdServiceClient>;
   /** Newest first. Older ones may still be owed answers. */
   private conversations: Conversation[] = [];
@@ -65,6 +66,14 @@ export class Link {
     );
   }
 
+  /** A second link to the same address once that has answered, and this one until then. */
+  second(): Link {
+    this.twin ??= new Link(this.address, this.options);
+    if (this.twin.state === 'up') return this.twin;
+    this.twin.probe();
+    return this;
+  }
+
   /** Resolves once the node has answered. */
   ping(): Promise<Link> {
     this.pinging ??= this.ask({ ping: true })
@@ -92,6 +101,8 @@ export class Link {
   /** Fails what is under way. The link can be used again, on a new connection. */
   disconnect(error: IdmintError): void {
     for (const conversation of this.conversations.splice(0)) conversation.abort(error);
+    this.twin?.disconnect(error);
+    this.twin = undefined;
     this.line?.hangUp();
     this.line = this.version = undefined;
   }

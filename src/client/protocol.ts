@@ -9,16 +9,27 @@ export const CLUSTER_HEADER = 'idmint-cluster';
 export const DEFAULT_PORT = 7070;
 export const PROTO_DIRECTORY = join(__dirname, '../../proto');
 
-/** The options must match those that `npm run generate` gives the type generator. */
-export function loadProtos(...files: string[]): PackageDefinition {
+/** The defaults must match the options that `npm run generate` gives the type generator. */
+export function loadProtos(
+  files: string[],
+  longs: typeof String | typeof BigInt = String,
+): PackageDefinition {
   return loadSync(
     files.map((file) => `idmint/v1/${file}.proto`),
-    { includeDirs: [PROTO_DIRECTORY], longs: String, enums: String, defaults: true },
+    { includeDirs: [PROTO_DIRECTORY], longs, enums: String, defaults: true },
   );
 }
 
-export const { IdService } = (loadPackageDefinition(loadProtos('id_service')) as unknown as ProtoGrpcType)
-  .idmint.v1;
+const idServiceOf = (definition: PackageDefinition): ProtoGrpcType['idmint']['v1']['IdService'] =>
+  (loadPackageDefinition(definition) as unknown as ProtoGrpcType).idmint.v1.IdService;
+
+const definition = loadProtos(['id_service']);
+// A stream's IDs become bigints without the detour through decimal text, which would take most of the time.
+idServiceOf(definition).service.Stream.responseDeserialize = idServiceOf(
+  loadProtos(['id_service'], BigInt),
+).service.Stream.responseDeserialize;
+
+export const IdService = idServiceOf(definition);
 
 /** For errors that gRPC itself made, and for reasons newer than this client. */
 const REASON_OF_STATUS: Partial<Record<status, ErrorReason>> = {

@@ -57,16 +57,17 @@ export class Router {
     this.seeds = serversOf(options).map((address) => this.linkTo(address));
   }
 
-  /** One try. */
-  async ask(keyspace: string, request: StreamRequest): Promise<Batch> {
+  /** One try. With `second`, on the node's second connection if that is up. */
+  async ask(keyspace: string, request: StreamRequest, second: boolean): Promise<Batch> {
     const route = this.routes.get(keyspace);
     const link = this.pick(route) ?? (await this.search());
+    const used = second ? link.second() : link;
     try {
-      const batch = await link.ask(request);
+      const batch = await used.ask(request);
       this.refresh(keyspace, route, link);
       return batch;
     } catch (error) {
-      const failure = this.blame(link, error);
+      const failure = this.blame(used, error);
       // A node that cannot serve may still know who can.
       if (failure.code === 'UNAVAILABLE') this.refresh(keyspace, route, link);
       throw failure;

@@ -50,6 +50,15 @@ export class Coalescer {
     return !this.running;
   }
 
+  get fetching(): boolean {
+    return this.inFlight.length > 0;
+  }
+
+  /** How many callers wait for a fetch to begin. */
+  get waiting(): number {
+    return this.queue.length;
+  }
+
   take<T>(
     count: number,
     extract: (cursor: BatchCursor, count: number) => T,

@@ -28,7 +28,8 @@ async function gather(clock: Clock, count: number, make: (count: number) => Batc
   let numbers: BigInt64Array | undefined;
   for (let done = 0; done < count; done += SLICE) {
     const slice = make(Math.min(SLICE, count - done));
-    if (slice.shape === 'texts') texts.push(...slice.ids);
+    // A new text is a tree of its pieces. Flattening them here spares the heap, and the encoder a long stall.
+    if (slice.shape === 'texts') texts.push(...slice.ids.join('\n').split('\n'));
     if (slice.shape === 'numbers') {
       numbers ??= new BigInt64Array(count);
       numbers.set(slice.ids, done);

@@ -5,9 +5,9 @@ import { grpcNext, httpNext, load, type Measure, type Result, redisBenchmark } f
 import { type Bar, chart, figure, median, table } from './report';
 import { emptyServer, pinnedCluster, pinnedNode, pinnedPostgres, pinnedRedis } from './servers';
 
-const WARM_UPS = 2;
+const WARM_UPS = 3;
 const ROUNDS = 5;
-const SECONDS = 2;
+const SECONDS = 1.5;
 
 interface Race {
   key: string;
@@ -183,6 +183,13 @@ const RACES: Race[] = [
       const witness = await standalone(SEQUENCE);
       return [httpNext(witness.node.httpAddress, witness), httpNext((await emptyServer()).httpAddress)];
     },
+  },
+  {
+    key: 'bare-stream',
+    work: 'client.next, sequence, 1 caller',
+    peer: 'an empty grpc-js stream',
+    target: 0,
+    start: async () => [await callers(SEQUENCE, 1), load('emptyStream', await emptyServer())],
   },
   {
     key: 'unmerged',

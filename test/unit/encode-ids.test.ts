@@ -61,3 +61,20 @@ test('a part of a list of numbers is encoded as the library encodes it', () => {
 test.each([15, 16, 2_047, 2_048, 100_000])('the length is right for %i IDs', (count) => {
   expectRangesEncoded([{ first: 2n ** 32n - 9n, count, step: 3n }]);
 });
+
+test('texts of one length are encoded as the library encodes them', () => {
+  const literal = fc
+    .string({ unit: 'grapheme', maxLength: 20 })
+    .filter((text) => Buffer.byteLength(text) <= 94);
+  const numbers = fc.array(fc.integer({ min: 100_000, max: 999_999 }), { minLength: 1, maxLength: 20 });
+  fc.assert(
+    fc.property(literal, numbers, (prefix, serials) => {
+      const textIds = serials.map((serial) => prefix + serial);
+      for (const name of ['NextResponse', 'StreamResponse']) {
+        const expected = protos.lookupType(name).encode({ textIds }).finish();
+        expect(encodeIds({ shape: 'texts', ids: textIds })).toEqual(Buffer.from(expected));
+      }
+    }),
+    { seed: 1 },
+  );
+});

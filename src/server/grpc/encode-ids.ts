@@ -3,9 +3,12 @@ import { type Batch, type Range, sizeOf } from '../../core/batch';
 /** Field 1 with a length: the packed `ids` of `NextResponse` and of `StreamResponse`. */
 const IDS_TAG = 0x0a;
 const ID_BYTES = 8;
+/** Field 2 with a length: one of the `text_ids`. */
+const TEXT_TAG = 0x12;
 
-/** The `ids` field in protobuf's encoding, written without a string or a BigInt for each ID of a range. */
-export function encodeIds(batch: Exclude<Batch, { shape: 'texts' }>): Buffer {
+/** The field `ids` or `text_ids` in protobuf's encoding, written without a string or a BigInt for each ID of a range. */
+export function encodeIds(batch: Batch): Buffer {
+  if (batch.shape === 'texts') return encodeTexts(batch.ids);
   const length = sizeOf(batch) * ID_BYTES;
   let at = 2;
   for (let rest = length >>> 7; rest > 0; rest >>>= 7) at++;
@@ -21,6 +24,12 @@ export function encodeIds(batch: Exclude<Batch, { shape: 'texts' }>): Buffer {
       view.setBigInt64(at + i * ID_BYTES, batch.ids[i] as bigint, true);
   }
   return bytes;
+}
+
+/** A keyspace's texts all have one length, below 128 bytes. So they share a header, which is ASCII. */
+function encodeTexts(texts: readonly string[]): Buffer {
+  const header = String.fromCharCode(TEXT_TAG, Buffer.byteLength(texts[0] as string));
+  return Buffer.from(header + texts.join(header));
 }
 
 function writeRange(view: DataView, from: number, { first, count, step }: Range): number {

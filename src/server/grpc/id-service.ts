@@ -26,12 +26,6 @@ const MIN_WEIGHT = MAX_OWED / 1_000;
 const service: IdServiceDefinition = IdService.service;
 const asIs = (bytes: Buffer): Buffer => bytes;
 
-function encodeNext(batch: Batch): Buffer {
-  return batch.shape === 'texts'
-    ? service.Next.responseSerialize({ textIds: batch.ids as string[] })
-    : encodeIds(batch);
-}
-
 function rangesOf(batch: Batch): RangeMessage[] {
   const ranges = batch.shape === 'ranges' ? batch.ranges : [];
   return ranges.map(({ first, count, step }) => ({ first: `${first}`, count, step: `${step}` }));
@@ -44,7 +38,7 @@ export function addIdService(server: Server, gateway: Gateway): () => void {
   server.addService(
     {
       ...service,
-      Next: { ...service.Next, responseSerialize: encodeNext },
+      Next: { ...service.Next, responseSerialize: encodeIds },
       Stream: { ...service.Stream, responseSerialize: asIs },
     },
     {
@@ -147,7 +141,6 @@ class IdStream {
             requestId,
             refusal: { code: status[error.code], reason: error.reason, message: error.message },
           });
-        else if (batch.shape === 'texts') this.send(debt, { requestId, textIds: batch.ids as string[] });
         else if (batch.shape === 'ranges' && form !== 'FORM_UNSPECIFIED')
           this.send(debt, { requestId, ranges: rangesOf(batch) });
         else this.send(debt, { requestId }, encodeIds(batch));

@@ -1,10 +1,10 @@
 import type { IncomingMessage } from 'node:http';
-import { textsOf } from '../../core/batch';
+import { type Batch, textsOf } from '../../core/batch';
 import { IdmintError, quote } from '../../core/errors';
 import { andThen } from '../../issuers/issuer';
 import type { Gateway } from '../gateway';
 import { httpCallerOf, httpRecipientOf } from './http-caller';
-import { json, type Reply, text } from './replies';
+import { JSON_TYPE, json, type Reply, text } from './replies';
 
 function readQuery(query: string, known: readonly string[]): Record<string, string | undefined> {
   const values: Record<string, string> = {};
@@ -28,11 +28,18 @@ function wantsText({ headers }: IncomingMessage, format: string | undefined): bo
 }
 
 function unescaped(segment: string): string {
+  if (!segment.includes('%')) return segment;
   try {
     return decodeURIComponent(segment);
   } catch {
     throw new IdmintError('INVALID_REQUEST', `${quote(segment)} has a bad percent escape`);
   }
+}
+
+/** Digits need no escaping, and `JSON.stringify` would take a good part of a call's time to find that out. */
+function idsAsJson(batch: Batch): Reply {
+  if (batch.shape === 'texts') return json({ ids: batch.ids });
+  return { type: JSON_TYPE, body: `{"ids":["${textsOf(batch).join('","')}"]}\n` };
 }
 
 export function issueOverHttp(
@@ -55,7 +62,7 @@ export function issueOverHttp(
     gateway.issue(caller, { keyspace: unescaped(keyspace), count: Number(count), shardKey }, () =>
       httpRecipientOf(request),
     ),
-    (batch) => (asText ? text(textsOf(batch).join('\n')) : json({ ids: textsOf(batch) })),
+    (batch) => (asText ? text(textsOf(batch).join('\n')) : idsAsJson(batch)),
   );
 }
 

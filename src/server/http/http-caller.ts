@@ -7,6 +7,9 @@ import type { Recipient } from '../answer-budget';
 import type { Gateway } from '../gateway';
 import { isLoopback } from '../loopback';
 
+/** A client that never reads would otherwise hold a large answer's memory for good. */
+const STALLED_MS = 60_000;
+
 /** Checking a host costs more than issuing an ID, and it is nearly always the same one. */
 let lastLocalHost: string | undefined;
 const certificates = new WeakMap<TLSSocket, PeerCertificate>();
@@ -36,6 +39,7 @@ export function httpCallerOf({ node, access }: Gateway, request: IncomingMessage
 }
 
 export function httpRecipientOf(request: IncomingMessage): Recipient {
+  request.socket.setTimeout(STALLED_MS);
   // A request whose body nobody reads closes once its answer is written, or its connection is lost.
   const done = new Promise((resolve) => request.once('close', resolve));
   return { connection: request.socket, done, asText: true };

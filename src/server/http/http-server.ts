@@ -13,8 +13,6 @@ import { type Reply, refusal, send, text } from './replies';
 import { statusPage } from './status-page';
 
 const IDS_PATH = /^\/v1\/keyspaces\/([^/]*)\/ids(?:\/(.+))?$/;
-/** A client that never reads would otherwise hold its answer's memory for good. */
-const STALLED_MS = 60_000;
 
 interface Route {
   readonly verb: 'GET' | 'POST';
@@ -80,7 +78,6 @@ export async function listenHttp(
     createTlsServer({ ...certificates.context, requestCert: certificates.mutual, rejectUnauthorized: false });
   certificates?.onChange(() => tlsServer?.setSecureContext(certificates.context));
   const server = tlsServer ?? createServer();
-  server.timeout = STALLED_MS;
   let closing = false;
   server.on('request', (request: IncomingMessage, response: ServerResponse) => {
     if (closing) response.shouldKeepAlive = false;

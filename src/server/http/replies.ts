@@ -55,5 +55,6 @@ export function send(response: ServerResponse, { status = 200, type, body, heade
     'no-store',
     ...headers,
   ]);
-  response.end(body);
+  // `end(body)` would add an empty chunk, and with it a slower way to write.
+  response.write(body, () => response.end());
 }

@@ -40,6 +40,23 @@ module.exports = {
     return oneIdEach(callers, () => redis.incr('counter'), Float64Array);
   },
 
+  async emptyStream({ address }) {
+    const { credentials } = require('@grpc/grpc-js');
+    const { IdService } = require('../../../dist/client/protocol');
+    const stub = new IdService(address, credentials.createInsecure(), {
+      'grpc.enable_retries': 0,
+      'grpc.enable_channelz': 0,
+    });
+    let answer;
+    const stream = stub.Stream().on('data', () => answer());
+    const call = () =>
+      new Promise((resolve) => {
+        answer = resolve;
+        stream.write({});
+      });
+    return (request) => closedLoop({ callers: 1, ...request }, call, () => 1);
+  },
+
   /** The usual recipe: create a sequential znode, take its number, delete it. */
   async zookeeper({ address, callers }) {
     const library = require('node-zookeeper-client');
