@@ -1,12 +1,6 @@
-import {
-  Counter,
-  collectDefaultMetrics,
-  Gauge,
-  Histogram,
-  type Metric,
-  Registry as MetricRegistry,
-} from 'prom-client';
+import { Counter, collectDefaultMetrics, Gauge, type Metric, Registry as MetricRegistry } from 'prom-client';
 import type { IdmintError } from '../core/errors';
+import { CallHistogram } from './call-histogram';
 import type { IdNode } from './id-node';
 import { healthReadings, type Reading, surveyReadings, trafficReadings } from './readings';
 
@@ -19,22 +13,18 @@ const MISNAMED = ['handles', 'requests', 'resources'].map((what) => `nodejs_acti
 /** What Prometheus scrapes. A scrape answers from memory, whatever state the node or its store is in. */
 export class Metrics {
   readonly registry = new MetricRegistry();
-  private readonly durations: Record<Method, Histogram.Internal<'method'>>;
+  private readonly durations = new CallHistogram<Method>(
+    'idmint_request_duration_seconds',
+    'Time from a request to its answer, refusals included.',
+    'method',
+    METHODS,
+    [0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5],
+  );
   private readonly errors: Counter<'method' | 'code' | 'reason'>;
 
   constructor(node: IdNode, storeMetrics: readonly Metric[] = []) {
     const { registry } = this;
-    const duration = new Histogram({
-      name: 'idmint_request_duration_seconds',
-      help: 'Time from a request to its answer, refusals included.',
-      labelNames: ['method'],
-      buckets: [0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5],
-      registers: [registry],
-    });
-    for (const method of METHODS) duration.zero({ method });
-    this.durations = Object.fromEntries(
-      METHODS.map((method) => [method, duration.labels(method)]),
-    ) as Metrics['durations'];
+    registry.registerMetric(this.durations.metric);
     this.errors = new Counter({
       name: 'idmint_request_errors_total',
       help: 'Refused requests.',
@@ -48,7 +38,7 @@ export class Metrics {
   }
 
   observe(method: Method, elapsedMs: number, error?: IdmintError): void {
-    this.durations[method].observe(elapsedMs / 1000);
+    this.durations.observe(method, elapsedMs / 1000);
     if (error) this.errors.inc({ method, code: error.code, reason: error.reason });
   }
 }

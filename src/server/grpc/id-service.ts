@@ -1,4 +1,5 @@
 import { type Server, type ServerDuplexStream, status } from '@grpc/grpc-js';
+import type { Long } from '@grpc/proto-loader';
 import type { DecodeRequest__Output } from '../../client/generated/idmint/v1/DecodeRequest';
 import type { DiscoverRequest__Output } from '../../client/generated/idmint/v1/DiscoverRequest';
 import type { IdServiceDefinition } from '../../client/generated/idmint/v1/IdService';
@@ -26,9 +27,14 @@ const MIN_WEIGHT = MAX_OWED / 1_000;
 const service: IdServiceDefinition = IdService.service;
 const asIs = (bytes: Buffer): Buffer => bytes;
 
+/** The encoder takes two halves as they are, but has to parse text. */
+function longOf(value: bigint): Long {
+  return { low: Number(BigInt.asIntN(32, value)), high: Number(value >> 32n) } as Long;
+}
+
 function rangesOf(batch: Batch): RangeMessage[] {
   const ranges = batch.shape === 'ranges' ? batch.ranges : [];
-  return ranges.map(({ first, count, step }) => ({ first: `${first}`, count, step: `${step}` }));
+  return ranges.map(({ first, count, step }) => ({ first: longOf(first), count, step: longOf(step) }));
 }
 
 /** Returns a function that ends every stream once it has its answers. */
