@@ -4,7 +4,7 @@ import { countUpTo, type Definition, isKind, revise, templateOf } from '../core/
 import { MAX_KEYSPACES } from '../core/limits';
 import { max } from '../core/spans';
 import type { Operation, Store } from '../store/store';
-import { type Backup, markPaths } from './backup';
+import { type Backup, isAttached, markPaths } from './backup';
 import { hasCounter } from './catalogue';
 import { NEW_MARK } from './mark';
 import {
@@ -53,6 +53,14 @@ export async function planRestore(
       throw refusal(`--margin names ${quote(name)}, which is no sequence or code keyspace`);
   }
   const saved = backup?.marks ?? {};
+  for (const [name, definition] of counting) {
+    const mark = saved[PATHS.counter(name)];
+    if (isAttached(definition) && (!mark || mark.lagging) && !margins.own.has(name)) {
+      throw refusal(
+        `nothing says how far the database counter of keyspace ${quote(name)} had come; give --margin ${name}=0 if it was never detached, or else ${name}=N with N above its highest ID`,
+      );
+    }
+  }
   const inUse = [...counting.values()].map((definition) => countersInUse(definition, latestMs));
   const current = new Set(inUse.map((paths) => paths.at(-1)));
   const known = [...(await markPaths(store)), ...Object.keys(saved), ...inUse.flat()];

@@ -57,7 +57,7 @@ export class SharedCounter {
     if (next < reached && floor < spoken) {
       throw new IdmintError(
         'COUNTER_BEHIND',
-        `${counter.title} has gone back to ${value} from at least ${reached - counter.toNextFree}, so its other writers repeat IDs; set it above every ID in use`,
+        `${counter.title} has gone back to ${value} from at least ${reached - counter.toNextFree}, so its other writers repeat IDs; set it to that or more, and above every ID in use`,
       );
     }
     const first = max(next, start + (spoken - 1n) * step + 1n);

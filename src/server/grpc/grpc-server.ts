@@ -2,6 +2,7 @@ import { promisify } from 'node:util';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import { type Address, formatAddress } from '../../core/address';
+import { WATCH_SECONDS } from '../../core/counter';
 import type { Gateway } from '../gateway';
 import { type Listener, listenError } from '../listener';
 import { type Certificates, ReloadingCredentials } from '../tls';
@@ -12,8 +13,8 @@ import { addReflection } from './reflection';
 
 const MAX_REQUEST_BYTES = 4 * 2 ** 20;
 const MAX_CALLS_PER_CONNECTION = 1_000;
-/** Longer than any call takes, and than the TypeScript client keeps a stream. */
-const CONNECTION_GRACE_MS = 30_000;
+/** Longer than any call takes, of which a detach is the longest. */
+const CONNECTION_GRACE_MS = (WATCH_SECONDS.most + 30) * 1000;
 const HEALTH_POLL_MS = 250;
 const HEALTH_SERVICES = ['', 'idmint.v1.IdService'];
 

@@ -14,6 +14,7 @@ import { driver } from '../../../dist/store/databases/redis';
 import { type DatabaseServer, startRedis } from '../../support/databases';
 import {
   formed,
+  idmint,
   idmintOk,
   type NodeProcess,
   newNode,
@@ -292,6 +293,36 @@ test('a restore takes an attached counter along, and keeps a detach that only th
   expect(await attached.stored()).toBe(311n);
   expect(await next('leaves', 1, restored)).toEqual([5_201n]);
   await restored.stop();
+});
+
+test('a restore that has lost a detach goes on above where the counter stood, or asks', async () => {
+  const node = await startNode({ args: databaseFlags() });
+  await keyspaceAt('ahead', 5_000_000n, { strict: true }, node);
+  const withPosition = await node.cli('backup');
+  await redis.ask('RENAME', 'ahead', 'aside');
+  const without = await node.cli('backup');
+  await redis.ask('RENAME', 'aside', 'ahead');
+  await detach('ahead', {}, node);
+  const issued = await next('ahead', 50, node);
+  await node.stop();
+
+  const dataDir = tempDirectory();
+  const restore = (input: string) =>
+    idmint(['restore', '-', '--data-dir', dataDir, '--margin', '100'], { input });
+  expect(await restore(without)).toMatchObject({ code: 1, stderr: expect.stringMatching(/--margin ahead=/) });
+  expect(await restore(withPosition)).toMatchObject({ code: 0 });
+  const restored = await startNode({ dataDir, args: databaseFlags() });
+  expect((await next('ahead', 1, restored))[0]).toBeGreaterThan(issued[49]);
+  await restored.stop();
+});
+
+test('a watch may outlast the age of its connection', async () => {
+  const node = await startNode({ args: [...databaseFlags(), '--max-connection-age', '1'] });
+  await keyspaceAt('watched', 7n, {}, node);
+  await idmintOk(['keyspace', 'detach', 'watched', '--watch', '33', '--server', node.address]);
+  await redis.ask('DEL', 'watched');
+  expect(await next('watched', 1, node)).toEqual([8n]);
+  await node.stop();
 });
 
 test('a node without the database says so, in its log and to callers', async () => {
