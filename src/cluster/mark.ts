@@ -86,7 +86,7 @@ export class Mark {
         ...(change.alongside ?? []),
       ]);
       if (outcomes) {
-        this.guard.witness.wrote(this.path, after);
+        this.guard.witness.wrote(this.path, after, change.value);
         this.remembered = {
           record: after,
           version: outcomes[0]?.version,

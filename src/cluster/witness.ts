@@ -29,7 +29,7 @@ export class Witness {
   private readonly saving: Routine;
 
   private constructor(
-    env: Environment,
+    private readonly env: Environment,
     private readonly local: Store | undefined,
     record: z.infer<typeof witnessRecord>,
     private version: number | undefined,
@@ -48,7 +48,8 @@ export class Witness {
     return new Witness(env, local, stored?.record ?? fresh, stored?.version);
   }
 
-  wrote(path: string, { revision, token, value }: Write): void {
+  /** @param value absent for a note on a mark whose value is another node's, and so may rightly be given back */
+  wrote(path: string, { revision, token }: Write, value = this.writes.get(path)?.value ?? 0n): void {
     this.writes.delete(path);
     this.writes.set(path, { revision, token, value });
     if (this.writes.size > REMEMBERED_MARKS) this.writes.delete(this.writes.keys().next().value as string);
@@ -60,6 +61,13 @@ export class Witness {
     if (generation < this.generation) return 'it is from before the last idmint restore';
     const losses = await inBatches([...this.writes], async ([path, written]) => {
       const found = (await readRecord(store, markRecord, path))?.record;
+      if (!found && generation > this.generation && path.startsWith(`${PATHS.counters}/`)) {
+        const fields = { path, reserved: `${written.value}` };
+        this.env.log.error(
+          fields,
+          'the restore lacks a counter that was in use; made again, it must start above that',
+        );
+      }
       return (generation > this.generation ? findShortMargin : findLostWrite)(path, written, found);
     });
     return losses.find(Boolean);

@@ -132,7 +132,10 @@ export class Registry {
 
   /** A store that lost writes no longer vouches for anything in hand, so none of it is used or given back. */
   private forget(): void {
-    for (const keyspace of this.keyspaces.values()) keyspace.keeps = false;
+    for (const keyspace of this.keyspaces.values()) {
+      keyspace.keeps = false;
+      keyspace.issuer.segments?.drop();
+    }
     for (const generator of this.generators.values()) void generator.close(false);
     this.keyspaces.clear();
     this.generators.clear();

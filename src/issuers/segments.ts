@@ -81,6 +81,11 @@ export class Segments {
     });
   }
 
+  /** Gives up what is in hand at once, and gives nothing back. */
+  drop(): void {
+    this.hand.clear();
+  }
+
   /**
    * Drops what an advance has passed.
    * @param alone this node should be the only one counting: if another has been, what is in hand is lower than theirs
