@@ -2,6 +2,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { type Command, Option } from 'commander';
 import { type Address, parseAddress } from '../core/address';
+import { about, IdmintError } from '../core/errors';
 import { parseConnectString } from '../store/zookeeper/connect-string';
 import { forFlag, matching, numberFrom, type Parser, yesOrNo } from './parsers';
 
@@ -25,11 +26,21 @@ export function addOptions(command: Command, rows: readonly OptionRow[]): Comman
     const option = new Option(flag, help).env(variableOf(row));
     if (parse) option.argParser(parse);
     if (several) option.argParser(collect);
-    if (parse === yesOrNo) option.preset('true');
+    if (option.isBoolean()) command.hook('preAction', () => readSwitch(command, option));
     if (fallback !== undefined) option.default(parse ? parse(fallback) : fallback, fallback);
     command.addOption(option);
   }
   return command;
+}
+
+/** Commander takes a variable that is merely set for yes, even one that says "false". */
+function readSwitch(command: Command, option: Option): void {
+  const variable = option.envVar as string;
+  if (command.getOptionValueSource(option.attributeName()) !== 'env') return;
+  command.setOptionValue(
+    option.attributeName(),
+    about(variable, () => yesOrNo(process.env[variable] ?? '')),
+  );
 }
 
 function collect(text: string, earlier: string[] = []): string[] {
@@ -37,7 +48,15 @@ function collect(text: string, earlier: string[] = []): string[] {
 }
 
 const address = forFlag((text) => parseAddress(text));
-const path = matching(/./, 'a path');
+
+function path(text: string): string {
+  if (!/\n|-----BEGIN|token"?:/i.test(text)) return matching(/./, 'a path')(text);
+  // Not commander's error, which would quote what is probably the secret itself.
+  throw new IdmintError(
+    'INVALID_REQUEST',
+    '--tokens and the TLS settings name files; they do not take their contents',
+  );
+}
 
 export interface ZooKeeperOptions {
   readonly zookeeper?: string;
@@ -49,7 +68,8 @@ export const ZOOKEEPER_OPTIONS: readonly OptionRow[] = [
   {
     flag: '--zookeeper <hosts[/root]>',
     help: 'ZooKeeper servers, with commas between; the root is /idmint unless given',
-    parse: forFlag((text) => parseConnectString(text) && text),
+    // Not through `forFlag`: commander would quote the text, which may hold a password.
+    parse: (text) => parseConnectString(text) && text,
   },
   {
     flag: '--zookeeper-auth <user:password>',
@@ -102,9 +122,8 @@ export const SERVE_OPTIONS: readonly OptionRow[] = [
     parse: numberFrom(1, 300, false),
   },
   {
-    flag: '--standalone [boolean]',
+    flag: '--standalone',
     help: 'confirms that a server beyond loopback is meant to run without ZooKeeper',
-    parse: yesOrNo,
   },
   {
     flag: '--name <name>',
@@ -139,7 +158,7 @@ export const SERVE_OPTIONS: readonly OptionRow[] = [
     help: 'YAML or JSON that says who may do what; reloaded when it changes',
     parse: path,
   },
-  { flag: '--allow-anonymous [boolean]', help: 'lets anyone who can connect draw IDs', parse: yesOrNo },
+  { flag: '--allow-anonymous', help: 'lets anyone who can connect draw IDs' },
   { flag: '--tls-cert <file>', help: 'PEM certificate chain; turns on TLS for gRPC and HTTP', parse: path },
   { flag: '--tls-key <file>', help: 'PEM private key', parse: path },
   {
@@ -202,9 +221,8 @@ export const CLIENT_OPTIONS: readonly OptionRow[] = [
   },
   { flag: '--token <token>', help: 'for a server with --tokens' },
   {
-    flag: '--tls [boolean]',
+    flag: '--tls',
     help: 'connect with TLS; implied by --ca, --cert and --server-name',
-    parse: yesOrNo,
   },
   { flag: '--ca <file>', help: "signed the server's certificate (default: the system's)", parse: path },
   { flag: '--cert <file>', help: 'PEM certificate, for mutual TLS', parse: path },

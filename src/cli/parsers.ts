@@ -29,7 +29,6 @@ export function int63(text: string): bigint {
   return value;
 }
 
-/** For a switch with an environment variable, where merely being set must not mean yes. */
 export function yesOrNo(text: string): boolean {
   if (/^(true|yes|on|1)$/i.test(text)) return true;
   if (/^(false|no|off|0|)$/i.test(text)) return false;

@@ -108,7 +108,7 @@ function addMargin(text: string, earlier: RestoreFlags['margin'] = new Map()): R
   return new Map(earlier).set(at < 0 ? EVERY_KEYSPACE : text.slice(0, at), int63(text.slice(at + 1)));
 }
 
-async function restore(file: string | undefined, flags: RestoreFlags): Promise<void> {
+async function restore(file: string | undefined, flags: RestoreFlags, command: Command): Promise<void> {
   const { parseBackup } = await import('../cluster/backup.js');
   const { restore } = await import('../cluster/restore.js');
   const { openDataDirectory, openZooKeeper } = await import('./stores.js');
@@ -116,6 +116,13 @@ async function restore(file: string | undefined, flags: RestoreFlags): Promise<v
     throw new IdmintError(
       'INVALID_REQUEST',
       `restore needs --zookeeper, or the --data-dir of a standalone server (by default ${dataDirOf({})})`,
+    );
+  }
+  // A node's environment has both, and there the data directory is not the store.
+  if (flags.zookeeper && command.getOptionValueSource('dataDir') === 'cli') {
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      'restore takes --data-dir, or else --zookeeper or IDMINT_ZOOKEEPER, not both',
     );
   }
   const margin = flags.margin.get(EVERY_KEYSPACE);

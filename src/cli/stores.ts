@@ -13,10 +13,6 @@ export function openZooKeeper(
 ): Promise<Store> {
   if (zookeeper === undefined)
     throw new IdmintError('INVALID_REQUEST', 'this command needs --zookeeper HOSTS[/ROOT]');
-  // Not checked by the flag's parser, whose error would quote the password.
-  if (zookeeperAuth !== undefined && !/^[^:]+:./.test(zookeeperAuth)) {
-    throw new IdmintError('INVALID_REQUEST', '--zookeeper-auth must be USER:PASSWORD');
-  }
   return ZooKeeperStore.connect({
     connectString: zookeeper,
     auth: zookeeperAuth,

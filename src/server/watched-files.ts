@@ -16,13 +16,6 @@ export async function watchFiles(
   paths: readonly (string | undefined)[],
   use: (contents: (string | undefined)[]) => void,
 ): Promise<void> {
-  if (paths.some((path) => path && /\n|-----BEGIN|token"?:/i.test(path))) {
-    // Not quoted, since it is probably the secret itself.
-    throw new IdmintError(
-      'INVALID_REQUEST',
-      '--tokens and the TLS settings name files; they do not take their contents',
-    );
-  }
   const names = paths.filter(Boolean).join(', ');
   let current: string | undefined;
   let lastSeen: string | undefined;

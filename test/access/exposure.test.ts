@@ -29,6 +29,7 @@ async function refusalToStart(...flags: string[]) {
   const ports = ['--listen', '127.0.0.1:0', '--http', '127.0.0.1:0'];
   const { code, stdout, stderr } = await idmint(['serve', '--data-dir', dataDir, ...ports, ...flags], {
     timeoutMs: 20_000,
+    env: { IDMINT_ALLOW_ANONYMOUS: 'false' },
   });
   expect({ code, stdout, written: readdirSync(dataDir) }).toEqual({ code: 1, stdout: '', written: [] });
   expect(stderr).toMatch(/^error: .*\n$/);
@@ -40,7 +41,7 @@ describe('a server refuses to start, in one line and with nothing written,', () 
     ['--listen', '0.0.0.0:0'],
     ['--http', '[::]:0'],
   ])('with %s %s and no way to tell who may call', async (...flag) => {
-    expect(await refusalToStart(...flag, '--standalone', '--allow-anonymous', 'false')).toMatch(
+    expect(await refusalToStart(...flag, '--standalone')).toMatch(
       /beyond loopback.*--tokens.*--tls-client-ca.*--allow-anonymous/,
     );
   });
