@@ -58,7 +58,7 @@ function path(text: string): string {
   );
 }
 
-export interface ZooKeeperOptions {
+export interface ZooKeeperFlags {
   readonly zookeeper?: string;
   readonly zookeeperAuth?: string;
   readonly sessionTimeout?: number;
@@ -87,7 +87,7 @@ export function dataDirOf({ dataDir }: { readonly dataDir?: string }): string {
   return dataDir ?? join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'idmint');
 }
 
-export interface ServeOptions extends ZooKeeperOptions {
+export interface ServeOptions extends ZooKeeperFlags {
   readonly listen: Address;
   readonly http: Address;
   readonly dataDir?: string;

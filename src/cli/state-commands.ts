@@ -10,12 +10,12 @@ import {
   DATA_DIR_OPTION,
   dataDirOf,
   ZOOKEEPER_OPTIONS,
-  type ZooKeeperOptions,
+  type ZooKeeperFlags,
 } from './options';
 import { print, readText, write } from './output';
 import { int63 } from './parsers';
 
-interface StoreFlags extends ZooKeeperOptions {
+interface StoreFlags extends ZooKeeperFlags {
   readonly json?: boolean;
 }
 

@@ -5,11 +5,11 @@ import { IdmintError } from '../core/errors';
 import { EmbeddedStore } from '../store/embedded/embedded-store';
 import type { Store } from '../store/store';
 import { ZooKeeperStore } from '../store/zookeeper/zookeeper-store';
-import type { ZooKeeperOptions } from './options';
+import type { ZooKeeperFlags } from './options';
 
 export function openZooKeeper(
   { log }: Environment,
-  { zookeeper, zookeeperAuth, sessionTimeout = 10 }: ZooKeeperOptions,
+  { zookeeper, zookeeperAuth, sessionTimeout = 10 }: ZooKeeperFlags,
 ): Promise<Store> {
   if (zookeeper === undefined)
     throw new IdmintError('INVALID_REQUEST', 'this command needs --zookeeper HOSTS[/ROOT]');

@@ -38,19 +38,19 @@ export interface TextOptions extends CallOptions {
 }
 
 type Form = Exclude<Form__Output, 'FORM_UNSPECIFIED'>;
-type Extract<T> = (cursor: BatchCursor, count: number) => T;
+type Extractor<T> = (cursor: BatchCursor, count: number) => T;
 
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 /** Names that callers make up must not pile up. */
 const MAX_IDLE_LANES = 20_000;
 
-const asId: Extract<bigint> = (cursor) => cursor.nextId();
-const asNumber: Extract<number> = (cursor) => checkExact(cursor.nextId());
-const asText: Extract<string> = (cursor) => cursor.nextText();
-const asIds: Extract<bigint[]> = (cursor, count) => repeat(cursor, count, asId);
-const asTexts: Extract<string[]> = (cursor, count) => repeat(cursor, count, asText);
+const asId: Extractor<bigint> = (cursor) => cursor.nextId();
+const asNumber: Extractor<number> = (cursor) => checkExact(cursor.nextId());
+const asText: Extractor<string> = (cursor) => cursor.nextText();
+const asIds: Extractor<bigint[]> = (cursor, count) => repeat(cursor, count, asId);
+const asTexts: Extractor<string[]> = (cursor, count) => repeat(cursor, count, asText);
 
-function repeat<T>(cursor: BatchCursor, count: number, one: Extract<T>): T[] {
+function repeat<T>(cursor: BatchCursor, count: number, one: Extractor<T>): T[] {
   const all = new Array<T>(count);
   for (let i = 0; i < count; i++) all[i] = one(cursor, 1);
   return all;
@@ -166,7 +166,7 @@ export class IdmintClient {
     form: Form,
     keyspace: string,
     count: number,
-    extract: Extract<T>,
+    extract: Extractor<T>,
     options?: TextOptions,
   ): Promise<T> {
     try {

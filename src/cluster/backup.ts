@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { inBatches } from '../core/async';
 import { about, IdmintError } from '../core/errors';
 import { type Definition, revise, type SequenceSettings } from '../core/keyspace';
 import { max } from '../core/spans';
@@ -11,7 +12,6 @@ import {
   decode,
   definitionRecord,
   encode,
-  inBatches,
   markRecord,
   missingRecord,
   PATHS,

@@ -1,3 +1,4 @@
+import { chunks, inBatches } from '../core/async';
 import { backoffMs, type Environment, sleep } from '../core/environment';
 import { IdmintError, quote } from '../core/errors';
 import type { Definition } from '../core/keyspace';
@@ -9,9 +10,7 @@ import type { Guard } from './guard';
 import { NEW_MARK } from './mark';
 import {
   catalogueRecord,
-  chunks,
   definitionRecord,
-  inBatches,
   PATHS,
   put,
   readRecord,

@@ -6,6 +6,7 @@ import type { ClusterContext } from './context';
 import { Mark } from './mark';
 import { PATHS } from './records';
 import { SharedCounter } from './shared-counter';
+import { raiseFloor } from './supply';
 
 const LOOK_EVERY_MS = 500;
 /** How long an add of idmint's own may take to reach the mark. */
@@ -71,7 +72,6 @@ export async function passCounter(
   }
   if (options.cancelled()) throw new IdmintError('CANCELLED', 'the detach was called off');
 
-  const floor = shared.indexAt(next);
-  await mark.move((state) => ({ value: max(state.value, floor), floor: max(state.floor ?? 0n, floor) }));
+  await raiseFloor(mark, shared.indexAt(next));
   return max(0n, next - 1n);
 }

@@ -1,10 +1,11 @@
+import { chunks } from '../core/async';
 import type { Range } from '../core/batch';
 import { messageOf } from '../core/errors';
 import { min, Spans } from '../core/spans';
 import { MAX_AHEAD_MS, type TickFormat } from '../core/tick-format';
 import type { ClusterContext } from './context';
 import { Mark } from './mark';
-import { type ClusterRecord, chunks, encode, type MarkRecord, PATHS, put } from './records';
+import { type ClusterRecord, encode, type MarkRecord, PATHS, put } from './records';
 import { horizonOf } from './worker-lease';
 
 const WINDOW_MS = 1_000;

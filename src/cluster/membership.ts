@@ -1,9 +1,10 @@
 import { z } from 'zod';
+import { inBatches } from '../core/async';
 import type { Environment } from '../core/environment';
 import { Ring } from '../core/ring';
 import { Routine } from '../core/routine';
 import { failedWith, type Store } from '../store/store';
-import { encode, inBatches, PATHS, readRecord } from './records';
+import { encode, PATHS, readRecord } from './records';
 
 const PREFIX = 'member-';
 const POLL_MS = 10_000;

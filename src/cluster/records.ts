@@ -120,18 +120,3 @@ export function put(path: string, record: object, version?: number): Operation {
   const data = encode(record);
   return version === undefined ? { type: 'create', path, data } : { type: 'set', path, data, version };
 }
-
-const PARALLEL_READS = 500;
-
-/** `Promise.all` over store calls, a bounded number at a time. */
-export async function inBatches<T, R>(items: readonly T[], call: (item: T) => Promise<R>): Promise<R[]> {
-  const results: R[] = [];
-  for (const batch of chunks(items, PARALLEL_READS)) results.push(...(await Promise.all(batch.map(call))));
-  return results;
-}
-
-export function chunks<T>(items: readonly T[], size: number): T[][] {
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, i) =>
-    items.slice(i * size, (i + 1) * size),
-  );
-}

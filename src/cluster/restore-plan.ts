@@ -1,3 +1,4 @@
+import { inBatches } from '../core/async';
 import type { Environment } from '../core/environment';
 import { IdmintError, messageOf, quote } from '../core/errors';
 import { countUpTo, type Definition, isKind, revise, templateOf } from '../core/keyspace';
@@ -7,16 +8,7 @@ import type { Operation, Store } from '../store/store';
 import { type Backup, isAttached, markPaths } from './backup';
 import { hasCounter } from './catalogue';
 import { NEW_MARK } from './mark';
-import {
-  definitionRecord,
-  inBatches,
-  markRecord,
-  PATHS,
-  put,
-  readRecord,
-  requireRecord,
-  type Stored,
-} from './records';
+import { definitionRecord, markRecord, PATHS, put, readRecord, requireRecord, type Stored } from './records';
 
 /** More IDs than a counter can have reserved since the newer of the store's state and the backup. */
 export interface Margins {

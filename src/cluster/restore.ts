@@ -1,10 +1,11 @@
+import { chunks } from '../core/async';
 import type { Environment } from '../core/environment';
 import { IdmintError } from '../core/errors';
 import { MAX_AHEAD_MS } from '../core/tick-format';
 import type { Store } from '../store/store';
 import type { Backup } from './backup';
 import { readCluster } from './guard';
-import { catalogueRecord, chunks, PATHS, put, requireRecord } from './records';
+import { catalogueRecord, PATHS, put, requireRecord } from './records';
 import { planRestore } from './restore-plan';
 import { layOut, newCluster, readStoreTime } from './setup';
 import { MAX_SKEW_MS } from './timekeeper';
@@ -49,7 +50,7 @@ export async function restore(
       { general: margin, own: ownMargins },
       env.clock.wallMs() + TIME_MARGIN_MS,
     );
-  // Whatever can be refused is refused before the cluster is frozen.
+  // Whatever the plan refuses is refused before anything is written.
   await plan();
 
   const path = PATHS.cluster(clusterId);

@@ -1,6 +1,6 @@
 import { IdmintError } from '../core/errors';
 import { max, min, type Span } from '../core/spans';
-import type { Mark, MarkState } from './mark';
+import type { Mark, MarkMove, MarkState } from './mark';
 import type { MarkRecord } from './records';
 
 /** Beyond it the oldest is forgotten; live ones hear of an advance anyway. */
@@ -98,6 +98,11 @@ export class MarkSupply implements Supply {
   }
 }
 
+/** It always writes, so that no give-back that was planned before it can land. */
+export function raiseFloor(mark: Mark, floor: bigint): Promise<MarkMove> {
+  return mark.move((state) => ({ value: max(state.value, floor), floor: max(state.floor ?? 0n, floor) }));
+}
+
 /**
  * Moves a counter's mark and its floor to at least `floor`, then has `sync` make every node drop what lies below.
  * Rejects if a node that may hold such indexes is not among those, by node ID, that `sync` heard from.
@@ -108,11 +113,7 @@ export async function advance(
   sync: () => Promise<ReadonlySet<string>>,
   assumeStopped: boolean,
 ): Promise<void> {
-  // It always writes, so that no give-back that was planned before it can land.
-  const { before } = await mark.move((state) => ({
-    value: max(state.value, floor),
-    floor: max(state.floor ?? 0n, floor),
-  }));
+  const { before } = await raiseFloor(mark, floor);
   const confirmed = await sync();
   const silent = (before.holders ?? []).filter(({ nodeId, from }) => from < floor && !confirmed.has(nodeId));
   if (silent.length === 0) return;

@@ -1,8 +1,9 @@
 import { z } from 'zod';
+import { inBatches } from '../core/async';
 import type { Environment } from '../core/environment';
 import { Routine } from '../core/routine';
 import type { Store } from '../store/store';
-import { type ClusterRecord, decimal, inBatches, markRecord, PATHS, put, readRecord } from './records';
+import { type ClusterRecord, decimal, markRecord, PATHS, put, readRecord } from './records';
 
 /** In a cluster node's data directory. */
 export const WITNESS_PATH = '/witness';

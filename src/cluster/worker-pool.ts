@@ -1,10 +1,11 @@
+import { chunks, inBatches } from '../core/async';
 import type { Range } from '../core/batch';
 import { Routine } from '../core/routine';
 import { TickCursor } from '../core/tick-cursor';
 import type { TickFormat } from '../core/tick-format';
 import type { ClusterContext } from './context';
 import { Mark } from './mark';
-import { chunks, inBatches, PATHS, put } from './records';
+import { PATHS, put } from './records';
 import { horizonOf, WorkerLease } from './worker-lease';
 
 const RENEW_MS = 10_000;
@@ -74,7 +75,8 @@ export class WorkerPool {
     if (giveBack) await Promise.all(leases.map((lease) => lease.giveBack(this.cursor.tick)));
   }
 
-  private get size(): number {
+  /** How many worker IDs there are for nodes. */
+  get size(): number {
     return this.format.fallbackWorker - this.format.firstWorker;
   }
 

@@ -1,4 +1,5 @@
 import type { ClusterContext } from '../cluster/context';
+import { andThen } from '../core/async';
 import type { Batch, Range } from '../core/batch';
 import type { DecodedId } from '../core/decoded';
 import { IdmintError, messageOf, quote } from '../core/errors';
@@ -7,7 +8,7 @@ import type { Template } from '../core/template';
 import type { TickFormat } from '../core/tick-format';
 import type { TemplateTime } from '../core/time-pattern';
 import type { Generator } from './generator';
-import { andThen, type Issuer, type Outlook, type Placement, type Traits } from './issuer';
+import type { Issuer, Outlook, Placement, Traits } from './issuer';
 import { countInto, renderRanges } from './render';
 import { Segments, type SegmentsOptions } from './segments';
 import { counterSupply } from './sequence';

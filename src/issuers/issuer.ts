@@ -33,7 +33,7 @@ export interface Issuer {
   readonly traits: Traits;
   /** The counter that is in use, in a kind that counts. */
   readonly segments?: Segments;
-  /** Exactly `count` IDs, and no promise if they are at hand. A refusal uses up nothing. */
+  /** Exactly `count` IDs, and no promise if they are at hand. A refusal uses up no counter's IDs. */
   take(count: number, shard: number): Batch | Promise<Batch>;
   decode(id: string): DecodedId;
   outlook(): Promise<Outlook>;
@@ -59,9 +59,4 @@ export function waitingRoom(
   const timedOut = (): IdmintError =>
     new IdmintError('BUSY', `the IDs were not to be had within ${MAX_WAIT_MS / 1000} s`);
   return new Coalescer({ clock, fetch, mergeCount, maxWaiters: MAX_WAITERS, timedOut });
-}
-
-/** `then`, for a value that need not be a promise. */
-export function andThen<T, R>(value: T | Promise<T>, next: (value: T) => R | Promise<R>): R | Promise<R> {
-  return value instanceof Promise ? value.then(next) : next(value);
 }

@@ -1,6 +1,6 @@
 import type { ClusterContext } from '../cluster/context';
 import type { Member } from '../cluster/membership';
-import { inBatches } from '../cluster/records';
+import { andThen, inBatches } from '../core/async';
 import type { Batch } from '../core/batch';
 import { messageOf } from '../core/errors';
 import { type Definition, isKind, spreadOf, templateOf, type UuidSettings } from '../core/keyspace';
@@ -9,7 +9,7 @@ import { RateMeter } from '../core/rate-meter';
 import type { TickFormat } from '../core/tick-format';
 import { CodeIssuer, tickFormatOf } from './code';
 import { Generator } from './generator';
-import { andThen, type Issuer, type Placement } from './issuer';
+import type { Issuer, Placement } from './issuer';
 import { SequenceIssuer } from './sequence';
 import { SnowflakeIssuer } from './snowflake';
 import { UuidIssuer } from './uuid';

@@ -3,13 +3,14 @@ import { DatabaseSupply } from '../cluster/database-supply';
 import { Mark } from '../cluster/mark';
 import { PATHS } from '../cluster/records';
 import { MarkSupply, type Supply } from '../cluster/supply';
+import { andThen } from '../core/async';
 import { type Batch, batchOf, countOf, type Range } from '../core/batch';
 import type { DecodedId } from '../core/decoded';
 import { IdmintError, quote } from '../core/errors';
 import { countUpTo, type Definition, type SequenceSettings } from '../core/keyspace';
 import { MAX_ID, parseNumericId } from '../core/limits';
 import { Scrambler } from '../core/scramble';
-import { andThen, type Issuer, type Outlook, type Placement, type Traits } from './issuer';
+import type { Issuer, Outlook, Placement, Traits } from './issuer';
 import { countInto, renderRanges } from './render';
 import { Segments } from './segments';
 

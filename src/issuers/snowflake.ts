@@ -1,9 +1,10 @@
+import { andThen } from '../core/async';
 import { type Batch, batchOf } from '../core/batch';
 import type { DecodedId } from '../core/decoded';
 import type { Layout } from '../core/layout';
 import { parseNumericId } from '../core/limits';
 import type { Generator } from './generator';
-import { andThen, type Issuer, type Outlook, type Traits } from './issuer';
+import type { Issuer, Outlook, Traits } from './issuer';
 
 export class SnowflakeIssuer implements Issuer {
   readonly traits: Traits;

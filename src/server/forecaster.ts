@@ -1,7 +1,6 @@
 import type { Usage__Output } from '../client/generated/idmint/v1/Usage';
 import type { ClusterContext } from '../cluster/context';
-import { inBatches } from '../cluster/records';
-import type { Clock } from '../core/environment';
+import { inBatches, within } from '../core/async';
 import { messageOf } from '../core/errors';
 import type { Definition } from '../core/keyspace';
 import { END_OF_TIME_MS } from '../core/limits';
@@ -113,12 +112,4 @@ function sumTraffic(reports: Reports): Map<string, Traffic> {
     sums.set(keyspace, { rate: sum.rate + rate, inHand: sum.inHand + BigInt(inHand) });
   }
   return sums;
-}
-
-/** Rejects if `work` takes longer. */
-export function within<T>(clock: Clock, timeoutMs: number, work: Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const giveUp = (): void => reject(new Error(`no answer within ${timeoutMs / 1000} s`));
-    work.then(resolve, reject).finally(clock.after(timeoutMs, giveUp, true));
-  });
 }

@@ -1,9 +1,9 @@
 import type { DiscoverResponse__Output } from '../client/generated/idmint/v1/DiscoverResponse';
+import { andThen } from '../core/async';
 import type { Batch } from '../core/batch';
 import type { DecodedId } from '../core/decoded';
 import { type IdmintError, toIdmintError } from '../core/errors';
 import { MAX_NEXT_COUNT } from '../core/limits';
-import { andThen } from '../issuers/issuer';
 import { type Access, authorize, type Caller } from './access';
 import { AnswerBudget, type Recipient } from './answer-budget';
 import type { IdNode } from './id-node';

@@ -4,13 +4,13 @@ import type { Member__Output } from '../client/generated/idmint/v1/Member';
 import type { NodeHealth__Output } from '../client/generated/idmint/v1/NodeHealth';
 import type { ClusterContext } from '../cluster/context';
 import type { Member } from '../cluster/membership';
-import { inBatches } from '../cluster/records';
 import { MAX_SKEW_MS } from '../cluster/timekeeper';
+import { inBatches, within } from '../core/async';
 import { quote } from '../core/errors';
 import { type Definition, spreadOf } from '../core/keyspace';
 import { plural } from '../core/wording';
 import type { Registry } from '../issuers/registry';
-import { type Forecast, Forecaster, LISTED_KEYSPACES, type Reports, usageOf, within } from './forecaster';
+import { type Forecast, Forecaster, LISTED_KEYSPACES, type Reports, usageOf } from './forecaster';
 import type { Minter } from './minter';
 import type { Peers, Report } from './peers';
 import { WARNING_MS } from './status-view';
@@ -18,7 +18,7 @@ import { WARNING_MS } from './status-view';
 /** Well within the time that a peer waits for a report. */
 const CLAIM_WAIT_MS = 1_000;
 
-/** Says how this node, a keyspace or the whole cluster is doing. It changes nothing. */
+/** Says how this node, a keyspace or the whole cluster is doing. */
 export class Inspector {
   private readonly startedMs: number;
   private readonly forecaster: Forecaster;

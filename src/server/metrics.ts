@@ -4,7 +4,7 @@ import { CallHistogram } from './call-histogram';
 import type { IdNode } from './id-node';
 import { healthReadings, type Reading, surveyReadings, trafficReadings } from './readings';
 
-export const METHODS = ['Next', 'Reserve', 'Stream', 'Decode', 'Discover', 'HttpNext', 'HttpDecode'] as const;
+const METHODS = ['Next', 'Reserve', 'Stream', 'Decode', 'Discover', 'HttpNext', 'HttpDecode'] as const;
 export type Method = (typeof METHODS)[number];
 
 /** Gauges of prom-client's that are named like counters. Each has a twin without the suffix. */

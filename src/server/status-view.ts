@@ -42,7 +42,7 @@ export const ownersText = ({ owners }: Keyspace__Output): string => owners.join(
 
 export function runsOutOf({ spec, usage, retired }: Keyspace__Output, nowMs: number): string {
   if (retired) return NONE;
-  const counted = spec?.kind === 'sequence' || spec?.template?.includes('{counter');
+  const counted = spec?.kind === 'sequence' || /\{counter/i.test(spec?.template ?? '');
   const unread = counted && usage?.left === undefined && usage?.runsOut === undefined;
   // The reader's clock may be behind the server's.
   if (usage?.left === '0') return 'has run out';

@@ -58,8 +58,7 @@ export class Survey {
   private async countWorkerIds(): Promise<PoolUsage[]> {
     const pools: PoolUsage[] = [];
     for (const { pool, format } of [...this.node.registry.generators.values()]) {
-      const size = format.fallbackWorker - format.firstWorker;
-      pools.push({ pool: format.key, size, free: await pool.countFree() });
+      pools.push({ pool: format.key, size: pool.size, free: await pool.countFree() });
     }
     return pools;
   }

@@ -1,4 +1,4 @@
-import { inBatches } from '../../src/cluster/records';
+import { inBatches } from '../../src/core/async';
 import type { NodeProcess } from './nodes';
 import { plainStub } from './stub';
 

@@ -3,7 +3,7 @@ import type { AdminServiceHandlers } from '../../client/generated/idmint/v1/Admi
 import type { KeyspaceSpec__Output } from '../../client/generated/idmint/v1/KeyspaceSpec';
 import type { PeerServiceHandlers } from '../../client/generated/idmint/v1/PeerService';
 import { takeBackup } from '../../cluster/backup';
-import { chunks } from '../../cluster/records';
+import { chunks } from '../../core/async';
 import { IdmintError } from '../../core/errors';
 import { authorize, type Caller, mayUse, requireRight } from '../access';
 import type { Gateway } from '../gateway';

@@ -10,10 +10,10 @@ import type { StreamRequest__Output } from '../../client/generated/idmint/v1/Str
 import type { StreamResponse } from '../../client/generated/idmint/v1/StreamResponse';
 import type { Topology__Output } from '../../client/generated/idmint/v1/Topology';
 import { IdService } from '../../client/protocol';
+import { andThen } from '../../core/async';
 import type { Batch } from '../../core/batch';
 import { IdmintError, toIdmintError } from '../../core/errors';
 import { MAX_NEXT_COUNT } from '../../core/limits';
-import { andThen } from '../../issuers/issuer';
 import type { Caller } from '../access';
 import type { Recipient } from '../answer-budget';
 import type { Gateway } from '../gateway';

@@ -2,7 +2,7 @@ import { uptime } from 'node:os';
 import type { Clock } from '../../core/environment';
 import { messageOf } from '../../core/errors';
 import { type Entry, failedWith, type Operation, type Outcome, type Store, StoreError } from '../store';
-import { Database } from './database';
+import { SealedLevel } from './sealed-level';
 import { type Changes, Tree, type TreeRecord } from './tree';
 
 /** The store of a standalone node: all records in memory, and each commit synced to a locked directory. */
@@ -17,12 +17,12 @@ export class EmbeddedStore implements Store {
   private closed: Promise<void> | undefined;
 
   static async open(directory: string, clock: Clock): Promise<EmbeddedStore> {
-    return new EmbeddedStore(directory, await Database.open(directory), clock);
+    return new EmbeddedStore(directory, await SealedLevel.open(directory), clock);
   }
 
   private constructor(
     private readonly directory: string,
-    private readonly database: Database,
+    private readonly database: SealedLevel,
     private readonly clock: Clock,
   ) {
     this.bootMs = clock.wallMs() - uptimeMs();

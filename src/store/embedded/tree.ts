@@ -1,8 +1,7 @@
 import { posix } from 'node:path';
-import { IdmintError, quote } from '../../core/errors';
+import { checkedPath } from '../paths';
 import { type Entry, type Operation, type Outcome, StoreError } from '../store';
 
-const PATH = /^(?:\/(?!\.\.?(?:\/|$))[^/]+)+$/;
 const SEQUENCE_DIGITS = 10;
 
 export interface TreeRecord extends Entry {
@@ -20,11 +19,11 @@ export class Tree {
   private readonly children = new Map<string, Set<string>>();
 
   get(path: string): TreeRecord | undefined {
-    return this.records.get(checked(path));
+    return this.records.get(checkedPath(path));
   }
 
   list(path: string): string[] {
-    return [...(this.children.get(checked(path)) ?? [])];
+    return [...(this.children.get(checkedPath(path)) ?? [])];
   }
 
   /** Changes nothing. Throws if any operation's condition fails. */
@@ -59,7 +58,7 @@ export class Tree {
 
   private create({ path: prefix, data, mode }: Operation & { type: 'create' }, changes: Changes): Outcome {
     let sequence = 0;
-    if (checked(prefix) !== '/') {
+    if (checkedPath(prefix) !== '/') {
       const parentPath = posix.dirname(prefix);
       const parent = this.planned(parentPath, changes);
       if (!parent) throw new StoreError('missing', `the parent of ${prefix} is missing`);
@@ -103,9 +102,4 @@ export class Tree {
   private planned(path: string, changes: Changes): TreeRecord | undefined {
     return changes.has(path) ? changes.get(path) : this.get(path);
   }
-}
-
-function checked(path: string): string {
-  if (path === '/' || PATH.test(path)) return path;
-  throw new IdmintError('INVALID_REQUEST', `${quote(path)} is not a record's path`);
 }

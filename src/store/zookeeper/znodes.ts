@@ -7,7 +7,8 @@ import {
   type Stat,
   type Transaction,
 } from 'node-zookeeper-client';
-import { IdmintError, quote } from '../../core/errors';
+import { IdmintError } from '../../core/errors';
+import { checkedPath, invalidPath } from '../paths';
 import {
   type Entry,
   failedWith,
@@ -26,7 +27,6 @@ const OPERATION_BYTES = 40;
 const ACCESS_RULE_BYTES = 64;
 /** ZooKeeper gives this suffix over and over once it is reached. */
 const STUCK_SEQUENCE = 2 ** 31 - 1;
-const PATH = /^(?:\/(?!\.\.?(?:\/|$))[^/]+)+$/;
 
 const BAD_ARGUMENTS = -8;
 const NO_NODE = -101;
@@ -192,8 +192,7 @@ export class Znodes {
 
   private absolute(path: string): string {
     if (path === '/') return this.root || '/';
-    if (!PATH.test(path)) throw invalidPath(path);
-    return this.root + path;
+    return this.root + checkedPath(path);
   }
 
   private refusal(error: Exception, absolute: string): Error {
@@ -208,8 +207,4 @@ export class Znodes {
     this.connection.end(reason);
     return new StoreError('unavailable', `ZooKeeper at ${this.connection.server}: ${reason}`);
   }
-}
-
-function invalidPath(path: string): IdmintError {
-  return new IdmintError('INVALID_REQUEST', `${quote(path)} is not a record's path`);
 }

@@ -26,7 +26,7 @@ interface Summary extends Stamp {
  * 3. The seal or its draft is there before the database, so a database with neither has lost its seal.
  * 4. Nothing is written until all of that is verified, so damage shows on every later open as well.
  */
-export class Database {
+export class SealedLevel {
   private constructor(
     private readonly directory: string,
     private readonly level: ClassicLevel,
@@ -35,13 +35,13 @@ export class Database {
     private summary: Summary,
   ) {}
 
-  static async open(given: string): Promise<Database> {
+  static async open(given: string): Promise<SealedLevel> {
     try {
       mkdirSync(given, { recursive: true, mode: 0o700 });
       const directory = realpathSync(given);
       if (openHere.has(directory)) throw inUse(given);
       openHere.add(directory);
-      return await Database.load(directory).catch((error: unknown) => {
+      return await SealedLevel.load(directory).catch((error: unknown) => {
         openHere.delete(directory);
         throw error;
       });
@@ -50,7 +50,7 @@ export class Database {
     }
   }
 
-  private static async load(directory: string): Promise<Database> {
+  private static async load(directory: string): Promise<SealedLevel> {
     const createIfMissing = prepare(directory);
     const level = new ClassicLevel(join(directory, DATABASE_NAME), { createIfMissing });
     let seal: Seal | undefined;
@@ -73,7 +73,7 @@ export class Database {
       if (!stamp) Seal.create(directory, summary);
       seal = new Seal(directory);
       seal.write(summary);
-      return new Database(directory, level, seal, values, summary);
+      return new SealedLevel(directory, level, seal, values, summary);
     } catch (error) {
       seal?.close();
       await level.close();
