@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 
-export const RING_SIZE = 2 ** 32;
+const RING_SIZE = 2 ** 32;
 /** Half as many would leave some of 50 equal members with over 1.10 times their share. */
 const POINTS_PER_WEIGHT = 2048;
 const POINTS_PER_DIGEST = 8;

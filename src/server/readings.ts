@@ -4,7 +4,7 @@ import type { IdNode } from './id-node';
 import { Survey } from './survey';
 
 /** No metric has more keyspaces or pools than this among its labels. */
-export const MAX_LABELLED = 20;
+const MAX_LABELLED = 20;
 
 /** A metric that is read at the scrape, and so costs a call nothing. It is a counter if its name ends in "_total". */
 export type Reading = { readonly name: string; readonly help: string } & (

@@ -87,7 +87,8 @@ async function sweep(secure: boolean, many: boolean, only: string[]) {
   for (const [kind, { isText, max = MAX }] of Object.entries(KINDS)) {
     if (only.length > 0 && !only.includes(kind)) continue;
     const keyspaces = namesOf(kind);
-    await measure({ via: 'stream', keyspaces, count: 1, callers: 100, seconds: 0.5 });
+    // The first use of a keyspace costs the node a write, and the client a look-up.
+    await measure({ via: 'client', keyspaces, count: 1, isText, callers: 100, seconds: many ? 1 : 0.2 });
     const cells = [];
     for (const via of INTERFACES) {
       const rates = [];
