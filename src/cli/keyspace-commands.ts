@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { DetachKeyspaceResponse__Output } from '../client/generated/idmint/v1/DetachKeyspaceResponse';
 import type { Keyspace__Output } from '../client/generated/idmint/v1/Keyspace';
 import { WATCH_SECONDS } from '../core/counter';
 import { about } from '../core/errors';
@@ -175,12 +176,15 @@ export function addKeyspaceCommands(program: Command): void {
 }
 
 async function detach(name: string, flags: ClientFlags & { watch: number; past?: bigint }): Promise<void> {
-  const admin = await connectAdmin({ ...flags, timeout: flags.timeout + flags.watch });
-  const { passed } = await admin.call('DetachKeyspace', {
-    name,
-    watchSeconds: flags.watch,
-    past: flags.past?.toString(),
-  });
+  const admin = await connectAdmin({ ...flags, timeout: flags.timeout + WATCH_SECONDS.inOneCall });
+  const past = flags.past?.toString();
+  let answer: DetachKeyspaceResponse__Output = { detached: false };
+  for (let left = flags.watch; !answer.detached; left -= WATCH_SECONDS.inOneCall) {
+    const watchSeconds = Math.min(left, WATCH_SECONDS.inOneCall);
+    const request = { name, past, watchSeconds, watchOnly: left > watchSeconds, since: answer.position };
+    answer = await admin.call('DetachKeyspace', request);
+  }
+  const { passed } = answer;
   await print(flags, { name, detached: true, passed }, () =>
     passed === undefined
       ? `${name} was detached already`

@@ -17,26 +17,30 @@ export interface DetachOptions {
   readonly watchMs: number;
   /** The operator's word that no higher ID was given out. With it, a counter that cannot be read is no obstacle. */
   readonly past?: bigint;
+  /** The counter's next free number at the end of the watch before, if this one goes on from it. */
+  readonly since?: bigint;
   /** Whether the caller has stopped waiting. */
   cancelled(): boolean;
 }
 
-/**
- * Moves a sequence's mark above all that its counter gave out, once nobody but idmint moves that counter.
- * Only after that may the keyspace count on the mark alone. Resolves with the highest number that was passed.
- *
- * Nodes go on drawing throughout. What they draw after the last look is theirs by the counter, and unique by the mark.
- */
-export async function passCounter(
+export interface Watched {
+  /** The counter's next free number at the last look that could read it. */
+  readonly position?: bigint;
+  /** Above all that the counter is known to have given out. */
+  readonly next: bigint;
+}
+
+/** Rejects if anybody but idmint moves a sequence's counter. Nodes go on drawing throughout. */
+export async function watchCounter(
   cluster: ClusterContext,
   settings: SequenceSettings,
   options: DetachOptions,
-): Promise<bigint> {
+): Promise<Watched> {
   const { env, guard } = cluster;
   const { clock } = env;
   const shared = new SharedCounter(cluster, settings);
   const mark = new Mark(env, guard, PATHS.counter(settings.name), true);
-  let next = (options.past ?? -1n) + 1n;
+  let next = max((options.past ?? -1n) + 1n, options.since ?? 0n);
 
   const look = async (): Promise<bigint | undefined> => {
     const position = await shared.locate(await mark.read()).catch((error: unknown) => {
@@ -56,7 +60,7 @@ export async function passCounter(
     }
   };
 
-  let from = await look();
+  let from = options.since ?? (await look());
   for (let watchedMs = 0; watchedMs < options.watchMs && !options.cancelled(); watchedMs += LOOK_EVERY_MS) {
     await sleep(clock, LOOK_EVERY_MS);
     const to = (await look()) ?? from;
@@ -71,7 +75,20 @@ export async function passCounter(
     from = to;
   }
   if (options.cancelled()) throw new IdmintError('CANCELLED', 'the detach was called off');
+  return { position: from, next };
+}
 
-  await raiseFloor(mark, shared.indexAt(next));
+/**
+ * Moves a sequence's mark above all that its counter gave out. Only after that may the keyspace count on the mark alone.
+ * What nodes have drawn since the last look is theirs by the counter, and unique by the mark.
+ * Resolves with the highest number that was passed.
+ */
+export async function passCounter(
+  cluster: ClusterContext,
+  settings: SequenceSettings,
+  { next }: Watched,
+): Promise<bigint> {
+  const mark = new Mark(cluster.env, cluster.guard, PATHS.counter(settings.name), true);
+  await raiseFloor(mark, new SharedCounter(cluster, settings).indexAt(next));
   return max(0n, next - 1n);
 }

@@ -6,8 +6,8 @@ type CounterSettings = Pick<KeyspaceSpec, (typeof COUNTER_SETTINGS)[number]>;
 
 export const DATABASE_NAME = /^[A-Za-z][\w-]{0,63}$/;
 
-/** How long `detach` watches a counter for other writers. */
-export const WATCH_SECONDS = { usual: 10, most: 3_600 };
+/** How long `detach` watches a counter for other writers. One call must end within an aged connection's grace. */
+export const WATCH_SECONDS = { usual: 10, inOneCall: 20, most: 3_600 };
 
 const LEAF = {
   table: 'leaf_alloc',

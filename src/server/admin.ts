@@ -1,5 +1,6 @@
+import type { DetachKeyspaceResponse } from '../client/generated/idmint/v1/DetachKeyspaceResponse';
 import type { ClusterContext } from '../cluster/context';
-import { passCounter } from '../cluster/detach';
+import { passCounter, watchCounter } from '../cluster/detach';
 import { Mark, NEW_MARK } from '../cluster/mark';
 import { PATHS } from '../cluster/records';
 import { SharedCounter } from '../cluster/shared-counter';
@@ -23,6 +24,8 @@ export interface DetachRequest {
   readonly name: string;
   readonly watchSeconds?: number;
   readonly past?: string;
+  readonly watchOnly?: boolean;
+  readonly since?: string;
 }
 
 /** The changes to keyspaces, without a transport. */
@@ -112,12 +115,14 @@ export class Admin {
     await advance(mark, countUpTo(settings, past), () => this.syncAll(name), assumeStopped);
   }
 
-  /** Resolves with the number that the keyspace now counts above; with nothing if it was detached before. */
-  async detach(request: DetachRequest, cancelled: () => boolean): Promise<bigint | undefined> {
+  async detach(request: DetachRequest, cancelled: () => boolean): Promise<DetachKeyspaceResponse> {
     const { catalogue } = this.cluster;
     const { name, watchSeconds = WATCH_SECONDS.usual } = request;
-    if (!(watchSeconds >= 1 && watchSeconds <= WATCH_SECONDS.most))
-      throw new IdmintError('INVALID_REQUEST', `the watch must last from 1 to ${WATCH_SECONDS.most} seconds`);
+    if (!(watchSeconds >= 1 && watchSeconds <= WATCH_SECONDS.inOneCall))
+      throw new IdmintError(
+        'INVALID_REQUEST',
+        `the watch must last from 1 to ${WATCH_SECONDS.inOneCall} seconds`,
+      );
     await catalogue.sync();
     const definition = inService(catalogue.require(name));
     if (!isKind(definition, 'sequence') || !definition.settings.counter)
@@ -129,16 +134,20 @@ export class Admin {
         'WRONG_KIND',
         `keyspace ${quote(name)} is detached already; move it on with advance`,
       );
-    if (detached) return undefined;
-    const passed = await passCounter(this.cluster, settings, {
+    if (detached) return { detached };
+    const since = request.since === undefined ? undefined : BigInt(request.since);
+    const watched = await watchCounter(this.cluster, settings, {
       watchMs: watchSeconds * 1000,
       past,
+      since,
       cancelled,
     });
+    if (request.watchOnly) return { position: watched.position?.toString() };
+    const passed = await passCounter(this.cluster, settings, watched);
     await catalogue.change(() => [{ ...catalogue.require(name), detached: true }]);
     // What a silent node holds is its own by the counter, so it need not be waited for.
     await this.syncAll(name);
-    return passed;
+    return { detached: true, passed: `${passed}` };
   }
 
   /** Learns of every change made so far, and drops what an advance has passed. Resolves with this node's ID. */

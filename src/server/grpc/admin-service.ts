@@ -74,8 +74,8 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
     DetachKeyspace: (call, reply) =>
       on(
         ({ name }: typeof call.request) => [name],
-        async (request) => ({ passed: (await admin.detach(request, () => call.cancelled))?.toString() }),
-        'detached a keyspace',
+        (request) => admin.detach(request, () => call.cancelled),
+        call.request.watchOnly ? undefined : 'detached a keyspace',
       )(call, reply),
     RetireKeyspace: on(
       ({ name }) => [name],

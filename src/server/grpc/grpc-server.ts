@@ -2,7 +2,6 @@ import { promisify } from 'node:util';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import { type Address, formatAddress } from '../../core/address';
-import { WATCH_SECONDS } from '../../core/counter';
 import type { Gateway } from '../gateway';
 import { type Listener, listenError } from '../listener';
 import { type Certificates, ReloadingCredentials } from '../tls';
@@ -13,8 +12,11 @@ import { addReflection } from './reflection';
 
 const MAX_REQUEST_BYTES = 4 * 2 ** 20;
 const MAX_CALLS_PER_CONNECTION = 1_000;
-/** Longer than any call takes, of which a detach is the longest. */
-const CONNECTION_GRACE_MS = (WATCH_SECONDS.most + 30) * 1000;
+/**
+ * Longer than any call takes, and than the TypeScript client keeps a stream. There are no keepalive pings:
+ * grpc-js cannot send one during the grace, and then drops the connection with its calls.
+ */
+const CONNECTION_GRACE_MS = 30_000;
 const HEALTH_POLL_MS = 250;
 const HEALTH_SERVICES = ['', 'idmint.v1.IdService'];
 
@@ -34,9 +36,6 @@ export async function listenGrpc(
     'grpc.max_concurrent_streams': MAX_CALLS_PER_CONNECTION,
     'grpc.max_connection_age_ms': maxConnectionAgeMs,
     'grpc.max_connection_age_grace_ms': CONNECTION_GRACE_MS,
-    // A client that froze or vanished would hold its unread answers until the connection ages out.
-    'grpc.keepalive_time_ms': 30_000,
-    'grpc.keepalive_timeout_ms': 20_000,
     'grpc.enable_channelz': 0,
   });
   const drainStreams = addIdService(server, gateway);

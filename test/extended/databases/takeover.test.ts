@@ -156,7 +156,7 @@ describe('detach', () => {
       .map(({ address }) => plainStub(address))
       .map((stub) => keepDrawing(() => stub.next('busy')));
     await loads[1].goesOn();
-    const refused = expect(detach('busy', { watchSeconds: 120 })).rejects.toMatchObject({
+    const refused = expect(detach('busy', { watchSeconds: 20 })).rejects.toMatchObject({
       reason: 'COUNTER_IN_USE',
     });
     await delay(3_000);
@@ -238,7 +238,7 @@ describe('detach', () => {
 
   test("goes by the counter if the operator's last ID is lower", async () => {
     await keyspaceAt('modest', 800n);
-    expect(await detach('modest', { past: 5 })).toEqual({ passed: '800' });
+    expect(await detach('modest', { past: 5 })).toEqual({ detached: true, passed: '800' });
   });
 
   test('is called off when its caller stops waiting', async () => {
@@ -314,6 +314,15 @@ test('a restore that has lost a detach goes on above where the counter stood, or
   const restored = await startNode({ dataDir, args: databaseFlags() });
   expect((await next('ahead', 1, restored))[0]).toBeGreaterThan(issued[49]);
   await restored.stop();
+});
+
+test('a watch in several calls sees what others draw between two of them', async () => {
+  await keyspaceAt('chained', 7n);
+  const { position, detached } = await detach('chained', { watchOnly: true });
+  expect({ position, detached }).toEqual({ position: '8', detached: false });
+  await redis.ask('INCR', 'chained');
+  await expect(detach('chained', { since: position })).rejects.toMatchObject({ reason: 'COUNTER_IN_USE' });
+  expect(await isDetached('chained')).toBeFalsy();
 });
 
 test('a watch may outlast the age of its connection', async () => {
