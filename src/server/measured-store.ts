@@ -1,18 +1,19 @@
-import { Counter, Histogram } from 'prom-client';
+import { Counter } from 'prom-client';
 import type { Clock } from '../core/environment';
 import { type Entry, type Operation, type Outcome, type Store, StoreError } from '../store/store';
+import { CallHistogram } from './call-histogram';
 
 const OPERATIONS = ['read', 'list', 'commit'] as const;
 
 /** A store whose calls are timed and whose failures are counted. It changes nothing else. */
 export class MeasuredStore implements Store {
-  private readonly durations = new Histogram({
-    name: 'idmint_store_operation_duration_seconds',
-    help: 'Time that the store took to answer or to fail.',
-    labelNames: ['operation'],
-    buckets: [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5],
-    registers: [],
-  });
+  private readonly durations = new CallHistogram(
+    'idmint_store_operation_duration_seconds',
+    'Time that the store took to answer or to fail.',
+    'operation',
+    OPERATIONS,
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5],
+  );
   private readonly failures = new Counter({
     name: 'idmint_store_failures_total',
     help: 'Store operations that failed. A conflict is a lost race, and is tried again.',
@@ -24,13 +25,12 @@ export class MeasuredStore implements Store {
     help: 'Times that the connection to the store was lost.',
     registers: [],
   });
-  readonly metrics = [this.durations, this.failures, this.disconnects];
+  readonly metrics = [this.durations.metric, this.failures, this.disconnects];
 
   constructor(
     private readonly clock: Clock,
     private readonly store: Store,
   ) {
-    for (const operation of OPERATIONS) this.durations.zero({ operation });
     this.failures.inc({ failure: 'unavailable' }, 0);
     store.onSessionChange(() => store.session === 0 && this.disconnects.inc());
   }
@@ -76,7 +76,7 @@ export class MeasuredStore implements Store {
       if (error instanceof StoreError) this.failures.inc({ failure: error.failure });
       throw error;
     } finally {
-      this.durations.observe({ operation }, (this.clock.monotonicMs() - startMs) / 1000);
+      this.durations.observe(operation, (this.clock.monotonicMs() - startMs) / 1000);
     }
   }
 }

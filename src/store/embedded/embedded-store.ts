@@ -5,6 +5,15 @@ import { type Entry, failedWith, type Operation, type Outcome, type Store, Store
 import { SealedLevel } from './sealed-level';
 import { type Changes, Tree, type TreeRecord } from './tree';
 
+/** Commits that wait for the disk together share one sync, up to this many. */
+const MAX_GROUP = 64;
+
+interface Queued {
+  readonly operations: readonly Operation[];
+  resolve(outcomes: Outcome[]): void;
+  reject(error: unknown): void;
+}
+
 /** The store of a standalone node: all records in memory, and each commit synced to a locked directory. */
 export class EmbeddedStore implements Store {
   private readonly tree = new Tree();
@@ -13,6 +22,7 @@ export class EmbeddedStore implements Store {
   private readonly bootMs: number;
   /** Settles when every commit accepted so far has. */
   private queue: Promise<unknown> = Promise.resolve();
+  private readonly queued: Queued[] = [];
   private writeFailure: StoreError | undefined;
   private closed: Promise<void> | undefined;
 
@@ -52,9 +62,10 @@ export class EmbeddedStore implements Store {
 
   async commit(operations: readonly Operation[]): Promise<Outcome[]> {
     this.checkUsable();
-    const outcomes = this.queue.then(() => this.commitInTurn(operations));
-    this.queue = outcomes.catch(() => {});
-    return outcomes;
+    return new Promise((resolve, reject) => {
+      this.queued.push({ operations, resolve, reject });
+      this.queue = this.queue.then(() => this.commitGroup(this.queued.splice(0, MAX_GROUP)));
+    });
   }
 
   watch(path: string, listener: () => void): void {
@@ -77,18 +88,35 @@ export class EmbeddedStore implements Store {
     return this.closed;
   }
 
-  private async commitInTurn(operations: readonly Operation[]): Promise<Outcome[]> {
-    if (this.writeFailure) throw this.writeFailure;
-    const { changes, outcomes } = this.tree.plan(operations, Math.floor(this.bootMs + uptimeMs()));
-    await this.persist(changes);
+  /** Never rejects. A refusal too waits for the write, since it may rest on an earlier commit of the group. */
+  private async commitGroup(group: readonly Queued[]): Promise<void> {
+    if (group.length === 0) return;
+    const nowMs = Math.floor(this.bootMs + uptimeMs());
+    let changes: Changes = new Map();
+    const answers = group.map(({ operations, resolve, reject }) => {
+      try {
+        const plan = this.tree.plan(operations, nowMs, changes);
+        changes = plan.changes;
+        return () => resolve(plan.outcomes);
+      } catch (error) {
+        return () => reject(error);
+      }
+    });
+    try {
+      await this.persist(changes);
+    } catch (error) {
+      for (const { reject } of group) reject(error);
+      return;
+    }
     for (const path of this.tree.apply(changes)) {
       // Deferred, so that a listener that throws cannot fail a commit that has landed.
       for (const listener of this.watchListeners.get(path) ?? []) this.clock.soon(listener);
     }
-    return outcomes;
+    for (const answer of answers) answer();
   }
 
   private async persist(changes: Changes): Promise<void> {
+    if (this.writeFailure) throw this.writeFailure;
     if (changes.size === 0) return;
     const values = new Map<string, string | undefined>();
     for (const [path, record] of changes) {

@@ -26,9 +26,13 @@ export class Tree {
     return [...(this.children.get(checkedPath(path)) ?? [])];
   }
 
-  /** Changes nothing. Throws if any operation's condition fails. */
-  plan(operations: readonly Operation[], nowMs: number): { changes: Changes; outcomes: Outcome[] } {
-    const changes: Changes = new Map();
+  /** Changes nothing. Throws if any operation's condition fails after the `earlier` changes, which the result includes. */
+  plan(
+    operations: readonly Operation[],
+    nowMs: number,
+    earlier: Changes,
+  ): { changes: Changes; outcomes: Outcome[] } {
+    const changes: Changes = new Map(earlier);
     const outcomes = operations.map((operation) =>
       operation.type === 'create' ? this.create(operation, changes) : this.change(operation, changes, nowMs),
     );
