@@ -102,6 +102,8 @@ test('another member takes over the survey from one that stops, and status then 
 test('without ZooKeeper a node stays ready, keeps its last survey, and says how long it will last', async () => {
   const [node] = nodes;
   await plainStub(node.address).next('default', 5);
+  // An owner reserves nothing ahead until the members have been still for a moment.
+  await eventually(async () => (await scrape(node)).idmint_autonomy_seconds > 60);
   await cluster.zookeeper.kill();
   await scrapeShows(node, {
     idmint_store_connected: 0,
