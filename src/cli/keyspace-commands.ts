@@ -1,16 +1,15 @@
 import type { Command } from 'commander';
-import type { DetachKeyspaceResponse__Output } from '../client/generated/idmint/v1/DetachKeyspaceResponse';
 import type { Keyspace__Output } from '../client/generated/idmint/v1/Keyspace';
-import { WATCH_SECONDS } from '../core/counter';
 import { about } from '../core/errors';
 import type { KeyspaceSpec } from '../core/keyspace-spec';
 import { LAYOUT_NAMES } from '../core/layout';
 import { rateText } from '../core/wording';
 import { kindText, ownersText, runsOutOf } from '../server/status-view';
 import { addClientOptions, connectAdmin } from './connect';
+import { addDetachCommand } from './detach-command';
 import type { ClientFlags } from './options';
 import { fields, print, readText, table } from './output';
-import { int63, numberFrom } from './parsers';
+import { int63 } from './parsers';
 
 type Setting = Exclude<keyof KeyspaceSpec, 'name'>;
 
@@ -149,16 +148,7 @@ export function addKeyspaceCommands(program: Command): void {
     await print(flags, { name, past }, () => `${name} now issues only IDs above ${past}`);
   });
 
-  addClientOptions(
-    command('detach <name>', 'make a sequence count by itself, above all that its counter gave out')
-      .option(
-        '--watch <seconds>',
-        'how long the counter must be left alone by all but idmint',
-        numberFrom(1, WATCH_SECONDS.most),
-        WATCH_SECONDS.usual,
-      )
-      .option('--past <id>', 'for a counter that is gone or has gone back: it gave out no higher ID', int63),
-  ).action(detach);
+  addDetachCommand(group);
 
   addClientOptions(command('retire <name>', 'stop a keyspace for good; its name stays taken')).action(
     async (name: string, flags: ClientFlags) => {
@@ -173,23 +163,6 @@ export function addKeyspaceCommands(program: Command): void {
       'create or update the keyspaces of a YAML or JSON file ("-" for standard input)',
     ).option('--dry-run', 'only say what would happen'),
   ).action(apply);
-}
-
-async function detach(name: string, flags: ClientFlags & { watch: number; past?: bigint }): Promise<void> {
-  const admin = await connectAdmin({ ...flags, timeout: flags.timeout + WATCH_SECONDS.inOneCall });
-  const past = flags.past?.toString();
-  let answer: DetachKeyspaceResponse__Output = { detached: false };
-  for (let left = flags.watch; !answer.detached; left -= WATCH_SECONDS.inOneCall) {
-    const watchSeconds = Math.min(left, WATCH_SECONDS.inOneCall);
-    const request = { name, past, watchSeconds, watchOnly: left > watchSeconds, since: answer.position };
-    answer = await admin.call('DetachKeyspace', request);
-  }
-  const { passed } = answer;
-  await print(flags, { name, detached: true, passed }, () =>
-    passed === undefined
-      ? `${name} was detached already`
-      : `${name} now counts by itself, above ${passed}; let nothing use the old counter again, and take a new backup`,
-  );
 }
 
 async function apply(file: string, flags: ClientFlags & { dryRun?: boolean }): Promise<void> {

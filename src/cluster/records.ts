@@ -60,6 +60,7 @@ export const definitionRecord = z.object({
   offsetMinutes: z.number().optional(),
   retired: z.boolean().optional(),
   detached: z.boolean().optional(),
+  detaching: z.string().regex(/^\d+$/).optional(),
 }) as unknown as z.ZodType<Definition>;
 
 /** `recent` names the keyspaces of the changes up to `serial`, so that a node need not read all again. */

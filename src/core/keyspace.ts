@@ -3,7 +3,7 @@ import type { Random } from './environment';
 import { IdmintError, quote } from './errors';
 import { type KeyspaceSpec, KINDS, type Kind } from './keyspace-spec';
 import { Layout } from './layout';
-import { checkKeyspaceName, MAX_ID } from './limits';
+import { checkKeyspaceName, MAX_ID, parseInt63 } from './limits';
 import { SCRAMBLE_KEY_BYTES } from './scramble';
 import { Template } from './template';
 import { type Timeline, utcOffsetMs } from './timeline';
@@ -29,6 +29,8 @@ export interface Definition<S extends Settings = Settings> {
   readonly retired?: boolean;
   /** For a sequence with a counter in a database: it counts on its mark alone, for good. */
   readonly detached?: boolean;
+  /** While a detach closes that counter: the number that it stored just before, in decimal. */
+  readonly detaching?: string;
 }
 
 const SETTINGS_OF_KIND: Record<Kind, readonly (keyof KeyspaceSpec)[]> = {
@@ -192,4 +194,20 @@ function spellZone(zone: string): string {
   } catch {
     throw invalid(`${quote(zone)} is not a time zone; use an IANA name such as Europe/Berlin`);
   }
+}
+
+export function parsePast(settings: SequenceSettings, text: string): bigint {
+  const past = parseInt63(text);
+  if (past !== undefined && countUpTo(settings, past) < countUpTo(settings, BigInt(settings.max)))
+    return past;
+  throw new IdmintError(
+    'INVALID_REQUEST',
+    `past must be from 0 up, and leave an ID below the keyspace's max (${settings.max})`,
+  );
+}
+
+export function inService(definition: Definition): Definition {
+  if (definition.retired)
+    throw new IdmintError('KEYSPACE_RETIRED', `keyspace ${quote(definition.settings.name)} is retired`);
+  return definition;
 }

@@ -1,31 +1,30 @@
 import type { DetachKeyspaceResponse } from '../client/generated/idmint/v1/DetachKeyspaceResponse';
 import type { ClusterContext } from '../cluster/context';
-import { passCounter, watchCounter } from '../cluster/detach';
 import { Mark, NEW_MARK } from '../cluster/mark';
 import { PATHS } from '../cluster/records';
 import { SharedCounter } from '../cluster/shared-counter';
 import { advance } from '../cluster/supply';
-import { WATCH_SECONDS } from '../core/counter';
 import { about, IdmintError, quote } from '../core/errors';
-import { countUpTo, type Definition, define, isKind, revise, type SequenceSettings } from '../core/keyspace';
+import {
+  countUpTo,
+  type Definition,
+  define,
+  inService,
+  isKind,
+  parsePast,
+  revise,
+  type SequenceSettings,
+} from '../core/keyspace';
 import { type KeyspaceSpec, parseSpec, parseSpecs } from '../core/keyspace-spec';
-import { parseInt63 } from '../core/limits';
 import { checkWorkerRanges } from '../core/worker-ranges';
 import type { Registry } from '../issuers/registry';
+import { type DetachRequest, detachKeyspace } from './detach-keyspace';
 import type { Peers } from './peers';
 
 export interface Applied {
   readonly created: string[];
   readonly updated: string[];
   readonly unchanged: string[];
-}
-
-export interface DetachRequest {
-  readonly name: string;
-  readonly watchSeconds?: number;
-  readonly past?: string;
-  readonly watchOnly?: boolean;
-  readonly since?: string;
 }
 
 /** The changes to keyspaces, without a transport. */
@@ -115,39 +114,8 @@ export class Admin {
     await advance(mark, countUpTo(settings, past), () => this.syncAll(name), assumeStopped);
   }
 
-  async detach(request: DetachRequest, cancelled: () => boolean): Promise<DetachKeyspaceResponse> {
-    const { catalogue } = this.cluster;
-    const { name, watchSeconds = WATCH_SECONDS.usual } = request;
-    if (!(watchSeconds >= 1 && watchSeconds <= WATCH_SECONDS.inOneCall))
-      throw new IdmintError(
-        'INVALID_REQUEST',
-        `the watch must last from 1 to ${WATCH_SECONDS.inOneCall} seconds`,
-      );
-    await catalogue.sync();
-    const definition = inService(catalogue.require(name));
-    if (!isKind(definition, 'sequence') || !definition.settings.counter)
-      throw new IdmintError('WRONG_KIND', `keyspace ${quote(name)} has no counter to detach from`);
-    const { settings, detached } = definition;
-    const past = request.past === undefined ? undefined : parsePast(settings, request.past);
-    if (detached && past !== undefined)
-      throw new IdmintError(
-        'WRONG_KIND',
-        `keyspace ${quote(name)} is detached already; move it on with advance`,
-      );
-    if (detached) return { detached };
-    const since = request.since === undefined ? undefined : BigInt(request.since);
-    const watched = await watchCounter(this.cluster, settings, {
-      watchMs: watchSeconds * 1000,
-      past,
-      since,
-      cancelled,
-    });
-    if (request.watchOnly) return { position: watched.position?.toString() };
-    const passed = await passCounter(this.cluster, settings, watched);
-    await catalogue.change(() => [{ ...catalogue.require(name), detached: true }]);
-    // What a silent node holds is its own by the counter, so it need not be waited for.
-    await this.syncAll(name);
-    return { detached: true, passed: `${passed}` };
+  detach(request: DetachRequest, cancelled: () => boolean): Promise<DetachKeyspaceResponse> {
+    return detachKeyspace(this.cluster, request, cancelled, () => this.syncAll(request.name));
   }
 
   /** Learns of every change made so far, and drops what an advance has passed. Resolves with this node's ID. */
@@ -184,20 +152,4 @@ export class Admin {
   private define(spec: KeyspaceSpec): Definition {
     return define(spec, this.cluster.time.safeMs(), this.cluster.env.random);
   }
-}
-
-function parsePast(settings: SequenceSettings, text: string): bigint {
-  const past = parseInt63(text);
-  if (past !== undefined && countUpTo(settings, past) < countUpTo(settings, BigInt(settings.max)))
-    return past;
-  throw new IdmintError(
-    'INVALID_REQUEST',
-    `past must be from 0 up, and leave an ID below the keyspace's max (${settings.max})`,
-  );
-}
-
-function inService(definition: Definition): Definition {
-  if (definition.retired)
-    throw new IdmintError('KEYSPACE_RETIRED', `keyspace ${quote(definition.settings.name)} is retired`);
-  return definition;
 }

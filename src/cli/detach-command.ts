@@ -1,0 +1,39 @@
+import type { Command } from 'commander';
+import type { DetachKeyspaceResponse__Output } from '../client/generated/idmint/v1/DetachKeyspaceResponse';
+import { WATCH_SECONDS } from '../core/counter';
+import { addClientOptions, connectAdmin } from './connect';
+import type { ClientFlags } from './options';
+import { print } from './output';
+import { int63, numberFrom } from './parsers';
+
+export function addDetachCommand(group: Command): void {
+  addClientOptions(
+    group
+      .command('detach <name>')
+      .description('make a sequence count by itself, above all that its counter gave out')
+      .option(
+        '--watch <seconds>',
+        'how long the counter must be left alone by all but idmint',
+        numberFrom(1, WATCH_SECONDS.most),
+        WATCH_SECONDS.usual,
+      )
+      .option('--past <id>', 'for a counter that is gone or has gone back: it gave out no higher ID', int63),
+  ).action(detach);
+}
+
+async function detach(name: string, flags: ClientFlags & { watch: number; past?: bigint }): Promise<void> {
+  const admin = await connectAdmin({ ...flags, timeout: flags.timeout + WATCH_SECONDS.inOneCall });
+  const past = flags.past?.toString();
+  let answer: DetachKeyspaceResponse__Output = { detached: false };
+  for (let left = flags.watch; !answer.detached; left -= WATCH_SECONDS.inOneCall) {
+    const watchSeconds = Math.min(left, WATCH_SECONDS.inOneCall);
+    const request = { name, past, watchSeconds, watchOnly: left > watchSeconds, since: answer.position };
+    answer = await admin.call('DetachKeyspace', request);
+  }
+  const { passed } = answer;
+  await print(flags, { name, detached: true, passed }, () =>
+    passed === undefined
+      ? `${name} was detached already`
+      : `${name} now counts by itself, above ${passed}; let nothing use the old counter again, and take a new backup`,
+  );
+}

@@ -1,0 +1,55 @@
+import type { DetachKeyspaceResponse } from '../client/generated/idmint/v1/DetachKeyspaceResponse';
+import type { ClusterContext } from '../cluster/context';
+import { passCounter, watchCounter } from '../cluster/detach';
+import { WATCH_SECONDS } from '../core/counter';
+import { IdmintError, quote } from '../core/errors';
+import { inService, isKind, parsePast } from '../core/keyspace';
+
+export interface DetachRequest {
+  readonly name: string;
+  readonly watchSeconds?: number;
+  readonly past?: string;
+  readonly watchOnly?: boolean;
+  readonly since?: string;
+}
+
+/** @param syncAll has every node that answers catch up */
+export async function detachKeyspace(
+  cluster: ClusterContext,
+  request: DetachRequest,
+  cancelled: () => boolean,
+  syncAll: () => Promise<unknown>,
+): Promise<DetachKeyspaceResponse> {
+  const { catalogue } = cluster;
+  const { name, watchSeconds = WATCH_SECONDS.usual } = request;
+  if (!(watchSeconds >= 1 && watchSeconds <= WATCH_SECONDS.inOneCall))
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      `the watch must last from 1 to ${WATCH_SECONDS.inOneCall} seconds`,
+    );
+  await catalogue.sync();
+  const definition = inService(catalogue.require(name));
+  if (!isKind(definition, 'sequence') || !definition.settings.counter)
+    throw new IdmintError('WRONG_KIND', `keyspace ${quote(name)} has no counter to detach from`);
+  const { settings, detached } = definition;
+  const past = request.past === undefined ? undefined : parsePast(settings, request.past);
+  if (detached && past !== undefined)
+    throw new IdmintError(
+      'WRONG_KIND',
+      `keyspace ${quote(name)} is detached already; move it on with advance`,
+    );
+  if (detached) return { detached };
+  const since = request.since === undefined ? undefined : BigInt(request.since);
+  const watched = await watchCounter(cluster, settings, {
+    watchMs: watchSeconds * 1000,
+    past,
+    since,
+    cancelled,
+  });
+  if (request.watchOnly) return { position: watched.position?.toString() };
+  const passed = await passCounter(cluster, settings, watched);
+  await catalogue.change(() => [{ ...catalogue.require(name), detached: true }]);
+  // What a silent node holds is its own by the counter, so it need not be waited for.
+  await syncAll();
+  return { detached: true, passed: `${passed}` };
+}
