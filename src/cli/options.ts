@@ -163,7 +163,7 @@ export const SERVE_OPTIONS: readonly OptionRow[] = [
   { flag: '--tls-key <file>', help: 'PEM private key', parse: path },
   {
     flag: '--tls-ca <file>',
-    help: "signed the other nodes' certificates (default: --tls-client-ca, or else the system's)",
+    help: "signed the other nodes' certificates (default: --tls-client-ca, or else the authorities built into Node.js)",
     parse: path,
   },
   {
@@ -224,7 +224,11 @@ export const CLIENT_OPTIONS: readonly OptionRow[] = [
     flag: '--tls',
     help: 'connect with TLS; implied by --ca, --cert and --server-name',
   },
-  { flag: '--ca <file>', help: "signed the server's certificate (default: the system's)", parse: path },
+  {
+    flag: '--ca <file>',
+    help: "signed the server's certificate (default: the authorities built into Node.js)",
+    parse: path,
+  },
   { flag: '--cert <file>', help: 'PEM certificate, for mutual TLS', parse: path },
   { flag: '--key <file>', help: 'PEM private key, for mutual TLS', parse: path },
   { flag: '--server-name <name>', help: "to expect in the server's certificate (default: its host)" },

@@ -6,7 +6,8 @@ import {
   type ServiceError,
 } from '@grpc/grpc-js';
 import { IdmintError } from '../core/errors';
-import { type ConnectionOptions, callUnary, channelArguments, metadataOf, serversOf } from './connection';
+import { type ConnectionOptions, callUnary, metadataOf, serversOf } from './connection';
+import { dial } from './dial';
 import type { ProtoGrpcType } from './generated/admin_service';
 import type { AdminServiceDefinition } from './generated/idmint/v1/AdminService';
 import { errorOfStatus, loadProtos } from './protocol';
@@ -58,14 +59,14 @@ export class AdminClient {
   ): Promise<T> {
     let failure: unknown;
     for (const address of serversOf(this.options)) {
-      const stub = new AdminService(address, ...channelArguments(this.options.tls));
+      const { stub, hangUp } = dial(AdminService, address, this.options.tls);
       try {
         return await call(stub, address, metadataOf(this.options.token));
       } catch (error) {
         if (!(error instanceof IdmintError && error.reason === 'NODE_UNREACHABLE')) throw error;
         failure = error;
       } finally {
-        stub.close();
+        hangUp();
       }
     }
     throw failure;

@@ -12,10 +12,11 @@ import {
 } from '../core/limits';
 import { type BufferOptions, IdBuffer } from './buffer';
 import type { ConnectionOptions } from './connection';
+import { Dispatcher, type Extractor } from './dispatcher';
+import type { CallForm } from './exchange-messages';
 import type { DecodeResponse__Output } from './generated/idmint/v1/DecodeResponse';
-import type { Form__Output } from './generated/idmint/v1/Form';
-import { Lane, type LaneRequest } from './lane';
 import { checkExact, checkNumeric } from './numbers';
+import { checkOptions } from './options';
 import { retrying } from './retry';
 import { type KeyspaceFacts, Router } from './router';
 
@@ -37,12 +38,12 @@ export interface TextOptions extends CallOptions {
   readonly shardKey?: bigint | number | string;
 }
 
-type Form = Exclude<Form__Output, 'FORM_UNSPECIFIED'>;
-type Extractor<T> = (cursor: BatchCursor, count: number) => T;
-
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
-/** Names that callers make up must not pile up. */
-const MAX_IDLE_LANES = 20_000;
+const CLIENT_OPTIONS = ['servers', 'token', 'tls', 'timeoutMs', 'waitForReady'];
+const TLS_OPTIONS = ['ca', 'cert', 'key', 'serverName'];
+const CALL_OPTIONS = ['timeoutMs', 'signal'];
+const TEXT_OPTIONS = [...CALL_OPTIONS, 'shardKey'];
+const BUFFER_OPTIONS = ['minSize', 'maxAgeMs'];
 
 const asId: Extractor<bigint> = (cursor) => cursor.nextId();
 const asNumber: Extractor<number> = (cursor) => checkExact(cursor.nextId());
@@ -58,23 +59,21 @@ function repeat<T>(cursor: BatchCursor, count: number, one: Extractor<T>): T[] {
 
 /**
  * Gets IDs from an idmint cluster. One is enough for a process.
- * Callers who wait at the same moment share one message; nothing is fetched ahead except by `buffer`.
+ * Calls that are made together share one message, whatever their keyspace; nothing is fetched ahead except by `buffer`.
  * Every failure is an `IdmintError`.
  */
 export class IdmintClient {
   private readonly router: Router;
+  private readonly dispatcher: Dispatcher;
   private readonly timeoutMs: number;
-  private readonly lanes: Record<Form, Map<string, Lane>> = {
-    FORM_COMPACT: new Map(),
-    FORM_COMPACT_NUMBERS: new Map(),
-    FORM_RANGES: new Map(),
-  };
-  private readonly shardLanes = new Map<string, Lane>();
   private readonly buffers = new Set<IdBuffer>();
 
   constructor(options: ClientOptions = {}) {
+    checkOptions(options, CLIENT_OPTIONS);
+    if (typeof options.tls === 'object') checkOptions(options.tls, TLS_OPTIONS);
     this.timeoutMs = checkTimeout(options.timeoutMs ?? 10_000);
     this.router = new Router(options, options.waitForReady ?? true);
+    this.dispatcher = new Dispatcher(this.router);
   }
 
   /** One ID from a Snowflake or sequence keyspace. */
@@ -111,6 +110,7 @@ export class IdmintClient {
 
   async decode(keyspace: string, id: bigint | number | string, options?: CallOptions): Promise<DecodedId> {
     checkKeyspaceName(keyspace);
+    checkOptions(options, CALL_OPTIONS);
     const request = { keyspace, id: exactText(id) };
     return this.retrying(options, () =>
       this.router.unary<DecodeResponse__Output>(
@@ -123,6 +123,7 @@ export class IdmintClient {
 
   /** Resolves with a filled buffer. For Snowflake keyspaces, and sequences that are neither strict nor scrambled. */
   async buffer(keyspace = DEFAULT_KEYSPACE, options: BufferOptions = {}): Promise<IdBuffer> {
+    checkOptions(options, BUFFER_OPTIONS);
     const facts = await this.facts(keyspace);
     if (facts.strict || !facts.ranged) {
       const why = facts.strict ? 'a kept ID would break its strict order' : 'its IDs do not come in ranges';
@@ -151,11 +152,11 @@ export class IdmintClient {
     const error = new IdmintError('CLIENT_CLOSED', 'the client is closed');
     this.router.close(error);
     for (const buffer of this.buffers) buffer.close();
-    for (const lanes of [...Object.values(this.lanes), this.shardLanes])
-      for (const lane of lanes.values()) lane.failAll(error);
+    this.dispatcher.failAll(error);
   }
 
   private async firstNumber(keyspace: string, options: CallOptions | undefined): Promise<number> {
+    checkOptions(options, CALL_OPTIONS);
     const deadlineMs = systemClock.monotonicMs() + this.timeoutOf(options);
     checkNumeric(keyspace, await this.facts(keyspace, options));
     const timeoutMs = Math.max(1, deadlineMs - systemClock.monotonicMs());
@@ -163,7 +164,7 @@ export class IdmintClient {
   }
 
   private take<T>(
-    form: Form,
+    form: CallForm,
     keyspace: string,
     count: number,
     extract: Extractor<T>,
@@ -171,30 +172,15 @@ export class IdmintClient {
   ): Promise<T> {
     try {
       if (count !== 1) checkCount(count, form === 'FORM_RANGES' ? MAX_RESERVE_COUNT : MAX_NEXT_COUNT);
-      const lane =
-        options?.shardKey === undefined
-          ? (this.lanes[form].get(keyspace) ?? this.openLane(this.lanes[form], keyspace, { keyspace, form }))
-          : this.shardLane(form, keyspace, options.shardKey);
-      return lane.take(count, extract, this.timeoutOf(options), options?.signal);
+      if (options === undefined) return this.dispatcher.take(keyspace, form, count, extract, this.timeoutMs);
+      checkOptions(options, form === 'FORM_COMPACT' ? TEXT_OPTIONS : CALL_OPTIONS);
+      const given = options?.shardKey;
+      const shardKey = given === undefined ? undefined : `${parseShardKey(exactText(given))}`;
+      const timeoutMs = this.timeoutOf(options);
+      return this.dispatcher.take(keyspace, form, count, extract, timeoutMs, options?.signal, shardKey);
     } catch (error) {
       return Promise.reject(error);
     }
-  }
-
-  private shardLane(form: Form, keyspace: string, given: bigint | number | string): Lane {
-    const shardKey = `${parseShardKey(exactText(given))}`;
-    const key = `${form} ${shardKey} ${keyspace}`;
-    return this.shardLanes.get(key) ?? this.openLane(this.shardLanes, key, { keyspace, form, shardKey });
-  }
-
-  private openLane(lanes: Map<string, Lane>, key: string, request: LaneRequest): Lane {
-    checkKeyspaceName(request.keyspace);
-    if (lanes.size > 0 && lanes.size % MAX_IDLE_LANES === 0) {
-      for (const [other, lane] of lanes) if (lane.idle) lanes.delete(other);
-    }
-    const lane = new Lane(this.router, request);
-    lanes.set(key, lane);
-    return lane;
   }
 
   private async facts(keyspace: string, options?: CallOptions): Promise<KeyspaceFacts> {

@@ -1,3 +1,5 @@
+import { isIP } from 'node:net';
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import {
   type CallOptions,
   type ChannelCredentials,
@@ -12,7 +14,7 @@ import { IdmintError } from '../core/errors';
 import { DEFAULT_PORT, errorOfStatus } from './protocol';
 
 export interface TlsOptions {
-  /** PEM certificates to trust. Default: the system's. */
+  /** PEM certificates to trust. Default: the authorities built into Node.js, and those in NODE_EXTRA_CA_CERTS. */
   readonly ca?: string | Buffer;
   /** For mutual TLS, in PEM. */
   readonly cert?: string | Buffer;
@@ -30,8 +32,10 @@ export interface ConnectionOptions {
   readonly tls?: boolean | TlsOptions;
 }
 
-/** 100,000 of the longest codes. */
+/** Room for a node's report on 20,000 keyspaces, and for the most ranges that one call can get. */
 const MAX_ANSWER_BYTES = 16 * 2 ** 20;
+/** TLS may not name a server by its IP address, but gRPC always sends a name. This one can be nobody's. */
+const NO_SERVER_NAME = 'idmint.invalid';
 
 export function serversOf({ servers = '127.0.0.1' }: ConnectionOptions): string[] {
   const list = typeof servers === 'string' ? servers.split(',') : servers;
@@ -40,11 +44,18 @@ export function serversOf({ servers = '127.0.0.1' }: ConnectionOptions): string[
 }
 
 /** The last two arguments of a gRPC client's constructor. */
-export function channelArguments(tls: ConnectionOptions['tls']): [ChannelCredentials, ChannelOptions] {
+export function channelArguments(
+  tls: ConnectionOptions['tls'],
+  host: string,
+): [ChannelCredentials, ChannelOptions] {
   const { ca, cert, key, serverName } = typeof tls === 'object' ? tls : ({} as TlsOptions);
   const bytes = (pem?: string | Buffer): Buffer | null => (pem === undefined ? null : Buffer.from(pem));
+  const name = serverName || host;
+  const verify = {
+    checkServerIdentity: (_: string, found: PeerCertificate) => checkServerIdentity(name, found),
+  };
   return [
-    tls ? credentials.createSsl(bytes(ca), bytes(key), bytes(cert)) : credentials.createInsecure(),
+    tls ? credentials.createSsl(bytes(ca), bytes(key), bytes(cert), verify) : credentials.createInsecure(),
     {
       'grpc.max_receive_message_length': MAX_ANSWER_BYTES,
       // A new channel must dial anew, not share a connection that has gone silent.
@@ -53,7 +64,9 @@ export function channelArguments(tls: ConnectionOptions['tls']): [ChannelCredent
       'grpc.enable_retries': 0,
       'grpc.enable_channelz': 0,
       'grpc.service_config_disable_resolution': 1,
-      ...(serverName && { 'grpc.ssl_target_name_override': serverName }),
+      // A proxy in the environment is meant for the way out, and would see tokens and the nodes' secret.
+      'grpc.enable_http_proxy': 0,
+      ...(tls && { 'grpc.ssl_target_name_override': isIP(name) ? NO_SERVER_NAME : name }),
     },
   ];
 }

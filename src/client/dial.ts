@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { type ChannelCredentials, type ChannelOptions, type Client, experimental } from '@grpc/grpc-js';
+import { parseAddress } from '../core/address';
 import { type ConnectionOptions, channelArguments } from './connection';
 
 // gRPC never gives up a connection that is still being made, not even when its channel is closed. One to
@@ -53,7 +54,7 @@ export function dial<Stub extends Client>(
   address: string,
   tls: ConnectionOptions['tls'],
 ): Line<Stub> {
-  const [credentials, options] = channelArguments(tls);
+  const [credentials, options] = channelArguments(tls, parseAddress(address).host);
   const sockets = new AbortController();
   // A name may have many addresses, each with a socket.
   setMaxListeners(0, sockets.signal);

@@ -1,19 +1,21 @@
 import type { Metadata } from '@grpc/grpc-js';
-import { type Batch, sizeOf } from '../core/batch';
 import { backoffMs, systemClock, systemRandom } from '../core/environment';
-import { IdmintError } from '../core/errors';
+import { type IdmintError, toIdmintError } from '../core/errors';
 import { type ConnectionOptions, callUnary, type UnaryCall } from './connection';
-import { Conversation, silenceOf } from './conversation';
 import { dial, type Line } from './dial';
 import type { IdServiceClient } from './generated/idmint/v1/IdService';
-import type { StreamRequest } from './generated/idmint/v1/StreamRequest';
 import type { Topology__Output } from './generated/idmint/v1/Topology';
+import type { Call } from './merged-call';
+import { NodeStream, silenceOf } from './node-stream';
 import { IdService } from './protocol';
 
 /** In beats. A new connection has handshakes to get through, and each failure in a row buys a slow link more. */
 const PATIENCE = 3;
 const CONNECT_PATIENCE = 7;
 const MAX_PATIENCE = 25;
+/** A link is busy after this many rounds in a row, each of at least so many calls that are not strict. */
+const BUSY_ROUNDS = 100;
+const BUSY_CALLS = 16;
 
 export interface LinkOptions {
   /** Asked for each connection, so that renewed certificates are used. */
@@ -34,7 +36,9 @@ export class Link {
   private twin?: Link;
   private line?: Line<IdServiceClient>;
   /** Newest first. Older ones may still be owed answers. */
-  private conversations: Conversation[] = [];
+  private streams: NodeStream[] = [];
+  private outbox: Call[] = [];
+  private busyRounds = 0;
   private failures = 0;
   private probing = false;
   private probeAtMs = 0;
@@ -44,16 +48,9 @@ export class Link {
     private readonly options: LinkOptions,
   ) {}
 
-  /** Resolves with exactly `request.count` IDs. */
-  async ask(request: StreamRequest): Promise<Batch> {
-    const batch = await this.conversation().ask(request);
-    const size = sizeOf(batch);
-    if (size !== (request.count ?? 0))
-      throw new IdmintError('INTERNAL', `${this.address} sent ${size} IDs, not ${request.count}`);
-    this.state = 'up';
-    // A node that answers pings but refuses requests is tried less and less often.
-    if (size > 0) this.failures = 0;
-    return batch;
+  /** Calls that are made before the promise callbacks have run out share a message. */
+  send(call: Call): void {
+    if (this.outbox.push(call) === 1) systemClock.soon(this.flush);
   }
 
   async unary<Response>(
@@ -66,22 +63,17 @@ export class Link {
     );
   }
 
-  /** A second link to the same address once that has answered, and this one until then. */
-  second(): Link {
-    this.twin ??= new Link(this.address, this.options);
-    if (this.twin.state === 'up') return this.twin;
-    this.twin.probe();
-    return this;
-  }
-
   /** Resolves once the node has answered. */
   ping(): Promise<Link> {
-    this.pinging ??= this.ask({ ping: true })
-      .then(() => this)
-      .finally(() => {
-        this.pinging = undefined;
-        this.probing = false;
-      });
+    const ask = async (): Promise<Link> => {
+      await this.stream().ping();
+      this.state = 'up';
+      return this;
+    };
+    this.pinging ??= ask().finally(() => {
+      this.pinging = undefined;
+      this.probing = false;
+    });
     return this.pinging;
   }
 
@@ -100,11 +92,54 @@ export class Link {
 
   /** Fails what is under way. The link can be used again, on a new connection. */
   disconnect(error: IdmintError): void {
-    for (const conversation of this.conversations.splice(0)) conversation.abort(error);
-    this.twin?.disconnect(error);
-    this.twin = undefined;
-    this.line?.hangUp();
-    this.line = this.version = undefined;
+    const { streams, twin, line } = this;
+    this.streams = [];
+    this.twin = this.line = this.version = undefined;
+    for (const stream of streams) stream.abort(error);
+    twin?.disconnect(error);
+    line?.hangUp();
+  }
+
+  private readonly flush = (): void => {
+    const calls = this.outbox;
+    this.outbox = [];
+    let loose = 0;
+    for (const call of calls) if (!call.strict) loose++;
+    this.busyRounds = loose >= BUSY_CALLS ? this.busyRounds + 1 : 0;
+    const twin = this.busyRounds >= BUSY_ROUNDS ? this.secondLink() : undefined;
+    if (!twin?.idle) {
+      this.write(calls);
+      return;
+    }
+    // On one connection this process and the node take turns at being idle. On two, each has a message to work on.
+    let moved = this.idle ? loose >> 1 : loose;
+    const [first, second]: [Call[], Call[]] = [[], []];
+    for (const call of calls) (!call.strict && moved-- > 0 ? second : first).push(call);
+    this.write(first);
+    twin.write(second);
+  };
+
+  private get idle(): boolean {
+    return this.streams[0]?.idle ?? true;
+  }
+
+  /** Another link to the same address, once that has answered. */
+  private secondLink(): Link | undefined {
+    this.twin ??= new Link(this.address, this.options);
+    if (this.twin.state === 'up') return this.twin;
+    this.twin.probe();
+    return undefined;
+  }
+
+  private write(calls: Call[]): void {
+    // A client that was closed meanwhile must not connect again.
+    if (calls.every(({ settled }) => settled)) return;
+    try {
+      this.stream().send(calls);
+    } catch (thrown) {
+      const error = toIdmintError(thrown);
+      for (const call of calls) if (!call.settled) call.refuse(error);
+    }
   }
 
   private connect(): IdServiceClient {
@@ -119,22 +154,29 @@ export class Link {
     return Math.min(MAX_PATIENCE, least + 2 * this.failures);
   }
 
-  private conversation(): Conversation {
-    const current = this.conversations[0];
+  private stream(): NodeStream {
+    const current = this.streams[0];
     if (current?.open) return current;
     const { address, options } = this;
-    const next = new Conversation(address, this.connect().stream(options.metadata()), {
+    const next = new NodeStream(address, this.connect().exchange(options.metadata()), {
       patience: () => this.patience(),
       topology: (topology) => {
         this.version = topology.version;
         return options.topology(address, topology);
       },
+      served: () => {
+        this.state = 'up';
+        // Only here, so that a node which answers pings but refuses calls is tried less and less often.
+        this.failures = 0;
+      },
       failed: (error) => {
+        // A busy node still works on the calls of the other streams.
+        if (error.reason === 'BUSY') return;
         this.avoid();
         this.disconnect(error);
       },
     });
-    this.conversations = [next, ...this.conversations.filter(({ over }) => !over)];
+    this.streams = [next, ...this.streams.filter(({ over }) => !over)];
     return next;
   }
 }

@@ -3,6 +3,7 @@ import { loadPackageDefinition, type ServiceError, status } from '@grpc/grpc-js'
 import { loadSync, type PackageDefinition } from '@grpc/proto-loader';
 import { type ErrorReason, IdmintError, isErrorReason } from '../core/errors';
 import type { ProtoGrpcType } from './generated/id_service';
+import type { Refusal } from './generated/idmint/v1/Refusal';
 
 export const REASON_TRAILER = 'idmint-reason';
 export const CLUSTER_HEADER = 'idmint-cluster';
@@ -10,26 +11,15 @@ export const DEFAULT_PORT = 7070;
 export const PROTO_DIRECTORY = join(__dirname, '../../proto');
 
 /** The defaults must match the options that `npm run generate` gives the type generator. */
-export function loadProtos(
-  files: string[],
-  longs: typeof String | typeof BigInt = String,
-): PackageDefinition {
+export function loadProtos(files: string[]): PackageDefinition {
   return loadSync(
     files.map((file) => `idmint/v1/${file}.proto`),
-    { includeDirs: [PROTO_DIRECTORY], longs, enums: String, defaults: true },
+    { includeDirs: [PROTO_DIRECTORY], longs: String, enums: String, defaults: true },
   );
 }
 
-const idServiceOf = (definition: PackageDefinition): ProtoGrpcType['idmint']['v1']['IdService'] =>
-  (loadPackageDefinition(definition) as unknown as ProtoGrpcType).idmint.v1.IdService;
-
-const definition = loadProtos(['id_service']);
-// A stream's IDs become bigints without the detour through decimal text, which would take most of the time.
-idServiceOf(definition).service.Stream.responseDeserialize = idServiceOf(
-  loadProtos(['id_service'], BigInt),
-).service.Stream.responseDeserialize;
-
-export const IdService = idServiceOf(definition);
+export const { IdService } = (loadPackageDefinition(loadProtos(['id_service'])) as unknown as ProtoGrpcType)
+  .idmint.v1;
 
 /** For errors that gRPC itself made, and for reasons newer than this client. */
 const REASON_OF_STATUS: Partial<Record<status, ErrorReason>> = {
@@ -50,10 +40,20 @@ export function errorOfRefusal(code: status, reason: unknown, message: string): 
 const BROKEN = [status.UNAVAILABLE, status.CANCELLED, status.INTERNAL];
 
 export function errorOfStatus(address: string, { code, details, metadata }: ServiceError): IdmintError {
+  if (code === status.UNIMPLEMENTED) {
+    return new IdmintError(
+      'NODE_UNREACHABLE',
+      `the server at ${address} is an older idmint, or no idmint at all; upgrade the nodes before their clients`,
+    );
+  }
   const [reason] = metadata.get(REASON_TRAILER);
   if (reason !== undefined || !BROKEN.includes(code)) return errorOfRefusal(code, reason, details);
   const cause = details
     .replace(/^.*Last error: (Error: )?|\.? Resolution note:.*$/gs, '')
     .replace(/\s+/g, ' ');
   return new IdmintError('NODE_UNREACHABLE', `no idmint server answers at ${address} (${cause.trim()})`);
+}
+
+export function refusalOf({ code, reason, message }: IdmintError): Refusal {
+  return { code: status[code], reason, message };
 }

@@ -1,4 +1,3 @@
-import type { Batch } from '../core/batch';
 import { backoffMs, systemRandom } from '../core/environment';
 import { IdmintError, toIdmintError } from '../core/errors';
 import {
@@ -10,7 +9,6 @@ import {
 } from './connection';
 import type { DiscoverResponse__Output } from './generated/idmint/v1/DiscoverResponse';
 import type { IdServiceClient } from './generated/idmint/v1/IdService';
-import type { StreamRequest } from './generated/idmint/v1/StreamRequest';
 import type { Topology__Output } from './generated/idmint/v1/Topology';
 import { Link } from './link';
 import { CLUSTER_HEADER } from './protocol';
@@ -19,13 +17,15 @@ import { CLUSTER_HEADER } from './protocol';
 const UNARY_TRY_MS = 2_000;
 /** Of a keyspace's owners, or of the members in a search, so that a client opens few connections. */
 const MAX_PROBED = 3;
+/** Routes are learnt a few at a time, so that the first use of many keyspaces is not held up by it. */
+const MAX_REFRESHING = 4;
 
 export type KeyspaceFacts = DiscoverResponse__Output;
 
-interface Route {
+export interface Route {
   readonly facts: KeyspaceFacts;
   /** In this client's order of preference. */
-  readonly owners: readonly Link[];
+  owners: readonly Link[];
 }
 
 /**
@@ -52,26 +52,9 @@ export class Router {
     private readonly waitForReady: boolean,
   ) {
     // Bad certificates and tokens fail here, not on some later call.
-    channelArguments(options.tls);
+    channelArguments(options.tls, '');
     metadataOf(options.token);
     this.seeds = serversOf(options).map((address) => this.linkTo(address));
-  }
-
-  /** One try. With `second`, on the node's second connection if that is up. */
-  async ask(keyspace: string, request: StreamRequest, second: boolean): Promise<Batch> {
-    const route = this.routes.get(keyspace);
-    const link = this.pick(route) ?? (await this.search());
-    const used = second ? link.second() : link;
-    try {
-      const batch = await used.ask(request);
-      this.refresh(keyspace, route, link);
-      return batch;
-    } catch (error) {
-      const failure = this.blame(used, error);
-      // A node that cannot serve may still know who can.
-      if (failure.code === 'UNAVAILABLE') this.refresh(keyspace, route, link);
-      throw failure;
-    }
   }
 
   /** One try, on any node. */
@@ -87,6 +70,10 @@ export class Router {
     if (noneAnswered && !this.waitForReady && attempt + 1 >= this.seeds.length) return undefined;
     return backoffMs(systemRandom, attempt, 4, 400);
   };
+
+  routeOf(keyspace: string): Route | undefined {
+    return this.routes.get(keyspace);
+  }
 
   knownFacts(keyspace: string): KeyspaceFacts | undefined {
     return this.routes.get(keyspace)?.facts;
@@ -111,7 +98,7 @@ export class Router {
   }
 
   /** An owner that is up, else any node that is. */
-  private pick(route: Route | undefined): Link | undefined {
+  pick(route: Route | undefined): Link | undefined {
     if (this.closed) throw this.closed;
     for (const owner of route?.owners ?? []) {
       if (owner.state === 'up') return owner;
@@ -122,7 +109,7 @@ export class Router {
   }
 
   /** Tries the next given address and a few members. The first to answer wins; only the given one can fail it. */
-  private search(): Promise<Link> {
+  search(): Promise<Link> {
     this.searching ??= new Promise<Link>((resolve, reject) => {
       const turn = this.searches++;
       (this.seeds[turn % this.seeds.length] as Link).ping().then(resolve, reject);
@@ -138,9 +125,15 @@ export class Router {
     return this.searching;
   }
 
-  private blame(link: Link, error: unknown): IdmintError {
+  /** Has the next try avoid a node that could not serve. Returns the error for the caller. */
+  blame(link: Link, error: unknown, route?: Route): IdmintError {
     if (this.closed) return this.closed;
     const failure = toIdmintError(error);
+    // A busy node is alive, and may be working on other calls. Only another owner can do better.
+    if (failure.reason === 'BUSY') {
+      if (route?.owners[0] === link) route.owners = [...route.owners.slice(1), link];
+      return failure;
+    }
     if (failure.code !== 'UNAVAILABLE' || link.state === 'down') return failure;
     link.avoid();
     // Behind an address that no member advertises, a new connection may reach another node.
@@ -150,9 +143,9 @@ export class Router {
   }
 
   /** Asks the node that just answered, so that a node that lags cannot leave a route stale for good. */
-  private refresh(keyspace: string, route: Route | undefined, link: Link): void {
+  refresh(keyspace: string, route: Route | undefined, link: Link): void {
     if (link.version === undefined || link.version === route?.facts.topology?.version) return;
-    this.discover(keyspace, link).catch(() => undefined);
+    if (this.discovering.size < MAX_REFRESHING) this.discover(keyspace, link).catch(() => undefined);
   }
 
   private learn(keyspace: string, facts: KeyspaceFacts): KeyspaceFacts {

@@ -33,6 +33,26 @@ export function textsOf(batch: Batch): readonly string[] {
   return texts;
 }
 
+/** The parts all have one shape, and there is at least one. */
+export function joinBatches(parts: readonly Batch[]): Batch {
+  const ranges: Range[] = [];
+  const texts: string[] = [];
+  const numbers: BigInt64Array[] = [];
+  for (const part of parts) {
+    if (part.shape === 'numbers') numbers.push(part.ids);
+    else if (part.shape === 'texts') for (const text of part.ids) texts.push(text);
+    else for (const range of part.ranges) ranges.push(range);
+  }
+  if (numbers.length === 0) return ranges.length > 0 ? batchOf(ranges) : { shape: 'texts', ids: texts };
+  const ids = new BigInt64Array(numbers.reduce((sum, { length }) => sum + length, 0));
+  let at = 0;
+  for (const each of numbers) {
+    ids.set(each, at);
+    at += each.length;
+  }
+  return { shape: 'numbers', ids };
+}
+
 /** Deals a batch out from the front, each ID once. Callers take no more than is `left`. */
 export class BatchCursor {
   left: number;
@@ -102,6 +122,5 @@ export class BatchCursor {
   }
 }
 
-/** For `Coalescer.take`. Shared functions, so that a call allocates no closure. */
-export const asBatch = (cursor: BatchCursor, count: number): Batch => cursor.take(count);
+/** A shared function, so that a call allocates no closure. */
 export const asRanges = (cursor: BatchCursor, count: number): Range[] => cursor.takeRanges(count);

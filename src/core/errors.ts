@@ -62,6 +62,11 @@ export function isErrorReason(text: unknown): text is ErrorReason {
   return typeof text === 'string' && Object.hasOwn(CODE_OF_REASON, text);
 }
 
+/** Whether a call for fewer IDs might succeed. */
+export function asksTooMuch({ code, reason }: IdmintError): boolean {
+  return code === 'OUT_OF_RANGE' || reason === 'INVALID_COUNT';
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

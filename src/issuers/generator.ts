@@ -1,12 +1,11 @@
 import type { ClusterContext } from '../cluster/context';
 import { FallbackCounter } from '../cluster/fallback-counter';
 import { WorkerPool } from '../cluster/worker-pool';
-import { asRanges, batchOf, countOf, type Range } from '../core/batch';
-import type { Coalescer } from '../core/coalescer';
+import { countOf, type Range } from '../core/batch';
+import { Coalescer, MAX_WAIT_MS } from '../core/coalescer';
 import { sleep } from '../core/environment';
 import { IdmintError } from '../core/errors';
 import { MAX_AHEAD_MS, MAX_SUPPLY_MS, type TickFormat } from '../core/tick-format';
-import { MAX_WAIT_MS, waitingRoom } from './issuer';
 
 /** The numbers of one format on this node: from its worker IDs, or from the fallback counter while it has none. */
 export class Generator {
@@ -29,14 +28,16 @@ export class Generator {
     this.maxCount = supplyOfOne * Math.min(workerIds, format.fallbackWorker - format.firstWorker);
     this.pool = new WorkerPool(cluster, format, workerIds);
     this.fallback = new FallbackCounter(cluster, format);
-    this.waiting = waitingRoom(cluster.env.clock, supplyOfOne / 2, (count) =>
-      this.fetch(count).then(batchOf),
-    );
+    this.waiting = new Coalescer(cluster.env.clock, supplyOfOne / 2, (count) => this.fetch(count));
+  }
+
+  isReady(): boolean {
+    return this.waiting.idle && this.pool.leases.length > 0;
   }
 
   take(count: number): Range[] | Promise<Range[]> {
     // Nobody passes those who wait, or a large call would starve.
-    return (this.waiting.idle && this.draw(count, count)) || this.waiting.take(count, asRanges, MAX_WAIT_MS);
+    return (this.waiting.idle && this.draw(count, count)) || this.waiting.take(count);
   }
 
   /** When the time field ends. */

@@ -1,8 +1,5 @@
 import type { Batch } from '../core/batch';
-import { Coalescer } from '../core/coalescer';
 import type { DecodedId } from '../core/decoded';
-import type { Clock } from '../core/environment';
-import { IdmintError } from '../core/errors';
 import type { Definition } from '../core/keyspace';
 import type { RateMeter } from '../core/rate-meter';
 import type { Segments } from './segments';
@@ -45,18 +42,4 @@ export interface Placement {
   /** Whether this node may keep IDs in hand: it is an owner, the keyspace is not strict, and neither is ending. */
   readonly keeps: boolean;
   readonly issued: RateMeter;
-}
-
-export const MAX_WAIT_MS = 5_000;
-const MAX_WAITERS = 10_000;
-
-/** Where callers wait on a node, for the store or for time. */
-export function waitingRoom(
-  clock: Clock,
-  mergeCount: number,
-  fetch: (count: number) => Promise<Batch>,
-): Coalescer {
-  const timedOut = (): IdmintError =>
-    new IdmintError('BUSY', `the IDs were not to be had within ${MAX_WAIT_MS / 1000} s`);
-  return new Coalescer({ clock, fetch, mergeCount, maxWaiters: MAX_WAITERS, timedOut });
 }

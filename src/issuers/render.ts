@@ -1,5 +1,6 @@
 import { type Batch, BatchCursor, batchOf, countOf, type Range } from '../core/batch';
-import { type Clock, sleep } from '../core/environment';
+import type { Clock } from '../core/environment';
+import { type Pacer, pacerOf } from '../core/pacer';
 
 /** About a millisecond's work. */
 const SLICE = 2_048;
@@ -10,7 +11,8 @@ export function inSlices(
   count: number,
   make: (count: number) => Batch,
 ): Batch | Promise<Batch> {
-  return count <= SLICE ? make(count) : gather(clock, count, make);
+  const pacer = pacerOf(clock);
+  return count <= SLICE ? pacer.run(count, () => make(count)) : gather(pacer, count, make);
 }
 
 /** `inSlices`, for IDs that are made from reserved numbers. */
@@ -23,18 +25,18 @@ export function renderRanges(
   return inSlices(clock, countOf(ranges), (count) => render(cursor.takeRanges(count)));
 }
 
-async function gather(clock: Clock, count: number, make: (count: number) => Batch): Promise<Batch> {
+async function gather(pacer: Pacer, count: number, make: (count: number) => Batch): Promise<Batch> {
   const texts: string[] = [];
   let numbers: BigInt64Array | undefined;
   for (let done = 0; done < count; done += SLICE) {
-    const slice = make(Math.min(SLICE, count - done));
+    const size = Math.min(SLICE, count - done);
+    const slice = await pacer.run(size, () => make(size));
     // A new text is a tree of its pieces. Flattening them here spares the heap, and the encoder a long stall.
     if (slice.shape === 'texts') texts.push(...slice.ids.join('\n').split('\n'));
     if (slice.shape === 'numbers') {
       numbers ??= new BigInt64Array(count);
       numbers.set(slice.ids, done);
     }
-    await sleep(clock, 0);
   }
   return numbers ? { shape: 'numbers', ids: numbers } : { shape: 'texts', ids: texts };
 }

@@ -2,14 +2,14 @@ import type { ClusterContext } from '../cluster/context';
 import { Handover } from '../cluster/handover';
 import type { Member } from '../cluster/membership';
 import type { Supply } from '../cluster/supply';
-import { asRanges, batchOf, type Range } from '../core/batch';
-import type { Coalescer } from '../core/coalescer';
+import type { Range } from '../core/batch';
+import { Coalescer } from '../core/coalescer';
 import type { IdmintError } from '../core/errors';
 import { MAX_RESERVE_COUNT } from '../core/limits';
 import { Mutex } from '../core/mutex';
 import { Routine } from '../core/routine';
 import { max, min, Spans } from '../core/spans';
-import { MAX_WAIT_MS, type Placement, waitingRoom } from './issuer';
+import type { Placement } from './issuer';
 
 const TARGET_SECONDS = 600;
 const MIN_TARGET = 1_000;
@@ -49,7 +49,7 @@ export class Segments {
     private readonly options: SegmentsOptions,
   ) {
     const fetch = (count: number): Promise<Range[]> => this.turn.run(() => this.fetch(count));
-    this.waiting = waitingRoom(cluster.env.clock, MAX_RESERVE_COUNT, (count) => fetch(count).then(batchOf));
+    this.waiting = new Coalescer(cluster.env.clock, MAX_RESERVE_COUNT, fetch);
     this.handover = new Handover(
       cluster,
       async () => options.supply.rivals?.(),
@@ -64,11 +64,12 @@ export class Segments {
     return this.hand.size;
   }
 
+  isReady(count: number): boolean {
+    return this.options.placement.keeps && this.hand.size >= count;
+  }
+
   take(count: number): Range[] | Promise<Range[]> {
-    return (
-      (this.options.placement.keeps && this.takeFromHand(count)) ||
-      this.waiting.take(count, asRanges, MAX_WAIT_MS)
-    );
+    return (this.options.placement.keeps && this.takeFromHand(count)) || this.waiting.take(count);
   }
 
   /** Gives up what is in hand, and gives back what can be. */

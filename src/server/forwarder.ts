@@ -1,39 +1,34 @@
 import type { ClusterContext } from '../cluster/context';
 import type { Member } from '../cluster/membership';
-import { asBatch, type Batch } from '../core/batch';
-import type { Coalescer } from '../core/coalescer';
-import { type ErrorCode, toIdmintError } from '../core/errors';
-import { MAX_NEXT_COUNT } from '../core/limits';
-import { MAX_WAIT_MS, waitingRoom } from '../issuers/issuer';
+import type { Batch } from '../core/batch';
+import { type ErrorCode, type IdmintError, toIdmintError } from '../core/errors';
 import type { OpenKeyspace } from '../issuers/registry';
 import type { Peers } from './peers';
 
 /** What the owner says of the request itself; any node would say the same. */
 const FINAL: readonly ErrorCode[] = ['INVALID_ARGUMENT', 'OUT_OF_RANGE', 'FAILED_PRECONDITION', 'DATA_LOSS'];
+/** An owner that stops in good order fails calls for a moment only, which is not worth a warning. */
+const WARN_AFTER_MS = 2_000;
+const WARN_EVERY_MS = 60_000;
 
-/** Takes calls one hop to an owner, merged. If no owner answers, this node issues: unique still, order relaxed. */
+interface Trouble {
+  cause: string;
+  warnAtMs: number;
+  warned: boolean;
+}
+
+/** Takes calls one hop to an owner. If no owner answers, this node issues the IDs: still unique, but out of order. */
 export class Forwarder {
   readonly outcomes = { answered: 0, issued_here: 0 };
-  private readonly lanes = new WeakMap<OpenKeyspace, Coalescer>();
+  /** Of the owners whose last answer was a failure. */
+  private readonly troubles = new WeakMap<Member, Trouble>();
 
   constructor(
     private readonly cluster: ClusterContext,
     private readonly peers: Peers,
   ) {}
 
-  take(keyspace: OpenKeyspace, count: number, shard: number | undefined): Promise<Batch> {
-    if (shard !== undefined) return this.send(keyspace, count, shard);
-    let lane = this.lanes.get(keyspace);
-    if (!lane) {
-      lane = waitingRoom(this.cluster.env.clock, MAX_NEXT_COUNT, (total) =>
-        this.send(keyspace, total, undefined),
-      );
-      this.lanes.set(keyspace, lane);
-    }
-    return lane.take(count, asBatch, MAX_WAIT_MS);
-  }
-
-  private async send(keyspace: OpenKeyspace, count: number, shard: number | undefined): Promise<Batch> {
+  async take(keyspace: OpenKeyspace, count: number, shard: number | undefined): Promise<Batch> {
     const owner = this.pickOwner(keyspace);
     if (owner) {
       try {
@@ -44,13 +39,42 @@ export class Forwarder {
           form: keyspace.issuer.traits.ranged ? 'FORM_RANGES' : 'FORM_COMPACT',
         });
         this.outcomes.answered++;
+        this.noteAnswer(owner);
         return batch;
-      } catch (error) {
-        if (FINAL.includes(toIdmintError(error).code)) throw error;
+      } catch (thrown) {
+        const error = toIdmintError(thrown);
+        // A busy owner is alive. To stand in for it would break the order, and cost a gap when it gives back.
+        if (FINAL.includes(error.code) || error.reason === 'BUSY') throw error;
+        this.noteFailure(owner, error);
       }
     }
     this.outcomes.issued_here++;
+    for (const member of keyspace.owners) this.warnIfDue(member);
     return keyspace.take(count, shard ?? 0);
+  }
+
+  private noteAnswer(owner: Member): void {
+    const trouble = this.troubles.get(owner);
+    if (!trouble) return;
+    this.troubles.delete(owner);
+    if (trouble.warned) this.cluster.env.log.info({ owner: owner.name }, 'forwarding works again');
+  }
+
+  private noteFailure(owner: Member, { message: cause }: IdmintError): void {
+    const warnAtMs = this.cluster.env.clock.monotonicMs() + WARN_AFTER_MS;
+    this.troubles.set(owner, { warnAtMs, warned: false, ...this.troubles.get(owner), cause });
+  }
+
+  private warnIfDue(owner: Member): void {
+    const { clock, log } = this.cluster.env;
+    const trouble = this.troubles.get(owner);
+    if (!trouble || clock.monotonicMs() < trouble.warnAtMs) return;
+    trouble.warnAtMs = clock.monotonicMs() + WARN_EVERY_MS;
+    trouble.warned = true;
+    log.warn(
+      { owner: owner.name, address: owner.address, cause: trouble.cause },
+      'forwarding keeps failing; this node issues the IDs itself, out of order',
+    );
   }
 
   private pickOwner({ owners, owned }: OpenKeyspace): Member | undefined {

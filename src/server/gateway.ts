@@ -1,51 +1,60 @@
 import type { DiscoverResponse__Output } from '../client/generated/idmint/v1/DiscoverResponse';
-import { andThen } from '../core/async';
 import type { Batch } from '../core/batch';
 import type { DecodedId } from '../core/decoded';
-import { type IdmintError, toIdmintError } from '../core/errors';
+import { IdmintError, toIdmintError } from '../core/errors';
 import { MAX_NEXT_COUNT } from '../core/limits';
 import { type Access, authorize, type Caller } from './access';
-import { AnswerBudget, type Recipient } from './answer-budget';
+import { AnswerBudget, type Recipient, TEXT_BYTES } from './answer-budget';
+import { CallBudget, REQUEST_BYTES, UNARY_CALL_BYTES } from './call-budget';
 import type { IdNode } from './id-node';
 import type { Method, Metrics } from './metrics';
 import type { IssueRequest } from './minter';
 
-/** What an ID takes on its way out, in the heap and in buffers together. */
+/** What a number takes on its way out, in the heap and in buffers together. */
 const NUMBER_BYTES = 16;
-const TEXT_BYTES = 128;
-/** Smaller answers are bounded by the limits on calls, and never wait behind large ones. */
-const LARGE_BYTES = 64 * 1024;
+const MIB = 2 ** 20;
 
 export type Answer<T> = (error: IdmintError | undefined, value: T) => void;
 
-/** What gRPC and HTTP share: rights, the call itself, and its metrics. */
+/** What gRPC and HTTP share: rights, the bounds on work in flight, the call itself, and its metrics. */
 export class Gateway {
-  private readonly budget: AnswerBudget;
+  readonly calls: CallBudget;
+  /**
+   * By where the IDs come from. So a call that is ready never waits behind one that needs the store,
+   * and two nodes that forward to each other cannot each wait for the other's room.
+   */
+  private readonly answers: Record<'memory' | 'store' | 'owner', AnswerBudget>;
 
   constructor(
     readonly node: IdNode,
     readonly access: Access,
     readonly metrics: Metrics,
   ) {
-    this.budget = new AnswerBudget(node.cluster.env.clock);
+    const { clock } = node.cluster.env;
+    this.calls = new CallBudget(clock);
+    this.answers = {
+      memory: new AnswerBudget(clock, 64 * MIB),
+      store: new AnswerBudget(clock, 32 * MIB),
+      owner: new AnswerBudget(clock, 32 * MIB),
+    };
   }
 
-  /** @param recipient called for a large answer only, and before this returns */
+  /** @param recipient called only for an answer that is not small, and before this returns */
   issue(caller: Caller, request: IssueRequest, recipient: () => Recipient): Batch | Promise<Batch> {
     const { keyspace, count, form = 'FORM_UNSPECIFIED' } = request;
     const { minter, registry } = this.node;
     authorize(caller, 'issue', keyspace);
-    const small = count * TEXT_BYTES <= LARGE_BYTES || form === 'FORM_RANGES';
-    // A node that forwards has spent its own budget on the call; two could wait for each other.
-    if (small || count > MAX_NEXT_COUNT || caller.peer) return minter.issue(request, caller.peer);
+    if (count * TEXT_BYTES <= REQUEST_BYTES || count > MAX_NEXT_COUNT || form === 'FORM_RANGES')
+      return minter.issue(request, caller.peer);
+    const open = registry.keyspaces.get(keyspace);
+    const traits = open?.issuer.traits;
+    if (traits?.ranged && form !== 'FORM_UNSPECIFIED') return minter.issue(request, caller.peer);
     const to = recipient();
-    const traits = registry.keyspaces.get(keyspace)?.issuer.traits ?? minter.discover(keyspace);
-    return andThen<{ ranged: boolean; maxId?: unknown }, Batch>(traits, ({ ranged, maxId }) => {
-      const bytes = count * (maxId === undefined || to.asText ? TEXT_BYTES : NUMBER_BYTES);
-      return bytes <= LARGE_BYTES || (ranged && form !== 'FORM_UNSPECIFIED')
-        ? minter.issue(request)
-        : this.budget.spend(bytes, to, () => minter.issue(request));
-    });
+    // A keyspace that is not open yet may be one of texts.
+    const bytes = count * (traits?.maxId === undefined || to.asText ? TEXT_BYTES : NUMBER_BYTES);
+    const forwards = open && !open.owned && !caller.peer;
+    const source = forwards ? 'owner' : open?.isReady(count) ? 'memory' : 'store';
+    return this.answers[source].spend(bytes, to, () => minter.issue(request, caller.peer));
   }
 
   decode(caller: Caller, keyspace: string, id: string): Promise<DecodedId> {
@@ -59,8 +68,33 @@ export class Gateway {
     return this.node.minter.discover(keyspace);
   }
 
-  /** Answers with the outcome of `work`, at once if that needs no waiting. Without a method it is not measured. */
-  run<T>(method: Method | undefined, work: () => T | Promise<T>, answer: Answer<T>): void {
+  /**
+   * Answers a unary or an HTTP call with the outcome of `work`, at once if that needs no waiting.
+   * Without a method it is not measured.
+   */
+  run<T>(
+    method: Method | undefined,
+    connectionOf: () => unknown,
+    work: () => T | Promise<T>,
+    answer: Answer<T>,
+  ): void {
+    const { calls } = this;
+    const counted = (): T | Promise<T> => {
+      if (calls.crowded && !calls.hasRoom(connectionOf()))
+        throw new IdmintError('BUSY', 'this node has too many calls under way; make fewer at once');
+      const result = work();
+      if (!(result instanceof Promise)) return result;
+      const connection = connectionOf();
+      calls.take(connection, UNARY_CALL_BYTES);
+      const release = (): void => calls.release(connection, UNARY_CALL_BYTES);
+      result.then(release, release);
+      return result;
+    };
+    this.measure(method, counted, answer);
+  }
+
+  /** `run`, for a request that its stream has counted already. */
+  measure<T>(method: Method | undefined, work: () => T | Promise<T>, answer: Answer<T>): void {
     const startMs = this.node.cluster.env.clock.monotonicMs();
     let result: T | Promise<T>;
     try {
@@ -69,17 +103,20 @@ export class Gateway {
       this.refuse(method, startMs, error, answer);
       return;
     }
-    if (result instanceof Promise) {
-      result.then(
-        (value) => this.finish(method, startMs, undefined, value, answer),
-        (error: unknown) => this.refuse(method, startMs, error, answer),
-      );
-    } else {
-      this.finish(method, startMs, undefined, result, answer);
-    }
+    if (result instanceof Promise) this.follow(method, startMs, result, answer);
+    else this.finish(method, startMs, undefined, result, answer);
   }
 
-  private refuse<T>(method: Method | undefined, startMs: number, thrown: unknown, answer: Answer<T>): void {
+  /** The rest of `measure`, for work that has begun. */
+  follow<T>(method: Method | undefined, startMs: number, result: Promise<T>, answer: Answer<T>): void {
+    result.then(
+      (value) => this.finish(method, startMs, undefined, value, answer),
+      (error: unknown) => this.refuse(method, startMs, error, answer),
+    );
+  }
+
+  /** The rest of `measure`, for work that has thrown. */
+  refuse<T>(method: Method | undefined, startMs: number, thrown: unknown, answer: Answer<T>): void {
     const error = toIdmintError(thrown);
     if (error.code === 'INTERNAL')
       this.node.cluster.env.log.error({ err: error.cause ?? error, method }, 'a call failed');

@@ -6,6 +6,7 @@ import type { Batch } from '../core/batch';
 import type { DecodedId } from '../core/decoded';
 import { IdmintError, quote } from '../core/errors';
 import { checkCount, MAX_NEXT_COUNT, MAX_RESERVE_COUNT, parseShardKey } from '../core/limits';
+import { Pacer } from '../core/pacer';
 import { positionOf } from '../core/ring';
 import type { OpenKeyspace, Registry } from '../issuers/registry';
 import type { Forwarder } from './forwarder';
@@ -18,6 +19,9 @@ export interface IssueRequest {
   readonly form?: Form__Output;
 }
 
+/** To open a keyspace takes about as long as to print so many IDs. */
+const OPENING_WORK = 100;
+
 /** While `draining` a node still answers, but says that it is not ready. */
 export type Phase = 'starting' | 'serving' | 'draining' | 'stopped';
 
@@ -25,12 +29,15 @@ export type Phase = 'starting' | 'serving' | 'draining' | 'stopped';
 export class Minter {
   phase: Phase = 'starting';
   private knownTopology?: Topology__Output;
+  /** Its own, so that thousands of first uses delay no call to a keyspace that is open. */
+  private readonly opening: Pacer;
 
   constructor(
     private readonly cluster: ClusterContext,
     private readonly registry: Registry,
     private readonly forwarder: Forwarder,
   ) {
+    this.opening = new Pacer(cluster.env.clock);
     const forget = (): void => {
       this.knownTopology = undefined;
     };
@@ -100,8 +107,11 @@ export class Minter {
     const { catalogue } = this.cluster;
     this.refuseUnlessRunning();
     await catalogue.find(name);
-    this.refuseUnlessRunning();
-    return this.registry.open(catalogue.require(name));
+    const open = (): OpenKeyspace => {
+      this.refuseUnlessRunning();
+      return this.registry.open(catalogue.require(name));
+    };
+    return this.registry.keyspaces.has(name) ? open() : this.opening.run(OPENING_WORK, open);
   }
 }
 

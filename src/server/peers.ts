@@ -1,8 +1,8 @@
+import type { CallRequest } from '../client/exchange-messages';
 import type { NodeHealth__Output } from '../client/generated/idmint/v1/NodeHealth';
 import type { Traffic__Output } from '../client/generated/idmint/v1/Traffic';
 import type { Member } from '../cluster/membership';
 import type { Batch } from '../core/batch';
-import type { IssueRequest } from './minter';
 
 export interface Report {
   readonly health: NodeHealth__Output;
@@ -13,8 +13,8 @@ export interface Report {
 export interface Peers {
   /** False from a failure until the member answers again. */
   reachable(member: Member): boolean;
-  /** The member's `Minter.issue`, as forwarded. */
-  issue(member: Member, request: IssueRequest): Promise<Batch>;
+  /** The member's `Minter.issue`, as forwarded. Calls that are made together share a message. */
+  issue(member: Member, request: CallRequest): Promise<Batch>;
   /** The member's `Admin.catchUp`. */
   sync(member: Member, advanced?: string): Promise<string>;
   /** The member's `Inspector.report`. */

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
 import { freePort } from './ports';
+import { delay } from './wait';
 
 export type Direction = 'requests' | 'replies';
 const BOTH: Direction[] = ['requests', 'replies'];
@@ -16,6 +17,8 @@ export class TcpProxy {
   readonly address: string;
   /** Connections ever accepted, refused ones included. */
   accepted = 0;
+  /** How long each reply is kept back. */
+  delayMs = 0;
   private readonly server = createServer({ allowHalfOpen: true, noDelay: true }, (near) => this.accept(near));
   private readonly sockets = new Set<Socket>();
   private readonly clients = new Set<Socket>();
@@ -110,7 +113,12 @@ export class TcpProxy {
 
   private forward(from: Socket, to: Socket, direction: Direction) {
     let broken = false;
+    let delayed: Promise<unknown> | undefined;
     const pass = (deliver: () => void) => {
+      if (direction === 'requests' || (this.delayMs === 0 && !delayed)) return passNow(deliver);
+      delayed = Promise.all([delayed, delay(this.delayMs)]).then(() => passNow(deliver));
+    };
+    const passNow = (deliver: () => void) => {
       if (broken) return;
       if (this.mode === 'black-hole') {
         // A stream with a gap in it is not something that TCP would ever deliver.

@@ -19,6 +19,7 @@ function paged<Request, Response>(
   return (call) =>
     gateway.run(
       undefined,
+      () => call.getPeer(),
       () => pages(callerOf(gateway, call)),
       (error, all) => {
         if (error) {

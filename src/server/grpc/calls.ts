@@ -39,7 +39,11 @@ export function callerOf({ node, access }: Gateway, call: Call): Caller {
 
 export function recipientOf(call: ServerUnaryCall<unknown, unknown>): Recipient {
   // grpc-js says "cancelled" at the end of every call, once the answer is written.
-  return { connection: call.getPeer(), done: new Promise((resolve) => call.once('cancelled', resolve)) };
+  const onDone = (action: () => void): void => {
+    if (call.cancelled) action();
+    else call.once('cancelled', action);
+  };
+  return { connection: call.getPeer(), onDone };
 }
 
 export function unary<Request, Response>(
@@ -54,6 +58,7 @@ export function unary<Request, Response>(
   return (call, callback) =>
     gateway.run(
       method,
+      () => call.getPeer(),
       () => handle(call.request, callerOf(gateway, call), call),
       (error, response) => (error ? callback(statusOf(error)) : callback(null, response)),
     );

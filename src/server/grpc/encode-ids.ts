@@ -1,3 +1,5 @@
+import type { Long } from '@grpc/proto-loader';
+import type { Range as RangeMessage } from '../../client/generated/idmint/v1/Range';
 import { type Batch, type Range, sizeOf } from '../../core/batch';
 
 /** Field 1 with a length: the packed `ids` of `NextResponse` and of `StreamResponse`. */
@@ -48,4 +50,14 @@ function writeRange(view: DataView, from: number, { first, count, step }: Range)
     view.setUint32(at + 4, high, true);
   }
   return end;
+}
+
+export function rangesOf(batch: Batch): RangeMessage[] {
+  const ranges = batch.shape === 'ranges' ? batch.ranges : [];
+  return ranges.map(({ first, count, step }) => ({ first: longOf(first), count, step: longOf(step) }));
+}
+
+/** The encoder takes two halves as they are, but has to parse text. */
+function longOf(value: bigint): Long {
+  return { low: Number(BigInt.asIntN(32, value)), high: Number(value >> 32n) } as Long;
 }

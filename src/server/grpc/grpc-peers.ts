@@ -1,6 +1,7 @@
 import { Metadata } from '@grpc/grpc-js';
 import { callUnary, type UnaryCall } from '../../client/connection';
 import { dial } from '../../client/dial';
+import type { CallRequest } from '../../client/exchange-messages';
 import type { PeerServiceClient } from '../../client/generated/idmint/v1/PeerService';
 import type { ReportResponse__Output } from '../../client/generated/idmint/v1/ReportResponse';
 import type { SyncResponse__Output } from '../../client/generated/idmint/v1/SyncResponse';
@@ -8,9 +9,8 @@ import { Link } from '../../client/link';
 import type { ClusterContext } from '../../cluster/context';
 import type { Member } from '../../cluster/membership';
 import type { Batch } from '../../core/batch';
+import { MAX_WAIT_MS } from '../../core/coalescer';
 import { IdmintError } from '../../core/errors';
-import { MAX_WAIT_MS } from '../../issuers/issuer';
-import type { IssueRequest } from '../minter';
 import type { Peers, Report } from '../peers';
 import type { Certificates } from '../tls';
 import { PEER_HEADER } from './calls';
@@ -35,8 +35,20 @@ export class GrpcPeers implements Peers {
     return link.state !== 'down';
   }
 
-  issue(member: Member, request: IssueRequest): Promise<Batch> {
-    return this.linkTo(member).ask(request);
+  issue(member: Member, { keyspace, form, count, shardKey }: CallRequest): Promise<Batch> {
+    return new Promise((resolve, refuse) =>
+      this.linkTo(member).send({
+        keyspace,
+        form,
+        count,
+        shardKey,
+        settled: false,
+        strict: true,
+        alone: false,
+        answer: (cursor) => resolve(cursor.take(count)),
+        refuse,
+      }),
+    );
   }
 
   async sync(member: Member, advanced?: string): Promise<string> {

@@ -41,8 +41,7 @@ export function httpCallerOf({ node, access }: Gateway, request: IncomingMessage
 export function httpRecipientOf(request: IncomingMessage): Recipient {
   request.socket.setTimeout(STALLED_MS);
   // A request whose body nobody reads closes once its answer is written, or its connection is lost.
-  const done = new Promise((resolve) => request.once('close', resolve));
-  return { connection: request.socket, done, asText: true };
+  return { connection: request.socket, onDone: (action) => request.once('close', action), asText: true };
 }
 
 function certificateOf(socket: TLSSocket): PeerCertificate | undefined {

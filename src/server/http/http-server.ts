@@ -63,7 +63,12 @@ function handle(gateway: Gateway, request: IncomingMessage, response: ServerResp
     const error = new IdmintError('INVALID_REQUEST', `${quote(path)} takes ${route.verb}`);
     send(response, { ...refusal(error), status: 405, headers: ['allow', route.verb] });
   } else {
-    gateway.run(route.method, route.reply, (error, reply) => send(response, error ? refusal(error) : reply));
+    gateway.run(
+      route.method,
+      () => request.socket,
+      route.reply,
+      (error, reply) => send(response, error ? refusal(error) : reply),
+    );
   }
 }
 

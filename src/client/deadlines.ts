@@ -1,0 +1,69 @@
+import { type Clock, systemClock } from '../core/environment';
+
+/** Each alarm looks at every item, so items whose deadlines lie this close share one. */
+const ALARM_SPACING_MS = 10;
+
+export interface Timed<T> {
+  /** On the monotonic clock. */
+  readonly deadlineMs: number;
+  /** For `Deadlines` alone. */
+  previous: T | undefined;
+  next: T | undefined;
+}
+
+/** Items with deadlines, in a linked list under one timer. A timer or a set entry each would cost more than a call. */
+export class Deadlines<T extends Timed<T>> {
+  size = 0;
+  private newest: T | undefined = undefined;
+  private alarmMs = Number.POSITIVE_INFINITY;
+  private cancelAlarm?: () => void;
+
+  /** @param expire must remove the items that it is given */
+  constructor(
+    private readonly expire: (items: T[]) => void,
+    private readonly clock: Clock = systemClock,
+  ) {}
+
+  add(item: T): void {
+    item.previous = this.newest;
+    if (this.newest) this.newest.next = item;
+    this.newest = item;
+    this.size++;
+    if (item.deadlineMs < this.alarmMs) this.setAlarm(item.deadlineMs);
+  }
+
+  /** Once for each item. */
+  remove(item: T): void {
+    const { previous, next } = item;
+    if (previous) previous.next = next;
+    if (next) next.previous = previous;
+    else this.newest = previous;
+    item.previous = item.next = undefined;
+    this.size--;
+  }
+
+  /** Oldest first. */
+  all(): T[] {
+    const items: T[] = [];
+    for (let item = this.newest; item; item = item.previous) items.push(item);
+    return items.reverse();
+  }
+
+  private setAlarm(atMs: number): void {
+    const { clock } = this;
+    this.cancelAlarm?.();
+    this.alarmMs = atMs;
+    this.cancelAlarm = clock.after(Math.max(0, Math.ceil(atMs - clock.monotonicMs())), () => {
+      const nowMs = clock.monotonicMs();
+      const due: T[] = [];
+      let nextMs = Number.POSITIVE_INFINITY;
+      for (let item = this.newest; item; item = item.previous) {
+        if (item.deadlineMs <= nowMs) due.push(item);
+        else nextMs = Math.min(nextMs, item.deadlineMs);
+      }
+      this.alarmMs = nextMs;
+      if (Number.isFinite(nextMs)) this.setAlarm(Math.max(nextMs, nowMs + ALARM_SPACING_MS));
+      this.expire(due.reverse());
+    });
+  }
+}

@@ -1,0 +1,187 @@
+import { onAbort } from '../core/abort';
+import type { BatchCursor } from '../core/batch';
+import { systemClock } from '../core/environment';
+import { IdmintError, toIdmintError } from '../core/errors';
+import { checkKeyspaceName } from '../core/limits';
+import { Deadlines, type Timed } from './deadlines';
+import type { CallForm } from './exchange-messages';
+import type { Link } from './link';
+import type { Call } from './merged-call';
+import { timedOut } from './retry';
+import type { Route, Router } from './router';
+
+/** Keeps the memory of a process that calls on through an outage bounded. */
+const MAX_PENDING = 1_000_000;
+/** From this try on the delay grows no more, so the calls can share a timer. */
+const LAST_DISTINCT_ATTEMPT = 8;
+
+export type Extractor<T> = (cursor: BatchCursor, count: number) => T;
+
+/** An application's call, through all its tries. */
+class PendingCall implements Call, Timed<PendingCall> {
+  settled = false;
+  strict = true;
+  alone = false;
+  attempt = 0;
+  /** Of the current try. */
+  link: Link | undefined = undefined;
+  route: Route | undefined = undefined;
+  lastFailure: IdmintError | undefined = undefined;
+  stopListening: (() => void) | undefined = undefined;
+  previous: PendingCall | undefined = undefined;
+  next: PendingCall | undefined = undefined;
+
+  constructor(
+    private readonly dispatcher: Dispatcher,
+    readonly keyspace: string,
+    readonly form: CallForm,
+    readonly count: number,
+    readonly shardKey: string | undefined,
+    readonly deadlineMs: number,
+    readonly extract: Extractor<unknown>,
+    readonly resolve: (value: never) => void,
+    readonly reject: (error: IdmintError) => void,
+  ) {}
+
+  answer(cursor: BatchCursor): void {
+    this.dispatcher.answered(this, cursor);
+  }
+
+  refuse(error: IdmintError): void {
+    this.dispatcher.refused(this, error);
+  }
+}
+
+/** Sees each call for IDs through: hands it to a node's link, tries again, and keeps its deadline. */
+export class Dispatcher {
+  private readonly pending = new Deadlines<PendingCall>((calls) => this.expire(calls));
+  /** Those that wait for any node to answer. */
+  private unrouted: PendingCall[] = [];
+  /** Those that wait for their next try, by how many they have had. */
+  private readonly resting = new Map<number, PendingCall[]>();
+
+  constructor(private readonly router: Router) {}
+
+  /** May throw as well as reject. */
+  take<T>(
+    keyspace: string,
+    form: CallForm,
+    count: number,
+    extract: Extractor<T>,
+    timeoutMs: number,
+    signal?: AbortSignal,
+    shardKey?: string,
+  ): Promise<T> {
+    const route = this.router.routeOf(keyspace);
+    if (!route) checkKeyspaceName(keyspace);
+    if (this.pending.size >= MAX_PENDING)
+      throw new IdmintError('BUSY', `${MAX_PENDING} calls of this client are waiting already`);
+    const link = this.router.pick(route);
+    const deadlineMs = systemClock.monotonicMs() + timeoutMs;
+    return new Promise<T>((resolve, reject) => {
+      const call = new PendingCall(
+        this,
+        keyspace,
+        form,
+        count,
+        shardKey,
+        deadlineMs,
+        extract,
+        resolve,
+        reject,
+      );
+      if (signal) this.abortWith(call, signal);
+      this.pending.add(call);
+      this.send(call, route, link);
+    });
+  }
+
+  failAll(error: IdmintError): void {
+    for (const call of this.pending.all()) this.fail(call, error);
+  }
+
+  answered(call: PendingCall, cursor: BatchCursor): void {
+    this.settle(call);
+    try {
+      call.resolve(call.extract(cursor, call.count) as never);
+    } catch (error) {
+      call.reject(toIdmintError(error));
+    }
+    this.router.refresh(call.keyspace, call.route, call.link as Link);
+  }
+
+  refused(call: PendingCall, error: IdmintError): void {
+    const { router } = this;
+    const { keyspace, link, route } = call;
+    const failure = link ? router.blame(link, error, route) : error;
+    // A node that cannot serve may still know who can.
+    if (link && failure.code === 'UNAVAILABLE') router.refresh(keyspace, route, link);
+    const delayMs = router.retryDelayMs(failure, call.attempt);
+    if (delayMs === undefined) {
+      this.fail(call, failure);
+      return;
+    }
+    call.lastFailure = failure;
+    this.rest(call, Math.min(call.attempt++, LAST_DISTINCT_ATTEMPT), delayMs);
+  }
+
+  private send(call: PendingCall, route: Route | undefined, link: Link | undefined): void {
+    call.route = route;
+    call.link = link;
+    call.strict = route === undefined || route.facts.strict;
+    if (link) link.send(call);
+    else if (this.unrouted.push(call) === 1) this.search();
+  }
+
+  private search(): void {
+    const waiting = (): PendingCall[] => this.unrouted.splice(0).filter(({ settled }) => !settled);
+    this.router.search().then(
+      (link) => {
+        for (const call of waiting()) this.send(call, call.route, link);
+      },
+      (error: unknown) => {
+        const failure = toIdmintError(error);
+        for (const call of waiting()) this.refused(call, failure);
+      },
+    );
+  }
+
+  private rest(call: PendingCall, attempt: number, delayMs: number): void {
+    const { resting, router } = this;
+    if (resting.get(attempt)?.push(call)) return;
+    const calls = [call];
+    resting.set(attempt, calls);
+    const tryAgain = (): void => {
+      resting.delete(attempt);
+      for (const each of calls.filter(({ settled }) => !settled)) {
+        const route = router.routeOf(each.keyspace);
+        this.send(each, route, router.pick(route));
+      }
+    };
+    systemClock.after(delayMs, tryAgain, true);
+  }
+
+  private expire(calls: readonly PendingCall[]): void {
+    let error: IdmintError | undefined;
+    for (const call of calls) {
+      if (!error || error.cause !== call.lastFailure) error = timedOut(call.lastFailure);
+      this.fail(call, error);
+    }
+  }
+
+  /** Apart from `take`, so that a call without a signal allocates nothing for it. */
+  private abortWith(call: PendingCall, signal: AbortSignal): void {
+    call.stopListening = onAbort(signal, (error) => this.fail(call, error));
+  }
+
+  private fail(call: PendingCall, error: IdmintError): void {
+    this.settle(call);
+    call.reject(error);
+  }
+
+  private settle(call: PendingCall): void {
+    call.settled = true;
+    call.stopListening?.();
+    this.pending.remove(call);
+  }
+}

@@ -1,0 +1,96 @@
+import { type Batch, BatchCursor, joinBatches, sizeOf } from '../core/batch';
+import { IdmintError } from '../core/errors';
+import { MAX_NEXT_COUNT } from '../core/limits';
+import { type CallForm, type CallRequest, MAX_CALLS_PER_MESSAGE } from './exchange-messages';
+
+/** One caller's try at getting IDs from one node. It ends with one call of `answer` or of `refuse`. */
+export interface Call extends CallRequest {
+  /** Whether the caller has stopped waiting. */
+  readonly settled: boolean;
+  /** Whether it must stay on the first connection: a strict keyspace's callers share a write. */
+  readonly strict: boolean;
+  /** Set once it may not be merged with other calls for the same keyspace. */
+  alone: boolean;
+  /** Takes exactly `count` IDs from the cursor. */
+  answer(cursor: BatchCursor): void;
+  refuse(error: IdmintError): void;
+}
+
+/**
+ * Calls that want the same thing, sent as one.
+ *
+ * Strict order rests on two rules:
+ * 1. It serves only callers who were waiting before it was sent.
+ * 2. What they leave of the answer is dropped, never kept for a later caller.
+ */
+export class MergedCall implements CallRequest {
+  readonly keyspace: string;
+  readonly form: CallForm;
+  readonly shardKey: string | undefined;
+  readonly calls: Call[];
+  count: number;
+  private received = 0;
+  private parts: Batch[] | undefined = undefined;
+
+  constructor(call: Call) {
+    this.keyspace = call.keyspace;
+    this.form = call.form;
+    this.shardKey = call.shardKey;
+    this.count = call.count;
+    this.calls = [call];
+  }
+
+  /** Adds the call if it wants the same, and the sum stays within what one call may ask for. */
+  tryJoin(call: Call): boolean {
+    const same =
+      call.keyspace === this.keyspace && call.form === this.form && call.shardKey === this.shardKey;
+    if (!same || this.count + call.count > MAX_NEXT_COUNT) return false;
+    this.calls.push(call);
+    this.count += call.count;
+    return true;
+  }
+
+  /** Takes the next part of the answer. Once that is whole, deals it out and returns true. */
+  receive(part: Batch): boolean {
+    this.received += sizeOf(part);
+    if (this.parts || this.received < this.count) {
+      this.parts ??= [];
+      this.parts.push(part);
+      if (this.received < this.count) return false;
+    }
+    if (this.received > this.count) {
+      this.refuse(new IdmintError('INTERNAL', `the node sent ${this.received} IDs, not ${this.count}`));
+      return true;
+    }
+    const cursor = new BatchCursor(this.parts ? joinBatches(this.parts) : part);
+    for (const call of this.calls) if (!call.settled) call.answer(cursor);
+    return true;
+  }
+
+  refuse(error: IdmintError): void {
+    for (const call of this.calls) if (!call.settled) call.refuse(error);
+  }
+}
+
+/** Takes as many calls from the front of `queue` as fit in one message. */
+export function mergeCalls(queue: Call[]): MergedCall[] {
+  const merged: MergedCall[] = [];
+  const joinable = new Map<string, MergedCall>();
+  let last: MergedCall | undefined;
+  let taken = 0;
+  for (; taken < queue.length && merged.length < MAX_CALLS_PER_MESSAGE; taken++) {
+    const call = queue[taken] as Call;
+    if (call.settled) continue;
+    if (call.alone) {
+      merged.push(new MergedCall(call));
+    } else if (!last?.tryJoin(call)) {
+      const key = call.shardKey === undefined ? call.keyspace : `${call.keyspace} ${call.shardKey}`;
+      if (joinable.get(key)?.tryJoin(call)) continue;
+      last = new MergedCall(call);
+      joinable.set(key, last);
+      merged.push(last);
+    }
+  }
+  queue.splice(0, taken);
+  return merged;
+}

@@ -1,0 +1,172 @@
+import type { ClientDuplexStream, ServiceError } from '@grpc/grpc-js';
+import type { Batch } from '../core/batch';
+import { asksTooMuch, IdmintError } from '../core/errors';
+import { type AnswerReader, encodeCalls, readAnswers } from './exchange-messages';
+import type { ExchangeRequest } from './generated/idmint/v1/ExchangeRequest';
+import type { ExchangeResponse__Output } from './generated/idmint/v1/ExchangeResponse';
+import type { Topology__Output } from './generated/idmint/v1/Topology';
+import { type Call, type MergedCall, mergeCalls } from './merged-call';
+import { errorOfStatus } from './protocol';
+
+/** Silence is counted in beats, not in time, so that a stall of this process is not blamed on the node. */
+const BEAT_MS = 200;
+/** Ten seconds: a stream must end well within the grace that a server gives an aged connection. */
+const OPEN_BEATS = 50;
+/** A minute: by then a node has answered or refused every call, unless something is wrong with it. */
+const LAST_BEAT = 300;
+
+export interface NodeStreamEvents {
+  /** How many beats of silence mean that the node is gone. */
+  patience(): number;
+  /** Returns an error if nothing from this node may be used. */
+  topology(topology: Topology__Output): IdmintError | undefined;
+  /** The node has sent IDs. */
+  served(): void;
+  /** Called before the calls under way are refused. */
+  failed(error: IdmintError): void;
+}
+
+/** One `Exchange` stream to one node. It ends by itself when idle, since an open stream keeps the process alive. */
+export class NodeStream implements AnswerReader {
+  /** Whether it takes new calls. */
+  open = true;
+  over = false;
+  private unsent: Call[] = [];
+  /** By the number that the node knows it by. */
+  private readonly sent = new Map<number, MergedCall>();
+  private pings: { resolve(): void; reject(error: IdmintError): void }[] = [];
+  private readonly timer = setInterval(() => this.beat(), BEAT_MS).unref();
+  private nextNumber = 0;
+  private writing = false;
+  private beats = 0;
+  private quietBeats = 0;
+  /** Since the last beat. A stream to a silent node is kept until that shows, even if nobody waits. */
+  private heard = false;
+
+  constructor(
+    private readonly address: string,
+    private readonly call: ClientDuplexStream<ExchangeRequest, ExchangeResponse__Output>,
+    private readonly events: NodeStreamEvents,
+  ) {
+    call.on('data', (message: ExchangeResponse__Output) => this.hear(message));
+    // Answers that came before the error are still being handed over.
+    call.on('error', (error: ServiceError) => setImmediate(() => this.fail(errorOfStatus(address, error))));
+  }
+
+  /** Whether the node owes it nothing. */
+  get idle(): boolean {
+    return this.sent.size === 0 && this.unsent.length === 0 && this.pings.length === 0;
+  }
+
+  /** Takes the array over. */
+  send(calls: Call[]): void {
+    if (this.idle) this.quietBeats = 0;
+    if (this.unsent.length === 0) this.unsent = calls;
+    else for (const call of calls) this.unsent.push(call);
+    this.write();
+  }
+
+  /** Resolves with the node's next message. */
+  ping(): Promise<void> {
+    if (this.idle) {
+      this.quietBeats = 0;
+      this.call.write({});
+    }
+    return new Promise((resolve, reject) => this.pings.push({ resolve, reject }));
+  }
+
+  abort(error: IdmintError): void {
+    this.end();
+    for (const { reject } of this.pings.splice(0)) reject(error);
+    const merged = [...this.sent.values()];
+    this.sent.clear();
+    for (const each of merged) each.refuse(error);
+    for (const call of this.unsent.splice(0)) if (!call.settled) call.refuse(error);
+  }
+
+  answered(number: number, part: Batch): void {
+    if (this.sent.get(number)?.receive(part)) this.sent.delete(number);
+  }
+
+  refused(number: number, error: IdmintError): void {
+    const merged = this.sent.get(number);
+    this.sent.delete(number);
+    if (!merged || merged.calls.length === 1 || !asksTooMuch(error)) {
+      merged?.refuse(error);
+      return;
+    }
+    // Their sum was too much; each alone may not be.
+    for (const call of merged.calls) call.alone = true;
+    this.send(merged.calls);
+  }
+
+  /** One message is written at a time, so the calls that are made meanwhile share the next. */
+  private write(): void {
+    if (this.writing || this.over || this.unsent.length === 0) return;
+    const merged = mergeCalls(this.unsent);
+    if (merged.length === 0) return;
+    for (const each of merged) this.sent.set(this.nextNumber++, each);
+    this.writing = true;
+    this.call.write(encodeCalls(merged), this.written);
+  }
+
+  private readonly written = (): void => {
+    this.writing = false;
+    this.write();
+  };
+
+  private hear(message: ExchangeResponse__Output): void {
+    if (this.over) return;
+    this.quietBeats = 0;
+    this.heard = true;
+    const stranger = message.topology && this.events.topology(message.topology);
+    if (stranger) {
+      this.fail(stranger);
+      return;
+    }
+    if (this.pings.length > 0) for (const { resolve } of this.pings.splice(0)) resolve();
+    if (message.ranges.length + message.numberParts.length + message.textParts.length > 0)
+      this.events.served();
+    readAnswers(message, this);
+  }
+
+  private beat(): void {
+    this.quietBeats++;
+    if (++this.beats >= OPEN_BEATS) this.open = false;
+    if (this.idle) {
+      if (!this.open || this.quietBeats >= 2) this.end();
+    } else if (this.quietBeats > this.events.patience() || this.beats > LAST_BEAT) {
+      this.fail(silenceOf(this.address));
+    } else if (this.heard && this.abandoned()) {
+      this.end();
+    }
+    this.heard = false;
+  }
+
+  /** Whether all callers have given up. */
+  private abandoned(): boolean {
+    const gaveUp = (calls: readonly Call[]): boolean => calls.every(({ settled }) => settled);
+    if (this.pings.length > 0 || !gaveUp(this.unsent)) return false;
+    for (const { calls } of this.sent.values()) if (!gaveUp(calls)) return false;
+    return true;
+  }
+
+  private fail(error: IdmintError): void {
+    if (this.over) return;
+    this.end();
+    this.events.failed(error);
+    this.abort(error);
+  }
+
+  private end(): void {
+    this.open = false;
+    this.over = true;
+    clearInterval(this.timer);
+    // Unlike ending it, this needs no answer from a node that may have gone silent.
+    this.call.cancel();
+  }
+}
+
+export function silenceOf(address: string): IdmintError {
+  return new IdmintError('NODE_UNREACHABLE', `the idmint server at ${address} does not answer`);
+}

@@ -1,0 +1,153 @@
+import type { ServerDuplexStream } from '@grpc/grpc-js';
+import { AnswerWriter, type CallRequest, decodeCalls } from '../../client/exchange-messages';
+import type { ExchangeRequest__Output } from '../../client/generated/idmint/v1/ExchangeRequest';
+import type { ExchangeResponse } from '../../client/generated/idmint/v1/ExchangeResponse';
+import { type Batch, BatchCursor } from '../../core/batch';
+import type { IdmintError } from '../../core/errors';
+import type { Caller } from '../access';
+import type { Answer, Gateway } from '../gateway';
+import { RequestStream, type Room } from './request-stream';
+
+/** A stream that owes answers and has sent nothing for a whole tick sends an empty message. */
+const TICK_MS = 100;
+/** Long answers are cut into parts, so that short ones and heartbeats never wait for long behind them. */
+const IDS_PER_MESSAGE = 4_096;
+
+/** An answer that holds room in the node's budget, and is sent as there is space in a message. */
+interface LongAnswer {
+  readonly number: number;
+  readonly cursor: BatchCursor;
+  readonly room: Room;
+}
+
+/** `IdService.Exchange`: many calls in each message, and in each message back all the answers that are ready. */
+export class ExchangeStream extends RequestStream<ExchangeRequest__Output, ExchangeResponse> {
+  private nextNumber = 0;
+  /** The next message, how many answers it completes, and the room that those hold. */
+  private writer = new AnswerWriter();
+  private completed = 0;
+  private roomsToFree: Room[] = [];
+  private readonly long: LongAnswer[] = [];
+  /** Made for the call that is being started, if its answer is not small. */
+  private room: Room | undefined = undefined;
+  /** Whether a message is due even if it has no answers. */
+  private pinged = false;
+  private writing = false;
+  private flushSet = false;
+  private sentSinceTick = false;
+
+  constructor(gateway: Gateway, call: ServerDuplexStream<ExchangeRequest__Output, ExchangeResponse>) {
+    super(gateway, call);
+    const ticker = setInterval(() => this.tick(), TICK_MS).unref();
+    call.on('close', () => clearInterval(ticker));
+  }
+
+  protected take(request: ExchangeRequest__Output, caller: Caller): void {
+    const { gateway } = this;
+    const { clock } = gateway.node.cluster.env;
+    const startMs = clock.monotonicMs();
+    let calls: CallRequest[];
+    try {
+      calls = decodeCalls(request);
+    } catch (error) {
+      this.refuse(error);
+      return;
+    }
+    this.owe(calls.length);
+    this.pinged ||= calls.length === 0;
+    let atOnce = 0;
+    for (const call of calls) {
+      const number = this.nextNumber++;
+      this.room = undefined;
+      try {
+        const result = gateway.issue(caller, call, this.recipient);
+        if (result instanceof Promise) {
+          gateway.follow('Stream', startMs, result, this.answerTo(number, this.room));
+        } else {
+          this.add(number, result, this.room);
+          atOnce++;
+        }
+      } catch (error) {
+        gateway.refuse('Stream', startMs, error, this.answerTo(number, this.room));
+      }
+    }
+    this.flush();
+    const elapsedMs = clock.monotonicMs() - startMs;
+    for (; atOnce > 0; atOnce--) gateway.metrics.observe('Stream', elapsedMs);
+  }
+
+  private readonly recipient = (): Room => {
+    this.room = this.newRoom();
+    return this.room;
+  };
+
+  private answerTo(number: number, room: Room | undefined): Answer<Batch> {
+    return (error, batch) => {
+      if (error) this.addRefusal(number, error, room);
+      else this.add(number, batch, room);
+      if (this.flushSet) return;
+      // The answers that one write to the store brings all come in this turn.
+      this.flushSet = true;
+      this.gateway.node.cluster.env.clock.soon(this.flush);
+    };
+  }
+
+  private add(number: number, batch: Batch, room: Room | undefined): void {
+    if (room) {
+      this.long.push({ number, cursor: new BatchCursor(batch), room });
+    } else {
+      this.writer.add(number, batch);
+      this.completed++;
+    }
+  }
+
+  private addRefusal(number: number, error: IdmintError, room: Room | undefined): void {
+    this.writer.refuse(number, error);
+    this.completed++;
+    if (room) this.roomsToFree.push(room);
+  }
+
+  /** One message is written at a time, so the answers that come meanwhile share the next. */
+  private readonly flush = (): void => {
+    this.flushSet = false;
+    if (this.writing || !this.call.writable) return;
+    this.addLongAnswers();
+    const { writer, completed, roomsToFree } = this;
+    if (writer.size === 0 && !this.pinged) return;
+    this.writer = new AnswerWriter();
+    this.completed = 0;
+    this.roomsToFree = [];
+    this.pinged = false;
+    this.writing = this.sentSinceTick = true;
+    const message = writer.finish();
+    message.topology = this.newTopology();
+    this.call.write(message, () => {
+      this.writing = false;
+      for (const room of roomsToFree) this.freeRoom(room);
+      this.paid(completed);
+      this.flush();
+    });
+  };
+
+  private addLongAnswers(): void {
+    const { writer, long } = this;
+    let done = 0;
+    for (const full = writer.size + IDS_PER_MESSAGE; done < long.length && writer.size < full; ) {
+      const { number, cursor, room } = long[done] as LongAnswer;
+      writer.add(number, cursor.take(Math.min(cursor.left, IDS_PER_MESSAGE)));
+      if (cursor.left > 0) continue;
+      this.roomsToFree.push(room);
+      done++;
+    }
+    this.completed += done;
+    if (done > 0) long.splice(0, done);
+  }
+
+  private tick(): void {
+    if (!this.sentSinceTick && (this.owed > 0 || this.call.isPaused())) {
+      this.pinged = true;
+      this.flush();
+    }
+    this.sentSinceTick = false;
+  }
+}
