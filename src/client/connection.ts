@@ -34,6 +34,8 @@ export interface ConnectionOptions {
 
 /** Room for a node's report on 20,000 keyspaces, and for the most ranges that one call can get. */
 const MAX_ANSWER_BYTES = 16 * 2 ** 20;
+/** Several whole messages fit. A message that needed many round trips would look like silence to a busy client. */
+const WINDOW_BYTES = 2 * 2 ** 20;
 /** TLS may not name a server by its IP address, but gRPC always sends a name. This one can be nobody's. */
 const NO_SERVER_NAME = 'idmint.invalid';
 
@@ -58,6 +60,7 @@ export function channelArguments(
     tls ? credentials.createSsl(bytes(ca), bytes(key), bytes(cert), verify) : credentials.createInsecure(),
     {
       'grpc.max_receive_message_length': MAX_ANSWER_BYTES,
+      'grpc-node.flow_control_window': WINDOW_BYTES,
       // A new channel must dial anew, not share a connection that has gone silent.
       'grpc.use_local_subchannel_pool': 1,
       // Retrying is this library's job; gRPC's own would copy every message of a stream.

@@ -9,6 +9,8 @@ const COMPARE_MS = 10_000;
 const DISTRUSTED_COMPARE_MS = 1_000;
 /** A slower round trip says too little about when the store read its clock. */
 const MAX_ROUND_TRIP_MS = 3_000;
+/** Between comparisons the wall clock is looked at this often, so that a correction is followed at once. */
+const WATCH_MS = 1_000;
 const MAX_ATTEMPTS = 10;
 
 /**
@@ -16,20 +18,26 @@ const MAX_ATTEMPTS = 10;
  * It decides how true timestamps are, never whether IDs are unique.
  */
 export class Timekeeper {
-  /** How many worker IDs are in use on this time. While any is, it never steps back. */
-  leases = 0;
   /** Each is a time less the monotonic clock. */
   private nodeOffsetMs: number;
   private storeOffsetMs = Number.NaN;
   private trustedOffsetMs = Number.NEGATIVE_INFINITY;
+  private wallOffsetMs: number;
+  private cancelWatch?: () => void;
+  private readonly stepListeners: ((stepMs: number) => void)[] = [];
   readonly comparing: Routine;
 
   constructor(
     private readonly env: Environment,
     private readonly store: Store,
   ) {
-    this.nodeOffsetMs = env.clock.wallMs() - env.clock.monotonicMs();
+    this.nodeOffsetMs = this.wallOffsetMs = this.readWallOffset();
     this.comparing = new Routine(env, "compare this node's clock with the store's", () => this.compare());
+  }
+
+  /** Calls `listener` after each step of more than `MAX_SKEW_MS`, in either direction. */
+  onStep(listener: (stepMs: number) => void): void {
+    this.stepListeners.push(listener);
   }
 
   nowMs(): number {
@@ -88,18 +96,44 @@ export class Timekeeper {
   }
 
   private observe(storeOffsetMs: number): void {
-    const { clock, log } = this.env;
+    const { log } = this.env;
     const wasTrusted = this.trusted || Number.isNaN(this.storeOffsetMs);
-    const wallOffsetMs = clock.wallMs() - clock.monotonicMs();
+    this.wallOffsetMs = this.readWallOffset();
     this.storeOffsetMs = storeOffsetMs;
-    if (Math.abs(wallOffsetMs - storeOffsetMs) <= MAX_SKEW_MS) {
-      const agreedMs = Math.min(wallOffsetMs, storeOffsetMs);
-      if (agreedMs > this.nodeOffsetMs || (!this.trusted && this.leases === 0)) this.nodeOffsetMs = agreedMs;
-    }
+    this.followAgreedClocks();
+    this.watchWallClock(COMPARE_MS / WATCH_MS - 1);
     const skewSeconds = Math.round(this.skewMs / 1000);
     if (this.trusted) this.trustedOffsetMs = Math.min(this.nodeOffsetMs, storeOffsetMs);
     if (wasTrusted && !this.trusted) log.warn({ skewSeconds }, "this node's clock and the store's disagree");
     if (!wasTrusted && this.trusted)
       log.info({ skewSeconds }, "this node's clock and the store's agree again");
+  }
+
+  /** Forwards by any amount. Backwards only if this node's time is no longer trusted, since that costs worker IDs. */
+  private followAgreedClocks(): void {
+    const { wallOffsetMs, storeOffsetMs } = this;
+    if (Math.abs(wallOffsetMs - storeOffsetMs) > MAX_SKEW_MS) return;
+    const stepMs = Math.min(wallOffsetMs, storeOffsetMs) - this.nodeOffsetMs;
+    if (stepMs <= 0 && this.trusted) return;
+    this.nodeOffsetMs += stepMs;
+    if (Math.abs(stepMs) <= MAX_SKEW_MS) return;
+    this.env.log.warn(
+      { stepSeconds: Math.round(stepMs / 1000) },
+      'the clock was set, and this node follows it',
+    );
+    for (const listener of this.stepListeners) listener(stepMs);
+  }
+
+  private watchWallClock(looks: number): void {
+    this.cancelWatch?.();
+    if (looks === 0) return;
+    this.cancelWatch = this.env.clock.after(WATCH_MS, () => {
+      if (Math.abs(this.readWallOffset() - this.wallOffsetMs) > MAX_SKEW_MS) this.comparing.kick();
+      else this.watchWallClock(looks - 1);
+    });
+  }
+
+  private readWallOffset(): number {
+    return this.env.clock.wallMs() - this.env.clock.monotonicMs();
   }
 }

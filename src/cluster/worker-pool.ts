@@ -17,7 +17,10 @@ const FIRST_CHOICES = 1_023;
 const MAX_TRIED = 4_096;
 const TRIED_AT_ONCE = 64;
 
-/** The worker IDs that this node holds in one format: it claims, renews, draws from and gives back. */
+/**
+ * The worker IDs that this node holds in one format: it claims, renews, draws from and gives back.
+ * It claims none until `tending` first runs.
+ */
 export class WorkerPool {
   /** By worker ID. */
   leases: readonly WorkerLease[] = [];
@@ -25,6 +28,8 @@ export class WorkerPool {
   private readonly cursor: TickCursor;
   private readonly startedMs: number;
   private renewedMs = Number.NEGATIVE_INFINITY;
+  /** Leases that are no longer drawn from, and not yet given back. */
+  private unused: WorkerLease[] = [];
   private prepared = false;
   private warned = false;
   private closed = false;
@@ -37,7 +42,6 @@ export class WorkerPool {
     this.cursor = new TickCursor(format, cluster.env.random);
     this.startedMs = cluster.env.clock.monotonicMs();
     this.tending = new Routine(cluster.env, `keep a worker ID of ${format.key}`, () => this.tend());
-    this.tending.kick();
   }
 
   /** How long the worker IDs last if they are never renewed; 0 or less if there are none. */
@@ -66,13 +70,19 @@ export class WorkerPool {
     return this.size - marks.filter(({ value }) => value >= nowTick).length;
   }
 
+  /** After a step back, the ticks that were used lie in the future. Their worker IDs are of no use until then. */
+  followStep(stepMs: number): void {
+    if (stepMs < 0) this.stopUsingLeases();
+    this.renewedMs = Number.NEGATIVE_INFINITY;
+    this.tending.kick();
+  }
+
   /** Nothing is drawn after the call. */
   async close(giveBack: boolean): Promise<void> {
-    const { leases } = this;
     this.closed = true;
-    this.hold([]);
+    this.stopUsingLeases();
     await this.tending.stop();
-    if (giveBack) await Promise.all(leases.map((lease) => lease.giveBack(this.cursor.tick)));
+    if (giveBack) await this.giveBackUnused();
   }
 
   /** How many worker IDs there are for nodes. */
@@ -100,6 +110,7 @@ export class WorkerPool {
       while (!(await guard.store.read(path))) await guard.commit(await guard.permit(), [put(path, {})]);
       this.prepared = true;
     }
+    if (this.unused.length > 0) await this.giveBackUnused();
     const periodMs = Math.min(RENEW_MS, this.leadMs() / 3);
     // Timers may fire a little early.
     if (env.clock.monotonicMs() - this.renewedMs >= periodMs * 0.9) {
@@ -119,7 +130,7 @@ export class WorkerPool {
   private async renew(): Promise<void> {
     for (const lease of this.leases) {
       if (await lease.renew(this.untilTick())) continue;
-      this.hold(this.leases.filter((other) => other !== lease));
+      this.leases = this.leases.filter((other) => other !== lease);
       this.cluster.env.log.warn(
         { pool: this.format.key, worker: lease.worker },
         'another node has taken a worker ID',
@@ -159,9 +170,14 @@ export class WorkerPool {
           nowTick(),
           this.untilTick(),
         );
-        if (!lease || this.closed) continue;
+        if (!lease) continue;
+        // The pool may have closed during the write, or time may have stepped back.
+        if (this.closed || lease.firstTick > nowTick()) {
+          this.unused.push(lease);
+          continue;
+        }
         if (this.leases.length === 0) this.cursor.restart(time.nowMs());
-        this.hold([...this.leases, lease].sort((a, b) => a.worker - b.worker));
+        this.leases = [...this.leases, lease].sort((a, b) => a.worker - b.worker);
         env.log.info({ pool: format.key, worker }, 'claimed a worker ID');
         if (this.leases.length === this.wanted) return Number.POSITIVE_INFINITY;
       }
@@ -169,9 +185,13 @@ export class WorkerPool {
     return Math.max(RETRY_MS, format.timeline.startMs(earliestTick + 1) - time.nowMs());
   }
 
-  private hold(leases: readonly WorkerLease[]): void {
-    this.cluster.time.leases += leases.length - this.leases.length;
-    this.leases = leases;
+  private stopUsingLeases(): void {
+    this.unused.push(...this.leases);
+    this.leases = [];
+  }
+
+  private async giveBackUnused(): Promise<void> {
+    await Promise.all(this.unused.splice(0).map((lease) => lease.giveBack(this.cursor.tick)));
   }
 
   private markOf(worker: number): Mark {

@@ -48,6 +48,9 @@ export class OpenKeyspace implements Placement {
 export class Registry {
   readonly keyspaces = new Map<string, OpenKeyspace>();
   readonly generators = new Map<string, Generator>();
+  /** By generator: the keyspaces in service that draw from it. */
+  private readonly users = new Map<string, Set<string>>();
+  private closing: Promise<unknown> = Promise.resolve();
   private started = false;
   private keeping = true;
 
@@ -61,6 +64,9 @@ export class Registry {
       for (const keyspace of this.keyspaces.values()) this.place(keyspace);
       // One who left may have freed a worker ID.
       for (const { pool } of this.generators.values()) pool.tending.kick();
+    });
+    cluster.time.onStep((stepMs) => {
+      for (const { pool } of this.generators.values()) pool.followStep(stepMs);
     });
   }
 
@@ -99,7 +105,15 @@ export class Registry {
 
   async giveBackWorkerIds(): Promise<void> {
     this.started = false;
-    await Promise.allSettled([...this.generators.values()].map((generator) => generator.close(true)));
+    await Promise.allSettled([
+      this.closing,
+      ...[...this.generators.values()].map((generator) => generator.close(true)),
+    ]);
+  }
+
+  /** Resolves once the worker IDs of the keyspaces that were retired so far are given back. */
+  async settled(): Promise<void> {
+    await this.closing;
   }
 
   private redefine(definitions: readonly Definition[]): void {
@@ -113,9 +127,19 @@ export class Registry {
   }
 
   private prepare(definition: Definition): void {
-    if (!this.started || definition.retired) return;
     const format = formatOf(definition);
-    if (format) this.generatorFor(format);
+    if (!format) return;
+    if (definition.retired) this.leaveGenerator(format, definition.settings.name);
+    else if (this.started) this.generatorFor(format, definition);
+  }
+
+  private leaveGenerator(format: TickFormat, name: string): void {
+    const key = keyOf(format);
+    const users = this.users.get(key);
+    if (!users?.delete(name) || users.size > 0) return;
+    this.closing = Promise.allSettled([this.closing, this.generators.get(key)?.close(true)]);
+    this.generators.delete(key);
+    this.users.delete(key);
   }
 
   /** Never rejects: a give-back that fails only leaves a gap. */
@@ -144,12 +168,18 @@ export class Registry {
     for (const generator of this.generators.values()) void generator.close(false);
     this.keyspaces.clear();
     this.generators.clear();
+    this.users.clear();
   }
 
-  private generatorFor(format: TickFormat): Generator {
-    const key = `${format.key} ${format.firstWorker} ${format.fallbackWorker} ${format.lastTick}`;
-    const generator = this.generators.get(key) ?? new Generator(this.cluster, format, this.workerIds);
+  private generatorFor(format: TickFormat, { settings, retired }: Definition): Generator {
+    const key = keyOf(format);
+    const known = this.generators.get(key);
+    const generator = known ?? new Generator(this.cluster, format, this.workerIds);
+    // A retired keyspace only decodes, which takes no worker ID.
+    if (retired) return generator;
     this.generators.set(key, generator);
+    this.users.set(key, (this.users.get(key) ?? new Set<string>()).add(settings.name));
+    if (!known) generator.pool.tending.kick();
     return generator;
   }
 
@@ -157,7 +187,7 @@ export class Registry {
     const { cluster } = this;
     const { definition } = placement;
     const format = formatOf(definition);
-    const generator = format && this.generatorFor(format);
+    const generator = format && this.generatorFor(format, definition);
     if (isKind(definition, 'snowflake'))
       return new SnowflakeIssuer(new Layout(definition.settings), generator as Generator);
     if (isKind(definition, 'code'))
@@ -166,6 +196,9 @@ export class Registry {
     return new UuidIssuer(cluster.env.clock, (definition.settings as UuidSettings).version);
   }
 }
+
+const keyOf = ({ key, firstWorker, fallbackWorker, lastTick }: TickFormat): string =>
+  `${key} ${firstWorker} ${fallbackWorker} ${lastTick}`;
 
 function formatOf(definition: Definition): TickFormat | undefined {
   const { datacenter, workers } = definition.settings;

@@ -21,8 +21,8 @@ beforeAll(async () => {
 });
 afterAll(cleanUp);
 
-async function newKeyspace(name: string) {
-  await nodes[0].create(name, { kind: 'code', template: TEMPLATE });
+async function newKeyspace(name: string, strict = false) {
+  await nodes[0].create(name, { kind: 'code', template: TEMPLATE, strict });
   const owner = await ownerOf(nodes, name);
   return { owner, other: nodes.find((node) => node !== owner) };
 }
@@ -35,8 +35,8 @@ async function expectAllWell() {
   }
 }
 
-test('30 clients that each make 1,000 calls for 500 codes at once are all served', async () => {
-  const { owner } = await newKeyspace('many-clients');
+test('30 clients that each make 1,000 calls for 500 strict codes at once are all served, with no gap', async () => {
+  const { owner } = await newKeyspace('many-clients', true);
   let served = 0;
   const load = Promise.all(
     times(30, () => clientOf(owner, { timeoutMs: 150_000 })).flatMap((client) =>
@@ -51,7 +51,7 @@ test('30 clients that each make 1,000 calls for 500 codes at once are all served
   expect(await bystander.texts('many-clients', 500, 1)).toHaveLength(500);
   expect(served).toBeLessThan(7_500_000);
   await load;
-  expect(served).toBe(15_000_000);
+  expect(await bystander.texts('many-clients', 1, 1)).toEqual([expect.stringContaining('-000015000501-')]);
   await expectAllWell();
 }, 180_000);
 

@@ -125,3 +125,37 @@ test('a time field that runs out is refused if past, warned of if near, and neve
   expect(descentsIn([0n, ...ids])).toEqual([]);
   expect(await stub.next('default')).toHaveLength(1);
 });
+
+test.each([
+  ['slow', -3 * DAY_MS],
+  ['fast', 3 * DAY_MS],
+])(
+  'a standalone server that starts three days %s follows its clock once that is corrected',
+  async (_, offsetMs) => {
+    const clock = steppableClock(offsetMs);
+    const node = await startNode({ env: clock.env });
+    await node.create('invoices', { kind: 'code', template: '{time:yyyy-MM-dd}/{counter:6}' });
+    await node.create('orders', { kind: 'code', template: '{time:yyyy-MM-dd HHmmss}/{infix:1}{serial:6}' });
+    const stub = plainStub(node.address);
+    const codes: string[] = [];
+    const expectDatesOf = async (errorMs: number) => {
+      const drawn = [...(await stub.texts('invoices')), ...(await stub.texts('orders'))];
+      codes.push(...drawn);
+      const date = new Date(Date.now() + errorMs).toISOString().slice(0, 10);
+      expect(drawn.map((code) => code.slice(0, 10))).toEqual([date, date]);
+    };
+    await eventually(() => expectDatesOf(offsetMs));
+    const load = new Load([node], ['default']);
+
+    clock.setOffset(0);
+    await eventually(() => expectDatesOf(0));
+    expect(await eventually(() => workerOfTimelyId(node))).not.toBe(FALLBACK_WORKER);
+    expect((await node.status()).problems).toEqual([]);
+    // Back to the days that it has used before.
+    clock.setOffset(offsetMs);
+    await eventually(() => expectDatesOf(offsetMs));
+    await load.stop();
+    expect([load.failures(), load.duplicates()]).toEqual([[], []]);
+    expect(new Set(codes).size).toBe(codes.length);
+  },
+);

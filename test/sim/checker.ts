@@ -138,13 +138,15 @@ export class Checker {
     return () => {
       const before = offsetMs;
       offsetMs = node.cluster.time.nowMs() - host.monotonicMs();
-      // A node that holds no worker ID corrects a time that was ahead, and its timestamps follow.
+      const beganAtMs = offsetMs;
+      // A node corrects a time that was ahead, and its timestamps follow.
       if (offsetMs < before && !keyspace.counts) order = new Order(keyspace, broken);
       const checkOrder = scramble ? undefined : order.begin();
       return (batch: Batch) => {
         const ids = numbersOf(batch);
         for (const id of ids) this.checkId(keyspace, id);
-        checkOrder?.(ids);
+        const corrected = !keyspace.counts && node.cluster.time.nowMs() - host.monotonicMs() < beganAtMs;
+        if (!corrected) checkOrder?.(ids);
         return batch;
       };
     };

@@ -1,4 +1,3 @@
-import { uptime } from 'node:os';
 import type { Clock } from '../../core/environment';
 import { messageOf } from '../../core/errors';
 import { type Entry, failedWith, type Operation, type Outcome, type Store, StoreError } from '../store';
@@ -19,7 +18,6 @@ export class EmbeddedStore implements Store {
   private readonly tree = new Tree();
   private readonly sessionListeners: (() => void)[] = [];
   private readonly watchListeners = new Map<string, (() => void)[]>();
-  private readonly bootMs: number;
   /** Settles when every commit accepted so far has. */
   private queue: Promise<unknown> = Promise.resolve();
   private readonly queued: Queued[] = [];
@@ -35,7 +33,6 @@ export class EmbeddedStore implements Store {
     private readonly database: SealedLevel,
     private readonly clock: Clock,
   ) {
-    this.bootMs = clock.wallMs() - uptimeMs();
     const stored: Changes = new Map();
     for (const [path, value] of database.entries()) stored.set(path, JSON.parse(value) as TreeRecord);
     this.tree.apply(stored);
@@ -91,7 +88,7 @@ export class EmbeddedStore implements Store {
   /** Never rejects. A refusal too waits for the write, since it may rest on an earlier commit of the group. */
   private async commitGroup(group: readonly Queued[]): Promise<void> {
     if (group.length === 0) return;
-    const nowMs = Math.floor(this.bootMs + uptimeMs());
+    const nowMs = this.clock.wallMs();
     let changes: Changes = new Map();
     const answers = group.map(({ operations, resolve, reject }) => {
       try {
@@ -143,9 +140,4 @@ export class EmbeddedStore implements Store {
     if (this.writeFailure) throw this.writeFailure;
     if (this.closed) throw new StoreError('unavailable', `the store in ${this.directory} is closed`);
   }
-}
-
-/** Unlike the monotonic clock it counts a laptop's sleep, and unlike the wall clock it never steps. */
-function uptimeMs(): number {
-  return Math.round(uptime() * 1000);
 }
