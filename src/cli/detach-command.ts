@@ -10,14 +10,18 @@ export function addDetachCommand(group: Command): void {
   addClientOptions(
     group
       .command('detach <name>')
-      .description('make a sequence count by itself, above all that its counter gave out')
+      .description("close a sequence's counter, and make the sequence count by itself above it")
       .option(
         '--watch <seconds>',
         'how long the counter must be left alone by all but idmint',
         numberFrom(1, WATCH_SECONDS.most),
         WATCH_SECONDS.usual,
       )
-      .option('--past <id>', 'for a counter that is gone or has gone back: it gave out no higher ID', int63),
+      .option(
+        '--past <id>',
+        'for a counter that is gone, has gone back or cannot be closed: it gave out no higher ID',
+        int63,
+      ),
   ).action(detach);
 }
 
@@ -30,10 +34,17 @@ async function detach(name: string, flags: ClientFlags & { watch: number; past?:
     const request = { name, past, watchSeconds, watchOnly: left > watchSeconds, since: answer.position };
     answer = await admin.call('DetachKeyspace', request);
   }
-  const { passed } = answer;
-  await print(flags, { name, detached: true, passed }, () =>
-    passed === undefined
-      ? `${name} was detached already`
-      : `${name} now counts by itself, above ${passed}; let nothing use the old counter again, and take a new backup`,
+  const { passed, counterValue, notClosed } = answer;
+  await print(flags, { name, detached: true, passed, counterValue, notClosed }, () =>
+    [
+      passed === undefined
+        ? `${name} was detached already`
+        : `${name} now counts by itself, above ${passed}; take a new backup`,
+      counterValue &&
+        `the old counter held ${counterValue}, and was set to the highest number that it can hold`,
+      notClosed && `the old counter may still be open, so make sure that nothing draws from it: ${notClosed}`,
+    ]
+      .filter(Boolean)
+      .join('\n'),
   );
 }

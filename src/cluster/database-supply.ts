@@ -3,8 +3,9 @@ import { IdmintError } from '../core/errors';
 import type { Definition, SequenceSettings } from '../core/keyspace';
 import { max, min, type Span } from '../core/spans';
 import type { ClusterContext } from './context';
+import { finishIfClosed, forgetDetaching } from './detach';
 import type { Mark } from './mark';
-import { SharedCounter } from './shared-counter';
+import { CounterAtMaximum, SharedCounter } from './shared-counter';
 import type { Demand, Grant, MarkSupply, Supply } from './supply';
 
 const MAX_ATTEMPTS = 20;
@@ -13,6 +14,9 @@ const MAX_SPARE = 1_000_000n;
 const SPARE_DIVISOR = 10_000n;
 /** Enough for the adds of several nodes, arriving in any order, to join up. */
 const RUNS_REMEMBERED = 16;
+/** How long a draw holds back for a detach that is closing the counter. After that, the detach counts as interrupted. */
+const CLOSING_MS = 1_000;
+const CLOSING_POLL_MS = 10;
 
 /**
  * Indexes from a counter in a database until the keyspace is detached, and from its mark alone after that.
@@ -38,12 +42,18 @@ export class DatabaseSupply implements Supply {
   }
 
   async reserve(demand: Demand): Promise<Grant | undefined> {
+    const interrupted = await this.waitForClosing();
     if (this.attached) {
       try {
-        return await this.draw(demand);
+        const grant = await this.draw(demand);
+        // The counter has moved on, so that detach can no longer close it.
+        if (grant && interrupted)
+          await forgetDetaching(this.cluster, this.definition().settings, interrupted);
+        return grant;
       } catch (error) {
-        // After a detach that this node has yet to hear of, the counter may rightly be gone.
+        // After a detach that this node has yet to hear of, the counter is closed, and may rightly be gone.
         await this.cluster.catalogue.sync().catch(() => undefined);
+        await finishIfClosed(this.cluster, this.definition().settings, error);
         if (this.attached) throw error;
       }
     }
@@ -62,7 +72,27 @@ export class DatabaseSupply implements Supply {
 
   /** Has `inspect` take in what the counter's other writers have used. */
   async refresh(): Promise<void> {
-    if (this.attached) this.lastLeft = (await this.shared().locate(await this.mark.read())).left;
+    if (!this.attached) return;
+    try {
+      this.lastLeft = (await this.shared().locate(await this.mark.read())).left;
+    } catch (error) {
+      if (!(error instanceof CounterAtMaximum)) throw error;
+      if (!(await finishIfClosed(this.cluster, this.definition().settings, error))) this.lastLeft = 0n;
+    }
+  }
+
+  /**
+   * A detach can close the counter only while nobody adds to it.
+   * Resolves with the value that a detach recorded, if that detach did not finish in time.
+   */
+  private async waitForClosing(): Promise<string | undefined> {
+    const { clock } = this.cluster.env;
+    const untilMs = clock.monotonicMs() + CLOSING_MS;
+    while (this.attached && this.definition().detaching !== undefined) {
+      if (clock.monotonicMs() > untilMs) return this.definition().detaching;
+      await sleep(clock, CLOSING_POLL_MS);
+    }
+    return undefined;
   }
 
   private get attached(): boolean {

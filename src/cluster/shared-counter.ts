@@ -2,7 +2,7 @@ import { type Counter, counterOf } from '../core/counter';
 import { IdmintError, quote } from '../core/errors';
 import { countUpTo, type SequenceSettings } from '../core/keyspace';
 import { max, min, type Span } from '../core/spans';
-import { type Database, unusable } from '../store/databases/database';
+import { type Database, type Reading, unusable } from '../store/databases/database';
 import type { ClusterContext } from './context';
 import type { MarkRecord } from './records';
 
@@ -16,6 +16,17 @@ export interface Position {
   readonly end: bigint;
   /** How many of the keyspace's IDs lie from `first` to `end`. */
   readonly left: bigint;
+}
+
+/** The counter is at its type's maximum, which does not tell how many numbers it gave out. */
+export class CounterAtMaximum extends IdmintError {
+  constructor(counter: Counter, keyspace: string) {
+    const { reason, message } = unusable(
+      counter,
+      `it is at the highest number that it can hold, so a detach closed it or others used it up; a keyspace on it goes on after: idmint keyspace detach ${keyspace} --past ID, with an ID above all that are in use`,
+    );
+    super(reason, message);
+  }
 }
 
 /**
@@ -40,11 +51,21 @@ export class SharedCounter {
     return countUpTo(this.settings, number - 1n);
   }
 
+  /** Rejects with `CounterAtMaximum` unless the keyspace's own draws took the counter there. */
+  async read({ drawn }: MarkRecord): Promise<Reading> {
+    const { counter } = this;
+    const reading = await this.database.read(counter);
+    if (reading.value === reading.highest && drawn?.at(-1)?.to !== reading.value + counter.toNextFree)
+      throw new CounterAtMaximum(counter, this.settings.name);
+    return reading;
+  }
+
   /** @param mark read before this call, so that a counter which is below it has gone back */
-  async locate({ value: spoken, floor = 0n, drawn }: MarkRecord): Promise<Position> {
+  async locate(mark: MarkRecord): Promise<Position> {
+    const { value: spoken, floor = 0n, drawn } = mark;
     const { counter, settings, step } = this;
     const start = BigInt(settings.start);
-    const { value, highest, stride } = await this.database.read(counter);
+    const { value, highest, stride } = await this.read(mark);
     if (stride && (step % stride.every !== 0n || (start - stride.offset) % stride.every !== 0n)) {
       throw unusable(
         counter,
@@ -55,6 +76,7 @@ export class SharedCounter {
     const reached = drawn?.at(-1)?.to ?? 0n;
     // Nobody knows how far its other writers had come, so only an operator can say where to go on.
     if (next < reached && floor < spoken) {
+      this.database.reconnect();
       throw new IdmintError(
         'COUNTER_BEHIND',
         `${counter.title} has gone back to ${value} from at least ${reached - counter.toNextFree}, so its other writers repeat IDs; set it to that or more, and above every ID in use`,
@@ -69,12 +91,17 @@ export class SharedCounter {
   async take(count: bigint, { first, end }: Position): Promise<Span | undefined> {
     const { toNextFree } = this.counter;
     const amount = count * this.step;
-    const stored = await this.database.add(this.counter, {
+    const base = await this.database.add(this.counter, {
       amount,
       least: first - toNextFree,
       most: end - toNextFree - amount,
     });
-    return stored === undefined ? undefined : { from: stored + toNextFree - amount, to: stored + toNextFree };
+    return base === undefined ? undefined : { from: base + toNextFree, to: base + toNextFree + amount };
+  }
+
+  /** Sets the counter to its type's maximum. Resolves with false if it has risen since the reading. */
+  close(reading: Reading): Promise<boolean> {
+    return this.database.close(this.counter, reading);
   }
 
   /** Rejects unless a new keyspace could draw from it. The counter stays as it is. */

@@ -55,6 +55,11 @@ export function counterOf({
   };
 }
 
+/** Whether both name one row or key in the same words. Other names for the same database or table are not seen. */
+export function isSameCounter(one: CounterSettings, other: CounterSettings): boolean {
+  return (['counter', 'table', 'keyColumn', 'valueColumn'] as const).every((key) => one[key] === other[key]);
+}
+
 /** A sequence's counter settings, checked, with the preset spelled out. */
 export function settleCounter(spec: KeyspaceSpec): CounterSettings {
   if (spec.counter === undefined) {

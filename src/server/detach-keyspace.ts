@@ -1,6 +1,7 @@
 import type { DetachKeyspaceResponse } from '../client/generated/idmint/v1/DetachKeyspaceResponse';
 import type { ClusterContext } from '../cluster/context';
-import { passCounter, watchCounter } from '../cluster/detach';
+import { checkSoleKeyspace, detach, hasPassed, resumeDetach } from '../cluster/detach';
+import { watchCounter } from '../cluster/watch-counter';
 import { WATCH_SECONDS } from '../core/counter';
 import { IdmintError, quote } from '../core/errors';
 import { inService, isKind, parsePast } from '../core/keyspace';
@@ -33,23 +34,26 @@ export async function detachKeyspace(
     throw new IdmintError('WRONG_KIND', `keyspace ${quote(name)} has no counter to detach from`);
   const { settings, detached } = definition;
   const past = request.past === undefined ? undefined : parsePast(settings, request.past);
-  if (detached && past !== undefined)
+  if (detached && past !== undefined && !(await hasPassed(cluster, settings, past)))
     throw new IdmintError(
       'WRONG_KIND',
       `keyspace ${quote(name)} is detached already; move it on with advance`,
     );
-  if (detached) return { detached };
-  const since = request.since === undefined ? undefined : BigInt(request.since);
-  const watched = await watchCounter(cluster, settings, {
-    watchMs: watchSeconds * 1000,
-    past,
-    since,
-    cancelled,
-  });
-  if (request.watchOnly) return { position: watched.position?.toString() };
-  const passed = await passCounter(cluster, settings, watched);
-  await catalogue.change(() => [{ ...catalogue.require(name), detached: true }]);
+  if (detached) return { detached, counterValue: definition.detaching };
+  let outcome = await resumeDetach(cluster, settings, past);
+  if (!outcome) {
+    checkSoleKeyspace(cluster, settings);
+    const since = request.since === undefined ? undefined : BigInt(request.since);
+    const watched = await watchCounter(cluster, settings, {
+      watchMs: watchSeconds * 1000,
+      past,
+      since,
+      cancelled,
+    });
+    if (request.watchOnly) return { position: watched.position?.toString() };
+    outcome = await detach(cluster, settings, watched.next, past !== undefined);
+  }
   // What a silent node holds is its own by the counter, so it need not be waited for.
   await syncAll();
-  return { detached: true, passed: `${passed}` };
+  return { detached: true, ...outcome, passed: `${outcome.passed}` };
 }

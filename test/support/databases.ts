@@ -5,11 +5,14 @@ import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { createConnection } from 'mysql2/promise';
 import { Client } from 'pg';
+import type { Certificate } from './certificates';
 import { freePort } from './ports';
-import { onCleanUp, run, spawnTethered, tempDirectory } from './process';
+import { onCleanUp, ROOT, run, spawnTethered, tempDirectory } from './process';
 import { eventually } from './wait';
 
 export const PASSWORD = 'open-sesame';
+/** Where test/extended/databases/setup.sh puts MySQL 8.4 and Redis 6. */
+const CONDA_BIN = join(ROOT, '.cache/databases/bin');
 const NOBODY = 65_534;
 const ROOT_USER = process.getuid?.() === 0;
 
@@ -88,7 +91,7 @@ const firstValue = (rows: unknown) => {
   return value === undefined ? undefined : String(value);
 };
 
-export async function startPostgres() {
+export async function startPostgres({ tls }: { tls?: Certificate } = {}) {
   const [directory, port] = [tempDirectory(), await freePort()];
   const places = '/usr/lib/postgresql/*/bin /opt/homebrew/opt/postgresql*/bin /usr/local/opt/postgresql*/bin';
   const bin = await mustRun(['sh', '-c', `ls -d ${places} 2>/dev/null | tail -n 1`]);
@@ -101,6 +104,13 @@ export async function startPostgres() {
   await mustRun([...asUser, join(bin, 'initdb'), ...initFlags, '--no-locale', '--encoding=UTF8', data]);
   const urlAt = (at: number) => `postgres://shop:${PASSWORD}@127.0.0.1:${at}/postgres`;
   const settings = ['listen_addresses=127.0.0.1', 'unix_socket_directories=', 'shared_buffers=16MB'];
+  if (tls) {
+    for (const [name, text] of Object.entries({ 'server.crt': tls.cert, 'server.key': tls.key })) {
+      writeFileSync(join(data, name), text, { mode: 0o600 });
+      if (ROOT_USER) chownSync(join(data, name), NOBODY, NOBODY);
+    }
+    settings.push('ssl=on');
+  }
   const command = [...asUser, join(bin, 'postgres'), '-D', data, '-p', `${port}`];
   const connect = async () => {
     const client = new Client(urlAt(port)).on('error', () => {});
@@ -121,31 +131,53 @@ export async function startPostgres() {
   ).start();
 }
 
-/** Not strict, and without autocommit unless a session asks for it: idmint must not lean on either default. */
+const mysqlFlags = (directory: string) => [
+  '--no-defaults',
+  `--datadir=${join(directory, 'data')}`,
+  // A server that starts deletes the temporary tables that it finds, even another server's.
+  `--tmpdir=${directory}`,
+  '--innodb-buffer-pool-size=32M',
+  ...(ROOT_USER ? ['--user=root'] : []),
+];
+
 export async function startMariaDb() {
-  const [directory, port] = [tempDirectory(), await freePort()];
-  const flags = [
-    '--no-defaults',
-    `--datadir=${join(directory, 'data')}`,
-    '--innodb-log-file-size=8M',
-    '--innodb-buffer-pool-size=32M',
-    ...(ROOT_USER ? ['--user=root'] : []),
-  ];
+  const directory = tempDirectory();
+  const flags = [...mysqlFlags(directory), '--innodb-log-file-size=8M'];
   await mustRun(['mariadb-install-db', ...flags, '--skip-test-db']);
+  return serveMySql(directory, ['mariadbd', ...flags]);
+}
+
+/** Without `tls` it has the self-signed certificate that MySQL makes for itself. */
+export async function startMySql({ tls, clientsCa }: { tls?: Certificate; clientsCa?: Certificate } = {}) {
+  const directory = tempDirectory();
+  const program = [join(CONDA_BIN, 'mysqld'), ...mysqlFlags(directory), '--innodb-redo-log-capacity=8M'];
+  await mustRun([...program, '--initialize-insecure']);
+  return serveMySql(directory, [
+    ...[...program, '--mysqlx=OFF', '--skip-log-bin'],
+    ...(tls ? [`--ssl-cert=${tls.certFile}`, `--ssl-key=${tls.keyFile}`] : []),
+    ...(clientsCa ? [`--ssl-ca=${clientsCa.certFile}`] : []),
+  ]);
+}
+
+/** Not strict, and without autocommit unless a session asks for it: idmint must not lean on either default. */
+async function serveMySql(directory: string, program: string[]) {
+  const port = await freePort();
   const initFile = join(directory, 'init.sql');
   writeFileSync(
     initFile,
-    `CREATE DATABASE IF NOT EXISTS shop;\nGRANT ALL ON *.* TO 'shop'@'127.0.0.1' IDENTIFIED BY '${PASSWORD}' WITH GRANT OPTION;\n`,
+    `CREATE DATABASE IF NOT EXISTS shop;
+    CREATE USER IF NOT EXISTS 'shop'@'127.0.0.1' IDENTIFIED BY '${PASSWORD}';
+    GRANT ALL ON *.* TO 'shop'@'127.0.0.1' WITH GRANT OPTION;\n`,
   );
   const urlAt = (at: number) => `mysql://shop:${PASSWORD}@127.0.0.1:${at}/shop`;
   const command = [
-    ...['mariadbd', ...flags, `--init-file=${initFile}`, `--socket=${join(directory, 'socket')}`],
+    ...[...program, `--init-file=${initFile}`, `--socket=${join(directory, 'socket')}`],
     ...['--bind-address=127.0.0.1', `--port=${port}`, '--skip-name-resolve'],
     ...['--sql-mode=NO_BACKSLASH_ESCAPES', '--autocommit=0'],
   ];
   const connect = async () => {
     const options = { multipleStatements: true, supportBigNumbers: true, bigNumberStrings: true };
-    const client = await createConnection({ uri: urlAt(port), ...options });
+    const client = await createConnection({ uri: urlAt(port), allowPublicKeyRetrieval: true, ...options });
     client.on('error', () => {});
     await client.query('SET autocommit = 1');
     return {
@@ -159,13 +191,15 @@ export async function startMariaDb() {
   return new DatabaseServer(port, urlAt, command, connect).start();
 }
 
+export const REDIS_6 = join(CONDA_BIN, 'redis-server');
+
 /** @param durable otherwise it comes back with what the last SAVE wrote, or empty */
-export async function startRedis({ durable = true } = {}) {
+export async function startRedis({ durable = true, program = 'redis-server', flags = [] as string[] } = {}) {
   const [directory, port] = [tempDirectory(), await freePort()];
   const urlAt = (at: number) => `redis://:${PASSWORD}@127.0.0.1:${at}`;
   const command = [
-    ...['redis-server', '--bind', '127.0.0.1', '--port', `${port}`, '--dir', directory],
-    ...['--requirepass', PASSWORD, '--save', ''],
+    ...[program, '--bind', '127.0.0.1', '--port', `${port}`, '--dir', directory],
+    ...['--requirepass', PASSWORD, '--save', '', ...flags],
     ...(durable ? ['--appendonly', 'yes', '--appendfsync', 'always'] : []),
   ];
   const connect = async () => {

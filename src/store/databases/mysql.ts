@@ -1,16 +1,17 @@
 import type { Socket } from 'node:net';
 import { createConnection, type FieldPacket, type ResultSetHeader, type RowDataPacket, Types } from 'mysql2';
-import type { Counter } from '../../core/counter';
+import type { Counter, CounterTable } from '../../core/counter';
 import {
   type Connection,
-  checkOneRow,
   type Driver,
   LOCK_WAIT_SECONDS,
   onlyNumber,
   type Reading,
+  SESSION_TIMEOUT_SECONDS,
   unusable,
 } from './database';
-import { highestIn, type Quoting, sqlOf } from './sql';
+import { optionsOf } from './mysql-url';
+import { digitsIn, highestIn, type Quoting, sqlOf } from './sql';
 
 const BITS: Record<number, number> = {
   [Types.TINY]: 8,
@@ -19,15 +20,23 @@ const BITS: Record<number, number> = {
   [Types.LONG]: 32,
   [Types.LONGLONG]: 64,
 };
+type DigitsRow = RowDataPacket & { digits: string | null };
+
 const UNSIGNED_FLAG = 32;
 const AUTO_INCREMENT_FLAG = 512;
 
 /** Whatever the server's defaults: an add commits, is never cut down to fit, and reads quotes as they are written. */
 const SESSION = `SET SESSION autocommit = 1, sql_mode = 'STRICT_ALL_TABLES', sql_safe_updates = 0,
-  innodb_lock_wait_timeout = ${LOCK_WAIT_SECONDS}, lock_wait_timeout = ${LOCK_WAIT_SECONDS}`;
+  innodb_lock_wait_timeout = ${LOCK_WAIT_SECONDS}, lock_wait_timeout = ${LOCK_WAIT_SECONDS},
+  wait_timeout = ${SESSION_TIMEOUT_SECONDS}`;
 
 function connection(url: string, lost: () => void): Connection {
-  const raw = createConnection({ uri: url, supportBigNumbers: true, bigNumberStrings: true });
+  const raw = createConnection({
+    ...optionsOf(url),
+    multipleStatements: true,
+    supportBigNumbers: true,
+    bigNumberStrings: true,
+  });
   raw.on('error', lost).on('end', lost);
   const client = raw.promise();
   const quoting: Quoting = {
@@ -67,33 +76,51 @@ function connection(url: string, lost: () => void): Connection {
 
     async read(counter) {
       const { table, value, row } = sqlOf(counter, quoting);
-      const [rows, fields] = await client.query<RowDataPacket[]>(
-        `SELECT ${value} AS typed, CAST(${value} AS CHAR) AS digits FROM ${table} WHERE ${row} LIMIT 2`,
+      const { path, valueColumn } = counter.table as CounterTable;
+      const schema = path.length > 1 ? raw.escape(path[0]) : 'DATABASE()';
+      // MariaDB has sequences. It shows a column's default for a view of that column too.
+      const [rows, fields] = await client.query<DigitsRow[]>(
+        `SELECT ${value} AS typed, CAST(${value} AS CHAR) AS digits,
+          EXISTS (SELECT 1 FROM information_schema.COLUMNS
+            WHERE TABLE_SCHEMA = ${schema} AND TABLE_NAME = ${raw.escape(path.at(-1))}
+            AND COLUMN_NAME = ${raw.escape(valueColumn)} AND COLUMN_DEFAULT LIKE '%nextval(%') AS sequenced
+          FROM ${table} WHERE ${row} LIMIT 2`,
       );
+      if (Number(rows[0]?.sequenced))
+        throw unusable(counter, 'its column is filled from a sequence, which an update does not move');
       const field = fields[0] as FieldPacket;
       const flags = Number(field.flags);
       return {
         highest: highestIn(counter, BITS[field.columnType ?? 0], (flags & UNSIGNED_FLAG) !== 0),
         stride: flags & AUTO_INCREMENT_FLAG ? await checkTickets(counter, field) : undefined,
-        // ZEROFILL pads them.
-        value: onlyNumber(
-          counter,
-          rows.map(({ digits }) => digits?.replace(/^0+(?=\d)/, '') ?? null),
-        ),
+        value: onlyNumber(counter, digitsIn(rows)),
       };
     },
 
-    async add(counter, { amount, least, most }) {
+    async add(counter, { amount, least, most }, commit) {
       const { table, value, row } = sqlOf(counter, quoting);
-      // One statement, since a ticket table has no transactions. LAST_INSERT_ID puts the sum in the reply.
-      const [{ affectedRows, insertId }] = await client.query<ResultSetHeader>(
-        `UPDATE ${table} SET ${value} = LAST_INSERT_ID(GREATEST(${value}, ${least}) + ${amount})
-          WHERE ${row} AND ${value} <= ${most}`,
+      // One UPDATE both reads and writes, since a ticket table has no transactions. LAST_INSERT_ID keeps what it read,
+      // and is asked for it afterwards: with a trigger on the table, the UPDATE's own reply says 0.
+      // All of it is one message, so a node that is paused holds no lock.
+      const [results] = await client.query(
+        `START TRANSACTION;
+        UPDATE ${table} SET ${value} = GREATEST(LAST_INSERT_ID(${value}), ${least}) + ${amount}
+          WHERE ${row} AND ${value} BETWEEN 0 AND ${most};
+        SELECT CAST(LAST_INSERT_ID() AS CHAR) AS digits;
+        SELECT CAST(${value} AS CHAR) AS digits FROM ${table} WHERE ${row} LIMIT 2
+        ${commit ? '; COMMIT' : ''}`,
       );
-      checkOneRow(counter, affectedRows);
-      return affectedRows === 0 ? undefined : BigInt(insertId);
+      const [, update, before, after] = results as unknown as [
+        unknown,
+        ResultSetHeader,
+        DigitsRow[],
+        DigitsRow[],
+      ];
+      return { before: update.affectedRows === 0 ? [] : digitsIn(before), after: digitsIn(after) };
     },
+
+    commit: () => client.query('COMMIT'),
   };
 }
 
-export const driver: Driver = { hasTables: true, connection };
+export const driver: Driver = { hasTables: true, checkUrl: optionsOf, connection };

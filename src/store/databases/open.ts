@@ -1,6 +1,6 @@
 import { DATABASE_NAME } from '../../core/counter';
 import type { Clock } from '../../core/environment';
-import { IdmintError, quote } from '../../core/errors';
+import { about, IdmintError, quote } from '../../core/errors';
 import { type Database, DatabaseLink, type Driver } from './database';
 
 interface Product {
@@ -43,13 +43,10 @@ async function driverFor(name: string, url: string): Promise<Driver> {
   if (!product) throw invalid(`${subject} needs a URL that starts with postgres://, mysql:// or redis://`);
   if (!URL.canParse(url) || /#|%(?![\da-f]{2})/i.test(url))
     throw invalid(`${subject} has a malformed URL; percent-encode any "/", "?", "#" and "%" in the password`);
-  // ioredis would take anything but a number for database 0.
-  if (product.needs === 'ioredis' && !/^(\/\d*)?$/.test(new URL(url).pathname))
-    throw invalid(`${subject} has a malformed URL; a Redis database is a number`);
-  try {
-    return (await product.load()).driver;
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== 'MODULE_NOT_FOUND') throw error;
+  const { driver } = await product.load().catch((error: NodeJS.ErrnoException) => {
+    if (error.code !== 'MODULE_NOT_FOUND') throw error;
     throw invalid(`${subject} needs a driver; install it beside idmint with: npm install ${product.needs}`);
-  }
+  });
+  about(`the URL of ${subject} is refused`, () => driver.checkUrl(url));
+  return driver;
 }

@@ -1,16 +1,34 @@
 import { Redis } from 'ioredis';
 import { MAX_ID } from '../../core/limits';
 import { type Connection, type Driver, onlyNumber } from './database';
+import { badUrl, checkParameters, NUMBER, oneOf, TEXT } from './parameters';
 
 /** A bare INCRBY would create a missing key. Numbers stay text, since Lua's have only 53 bits. */
 const ADD = `
 local function below(a, b) return #a < #b or (#a == #b and a < b) end
 local amount, least, most = ARGV[1], ARGV[2], ARGV[3]
 local value = redis.call('GET', KEYS[1])
-if not value or not value:match('^%d+$') or below(most, value) then return false end
+if not value or not value:match('^%d+$') or below(most, value) then return {} end
 if below(value, least) then redis.call('SET', KEYS[1], least, 'KEEPTTL') end
 redis.call('INCRBY', KEYS[1], amount)
-return redis.call('GET', KEYS[1])`;
+return {value, redis.call('GET', KEYS[1])}`;
+
+const RULES = {
+  db: NUMBER,
+  family: oneOf('0', '4', '6'),
+  username: TEXT,
+  password: TEXT,
+  path: TEXT,
+  keyPrefix: TEXT,
+  connectionName: TEXT,
+};
+
+function checkUrl(url: string): void {
+  const { pathname, searchParams } = new URL(url);
+  // ioredis would take anything but a number for database 0.
+  if (!/^(\/\d*)?$/.test(pathname)) throw badUrl('a Redis database is a number');
+  checkParameters(searchParams, RULES, 'rediss://');
+}
 
 function connection(url: string, lost: () => void): Connection {
   const client = new Redis(url, {
@@ -48,10 +66,10 @@ function connection(url: string, lost: () => void): Connection {
     },
 
     async add({ key }, { amount, least, most }) {
-      const text = await client.eval(ADD, 1, key, `${amount}`, `${least}`, `${most}`);
-      return text === null ? undefined : BigInt(text as string);
+      const numbers = (await client.eval(ADD, 1, key, `${amount}`, `${least}`, `${most}`)) as string[];
+      return { before: numbers.slice(0, 1), after: numbers.slice(1) };
     },
   };
 }
 
-export const driver: Driver = { hasTables: false, connection };
+export const driver: Driver = { hasTables: false, checkUrl, connection };

@@ -1,6 +1,4 @@
 import type { Counter, CounterTable } from '../../core/counter';
-import { MAX_ID } from '../../core/limits';
-import { min } from '../../core/spans';
 import { unusable } from './database';
 
 export interface Quoting {
@@ -18,8 +16,13 @@ export function sqlOf(counter: Counter, quoting: Quoting): { table: string; valu
   };
 }
 
+/** The values of a result's column `digits`, without the padding of MySQL's ZEROFILL. */
+export function digitsIn(rows: readonly { digits?: string | null }[]): (string | null)[] {
+  return rows.map(({ digits }) => digits?.replace(/^0+(?=\d)/, '') ?? null);
+}
+
 /** @param bits absent if the column is not of an integer type */
 export function highestIn(counter: Counter, bits: number | undefined, unsigned = false): bigint {
   if (!bits) throw unusable(counter, 'its column is not of an integer type');
-  return min(MAX_ID, 2n ** BigInt(unsigned ? bits : bits - 1) - 1n);
+  return 2n ** BigInt(unsigned ? bits : bits - 1) - 1n;
 }

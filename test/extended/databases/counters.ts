@@ -75,17 +75,17 @@ export async function ticketTable(
   server: DatabaseServer,
   table: string,
   value: bigint,
-  engine = 'MyISAM',
+  { engine = 'MyISAM', database = 'maria', type = 'bigint unsigned' } = {},
 ): Promise<OldCounter> {
   await server.ask(
-    `CREATE TABLE ${table} (id bigint unsigned AUTO_INCREMENT PRIMARY KEY, stub char(1) NOT NULL UNIQUE) ENGINE=${engine};
+    `CREATE TABLE ${table} (id ${type} AUTO_INCREMENT PRIMARY KEY, stub char(1) NOT NULL UNIQUE) ENGINE=${engine};
     INSERT INTO ${table} VALUES (${value}, 'a')`,
   );
   return {
     server,
     spec: {
       kind: 'sequence',
-      counter: 'maria/a',
+      counter: `${database}/a`,
       table,
       keyColumn: 'stub',
       valueColumn: 'id',
@@ -96,6 +96,16 @@ export async function ticketTable(
       await number(session.ask(`REPLACE INTO ${table} (stub) VALUES ('a'); SELECT LAST_INSERT_ID()`)),
     ],
   };
+}
+
+/** What an old writer gets from one draw on a new connection. */
+export async function drawOnce({ server, draw }: OldCounter) {
+  const session = await server.connect();
+  try {
+    return (await draw(session)).map(String);
+  } finally {
+    session.close();
+  }
 }
 
 const MAX_LOAD_MS = 180_000;

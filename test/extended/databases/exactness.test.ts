@@ -267,10 +267,6 @@ describe.each(['pg', 'maria'])('in a table of %s', (database) => {
   });
 });
 
-test('a column that a PostgreSQL sequence fills is refused', async () => {
-  await expectUnusable(await lastUsed('pg', 1n, 'bigserial'), /PostgreSQL sequence/);
-});
-
 test('an unsigned column is used past the signed limit, but not past 2^63', async () => {
   expect(await next(await keyspaceOn(await lastUsed('maria', 254n, 'tinyint unsigned zerofill')))).toEqual([
     '255',
@@ -279,7 +275,10 @@ test('an unsigned column is used past the signed limit, but not past 2^63', asyn
 });
 
 test('a ticket table is refused unless its lock holds its AUTO_INCREMENT still, and it has one row', async () => {
-  await expectUnusable(await ticketTable(servers.maria, newName(), 1n, 'InnoDB'), /ENGINE=MyISAM/);
+  await expectUnusable(
+    await ticketTable(servers.maria, newName(), 1n, { engine: 'InnoDB' }),
+    /ENGINE=MyISAM/,
+  );
   const crowded = await ticketTable(servers.maria, 'crowded', 1n);
   await servers.maria.ask("INSERT INTO crowded (stub) VALUES ('b')");
   await expectUnusable(crowded, /other rows/);
