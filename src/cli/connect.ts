@@ -3,8 +3,8 @@ import type { AdminClient } from '../client/admin-client';
 import type { IdmintClient } from '../client/client';
 import type { ConnectionOptions } from '../client/connection';
 import { IdmintError } from '../core/errors';
+import { readText } from '../server/text-file';
 import { addOptions, CLIENT_OPTIONS, type ClientFlags } from './options';
-import { readText } from './output';
 
 // The clients are loaded on use, so that --help and `decode --layout` start at once.
 
@@ -14,23 +14,35 @@ export function addClientOptions(command: Command): Command {
     .option('--json', 'print JSON');
 }
 
-function connectionOf({ server, token, tls, ca, cert, key, serverName }: ClientFlags): ConnectionOptions {
+async function connectionOf({
+  server,
+  token,
+  tls,
+  ca,
+  cert,
+  key,
+  serverName,
+}: ClientFlags): Promise<ConnectionOptions> {
   if (!cert !== !key) throw new IdmintError('INVALID_REQUEST', '--cert and --key go together');
-  const read = (file?: string): string | undefined => file && readText(file);
+  const read = async (file?: string): Promise<string | undefined> => file && readText(file, { stdin: true });
   const secure = tls || ca || cert || serverName;
   return {
     servers: server,
     token,
-    tls: secure ? { ca: read(ca), cert: read(cert), key: read(key), serverName } : false,
+    tls: secure ? { ca: await read(ca), cert: await read(cert), key: await read(key), serverName } : false,
   };
 }
 
 export async function connectClient(flags: ClientFlags): Promise<IdmintClient> {
   const { IdmintClient } = await import('../client/client.js');
-  return new IdmintClient({ ...connectionOf(flags), timeoutMs: flags.timeout * 1000, waitForReady: false });
+  return new IdmintClient({
+    ...(await connectionOf(flags)),
+    timeoutMs: flags.timeout * 1000,
+    waitForReady: false,
+  });
 }
 
 export async function connectAdmin(flags: ClientFlags): Promise<AdminClient> {
   const { AdminClient } = await import('../client/admin-client.js');
-  return new AdminClient(connectionOf(flags), flags.timeout * 1000);
+  return new AdminClient(await connectionOf(flags), flags.timeout * 1000);
 }

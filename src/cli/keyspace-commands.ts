@@ -5,10 +5,11 @@ import type { KeyspaceSpec } from '../core/keyspace-spec';
 import { LAYOUT_NAMES } from '../core/layout';
 import { rateText } from '../core/wording';
 import { kindText, ownersText, runsOutOf } from '../server/status-view';
+import { readText } from '../server/text-file';
 import { addClientOptions, connectAdmin } from './connect';
 import { addDetachCommand } from './detach-command';
 import type { ClientFlags } from './options';
-import { fields, print, readText, table } from './output';
+import { fields, print, table } from './output';
 import { int63 } from './parsers';
 
 type Setting = Exclude<keyof KeyspaceSpec, 'name'>;
@@ -168,7 +169,8 @@ export function addKeyspaceCommands(program: Command): void {
 async function apply(file: string, flags: ClientFlags & { dryRun?: boolean }): Promise<void> {
   const { parseSpecs } = await import('../core/keyspace-spec.js');
   const { parseYamlList } = await import('../core/yaml-list.js');
-  const specs = about(file, () => parseSpecs(parseYamlList(readText(file), 'keyspaces')));
+  const text = await readText(file, { stdin: true });
+  const specs = about(file, () => parseSpecs(parseYamlList(text, 'keyspaces')));
   const applied = await (await connectAdmin(flags)).call('ApplyKeyspaces', { specs, dryRun: flags.dryRun });
   await print(flags, applied, ({ created, updated, unchanged }) =>
     [

@@ -1,6 +1,4 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
-import { about } from '../core/errors';
 
 /** Waits while the reader is behind, so that a long output takes little memory. */
 export async function write(text: string): Promise<void> {
@@ -33,9 +31,4 @@ export function fields(record: object): string {
     [],
     present.map(([name, value]) => [name, String(value)]),
   );
-}
-
-/** A user's file, or standard input for "-". */
-export function readText(file: string): string {
-  return about(file, () => new TextDecoder().decode(readFileSync(file === '-' ? 0 : file)));
 }

@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import { type Environment, sleep, systemClock, systemRandom } from '../core/environment';
 import { about, IdmintError } from '../core/errors';
 import { plural } from '../core/wording';
+import { readText } from '../server/text-file';
 import { addClientOptions, connectAdmin } from './connect';
 import {
   addOptions,
@@ -12,7 +13,7 @@ import {
   ZOOKEEPER_OPTIONS,
   type ZooKeeperFlags,
 } from './options';
-import { print, readText, write } from './output';
+import { print, write } from './output';
 import { int63 } from './parsers';
 
 interface StoreFlags extends ZooKeeperFlags {
@@ -129,7 +130,10 @@ async function restore(file: string | undefined, flags: RestoreFlags, command: C
   if (margin === undefined)
     throw new IdmintError('INVALID_REQUEST', 'restore needs a --margin COUNT for the keyspaces not named');
   const own = new Map([...flags.margin].filter(([name]) => name !== EVERY_KEYSPACE));
-  const saved = file === undefined ? undefined : about(file, () => parseBackup(readText(file)));
+  const saved =
+    file === undefined
+      ? undefined
+      : await readText(file, { stdin: true }).then((text) => about(file, () => parseBackup(text)));
   const store = await (flags.zookeeper
     ? openZooKeeper(env, flags)
     : openDataDirectory(env, dataDirOf(flags), 'standalone'));

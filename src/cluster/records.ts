@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { IdmintError } from '../core/errors';
 import type { Definition } from '../core/keyspace';
 import { KINDS } from '../core/keyspace-spec';
+import { nestsTooDeep, TOO_DEEP } from '../core/nesting';
 import type { Operation, Store } from '../store/store';
 
 /** Of every stored record and of backups. Raise it when an older release would misread one. */
@@ -74,14 +75,11 @@ export function encode(record: object): string {
 }
 
 export function decode<T>(schema: z.ZodType<T>, what: string, text: string): T {
-  let format: unknown;
-  try {
-    const json = JSON.parse(text);
-    format = json.format;
-    if (format === FORMAT) return schema.parse(json);
-  } catch {
-    // The parser's own message would quote the text, which may hold a key.
-  }
+  const json = parseJson(text);
+  if (nestsTooDeep(json)) throw new IdmintError('DAMAGED_STATE', `${what} is ${TOO_DEEP}`);
+  const format = (json as { format?: unknown } | undefined)?.format;
+  const result = format === FORMAT ? schema.safeParse(json) : undefined;
+  if (result?.success) return result.data;
   if (typeof format === 'number' && format > FORMAT) {
     throw new IdmintError(
       'NEWER_FORMAT',
@@ -89,6 +87,15 @@ export function decode<T>(schema: z.ZodType<T>, what: string, text: string): T {
     );
   }
   throw new IdmintError('DAMAGED_STATE', `${what} is damaged, or is not idmint's`);
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    // The parser's own message would quote the text, which may hold a key.
+    return undefined;
+  }
 }
 
 export interface Stored<T> {

@@ -1,7 +1,6 @@
-import { readFile } from 'node:fs/promises';
 import type { Environment } from '../core/environment';
-import { IdmintError, messageOf } from '../core/errors';
 import { Routine } from '../core/routine';
+import { readText } from './text-file';
 
 const POLL_MS = 1_000;
 const SETTLE_MS = 100;
@@ -33,13 +32,4 @@ export async function watchFiles(
     return POLL_MS;
   };
   await new Routine(env, `reload ${names}; the earlier contents stay in force`, load).run();
-}
-
-/** Without a byte order mark. */
-async function readText(path: string): Promise<string> {
-  try {
-    return new TextDecoder().decode(await readFile(path));
-  } catch (error) {
-    throw new IdmintError('INVALID_REQUEST', `cannot read ${path}: ${messageOf(error).replace(/,.*/, '')}`);
-  }
 }

@@ -21,8 +21,8 @@ export async function cliError(node: NodeProcess, ...args: string[]) {
   return result.stderr;
 }
 
-export function fileWith(text: string) {
+export function fileWith(contents: string | Buffer) {
   const file = join(tempDirectory(), 'keyspaces.yaml');
-  writeFileSync(file, text);
+  writeFileSync(file, contents);
   return file;
 }
