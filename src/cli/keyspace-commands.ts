@@ -37,7 +37,7 @@ const SETTINGS: Record<Setting, readonly [value: string, help: string]> = {
   valueColumn: ['<column>', 'counter: the integer column that holds the number'],
   stores: ['<which>', 'counter: last-used or next-free (default for Redis: last-used)'],
   template: ['<template>', 'code: such as "INV-{time:yyyyMMdd}-{counter:6}{check}"'],
-  zone: ['<zone>', 'code: the time zone of {time}, such as Europe/Berlin (default: UTC)'],
+  zone: ['<zone>', 'code: the time zone of {time}, as Area/City, such as Europe/Berlin (default: UTC)'],
   shards: ['<count>', 'code: how many values {shard} takes (default: all that fit)'],
   version: ['<number>', 'uuid: 7 or 4 (default: 7)'],
 };

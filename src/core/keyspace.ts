@@ -6,7 +6,8 @@ import { Layout } from './layout';
 import { checkKeyspaceName, MAX_ID, parseInt63 } from './limits';
 import { SCRAMBLE_KEY_BYTES } from './scramble';
 import { Template } from './template';
-import { type Timeline, utcOffsetMs } from './timeline';
+import type { Timeline } from './timeline';
+import { checkNewZone, sameZone, utcOffsetMs } from './zone';
 
 type With<K extends Kind, Filled extends keyof KeyspaceSpec> = KeyspaceSpec & {
   readonly kind: K;
@@ -63,7 +64,8 @@ export function countUpTo({ start, step }: SequenceSettings, id: bigint): bigint
 }
 
 export function define(spec: KeyspaceSpec, nowMs: number, random: Random): Definition {
-  const settings = settle(spec);
+  const settled = settle(spec);
+  const settings = settled.kind === 'code' ? { ...settled, zone: checkNewZone(settled.zone) } : settled;
   const definition: Definition = {
     settings,
     ...(settings.scramble && { scrambleKey: random.hex(SCRAMBLE_KEY_BYTES) }),
@@ -77,8 +79,12 @@ export function define(spec: KeyspaceSpec, nowMs: number, random: Random): Defin
 /** The definition with the settings of `spec`, which is whole. The same object if nothing differs. */
 export function revise(definition: Definition, spec: KeyspaceSpec): Definition {
   const before = definition.settings;
+  const zone = spec.zone && before.zone && sameZone(spec.zone, before.zone) ? before.zone : spec.zone;
   // Once detached, a declaration may go on naming the counter, or leave it out.
-  const after = { ...settle(spec), ...(definition.detached && !spec.counter && settleCounter(before)) };
+  const after = {
+    ...settle({ ...spec, zone }),
+    ...(definition.detached && !spec.counter && settleCounter(before)),
+  };
   const keys = Object.keys({ ...before, ...after }) as (keyof KeyspaceSpec)[];
   const changed = keys.filter((key) => before[key] !== after[key]);
   for (const key of changed) {
@@ -162,10 +168,9 @@ function settleSequence(spec: KeyspaceSpec): SequenceSettings {
 }
 
 function settleCode(spec: KeyspaceSpec): CodeSettings {
-  const { name, strict = false, scramble = false } = spec;
+  const { name, zone = 'UTC', strict = false, scramble = false } = spec;
   if (spec.template === undefined)
     throw invalid('a code keyspace needs a template, such as INV-{time:yyyyMMdd}-{counter:6}');
-  const zone = spellZone(spec.zone ?? 'UTC');
   const template = new Template(spec.template, zone, 0);
   if (strict && !template.counted) throw invalid('only a template with a {counter} can be strict');
   const mostShards = template.sizeOf('shard');
@@ -184,16 +189,6 @@ function settleCode(spec: KeyspaceSpec): CodeSettings {
     strict,
     scramble,
   };
-}
-
-function spellZone(zone: string): string {
-  try {
-    const known = new Intl.DateTimeFormat('en', { timeZone: zone }).resolvedOptions().timeZone;
-    // Only the letter case is taken over: which of a zone's aliases Intl prefers differs between Node versions.
-    return known.toLowerCase() === zone.toLowerCase() ? known : zone;
-  } catch {
-    throw invalid(`${quote(zone)} is not a time zone; use an IANA name such as Europe/Berlin`);
-  }
 }
 
 export function parsePast(settings: SequenceSettings, text: string): bigint {

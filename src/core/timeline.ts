@@ -1,3 +1,5 @@
+import { utcOffsetMs } from './zone';
+
 /** Cuts time into numbered ticks. */
 export interface Timeline {
   /** The length of a tick; for calendar periods, about that. */
@@ -16,7 +18,6 @@ export function evenTimeline(epochMs: number, tickMs: number): Timeline {
 
 export type Period = 'day' | 'month' | 'year';
 
-const MINUTE_MS = 60_000;
 const DAY_MS = 86_400_000;
 const PERIOD_MS: Record<Period, number> = { day: DAY_MS, month: 30 * DAY_MS, year: 365 * DAY_MS };
 
@@ -32,17 +33,6 @@ export function utcCalendar(period: Period): Timeline {
     },
     startMs: (tick) => Date.UTC(1970, tick * months),
   };
-}
-
-/** A formatter holds tens of kilobytes, and thousands of keyspaces may share a zone. */
-const offsetFormats = new Map<string, Intl.DateTimeFormat>();
-
-export function utcOffsetMs(zone: string, unixMs: number): number {
-  const format =
-    offsetFormats.get(zone) ?? new Intl.DateTimeFormat('en', { timeZone: zone, timeZoneName: 'longOffset' });
-  offsetFormats.set(zone, format);
-  const [, sign, hours = 0, minutes = 0] = /GMT([+-])(\d+):(\d+)/.exec(format.format(unixMs)) ?? [];
-  return (sign === '-' ? -1 : 1) * (Number(hours) * 60 + Number(minutes)) * MINUTE_MS;
 }
 
 /** Days, months or years in a named zone, numbered as `utcCalendar` numbers them. */

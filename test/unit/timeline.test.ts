@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { utcCalendar, ZonedCalendar } from '../../src/core/timeline';
+import { utcOffsetMs } from '../../src/core/zone';
 import { holds } from './seeded';
 
 const HOUR_MS = 3_600_000;
@@ -47,4 +48,17 @@ test("in every zone, a moment's period is the one on the wall calendar, and hold
     }),
     500,
   );
+});
+
+test.each([
+  ['+05:30', 5.5],
+  ['+0530', 5.5],
+  ['-08', -8],
+  ['\u221203:30', -3.5],
+])('the zone %s, which a newer Node.js may have stored, is %d hours from UTC', (zone, hours) => {
+  expect(utcOffsetMs(zone, 0)).toBe(hours * HOUR_MS);
+});
+
+test('a stored zone that this Node.js does not know is named in the error', () => {
+  expect(() => utcOffsetMs('America/Newtown', 0)).toThrow(/"America\/Newtown".*upgrade Node\.js/);
 });
