@@ -4,7 +4,10 @@ export const SCRAMBLE_KEY_BYTES = 16;
 const BLOCK_BYTES = 16;
 const TWEAK_BYTES = 8;
 const ROUNDS = 10;
-/** FF1 is defined for domains of at least 100 values. */
+/**
+ * FF1 is defined for domains of at least 100 values; its revision asks for a million, for secrecy.
+ * To raise this would change the order of existing keyspaces, and so repeat their IDs.
+ */
 const MIN_BITS = 8;
 
 /**

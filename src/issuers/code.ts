@@ -168,14 +168,24 @@ export class CodeIssuer implements Issuer {
       },
       start: BigInt(period) * groupSize,
       step: 1n,
-      exhausted: (count, left) =>
-        new IdmintError(
-          time ? 'PERIOD_FULL' : 'KEYSPACE_EXHAUSTED',
-          `the counter of keyspace ${quote(name)} has ${left} numbers left${time ? ` this ${time.period}` : ''}, not ${count}`,
-        ),
+      exhausted: (count, left) => this.exhausted(count, left),
     });
     this.period = period;
     this.segments = segments;
     return segments;
+  }
+
+  private exhausted(count: number, left: bigint): IdmintError {
+    const { time } = this.template;
+    const { name } = this.placement.definition.settings;
+    const when = time ? ` this ${time.period}` : '';
+    // How many are left would tell the volume, which scramble is there to hide.
+    const state = this.scrambler
+      ? `too few numbers left${when} for this call`
+      : `${left} numbers left${when}, not ${count}`;
+    return new IdmintError(
+      time ? 'PERIOD_FULL' : 'KEYSPACE_EXHAUSTED',
+      `the counter of keyspace ${quote(name)} has ${state}`,
+    );
   }
 }

@@ -117,6 +117,13 @@ export class SequenceIssuer implements Issuer {
 
   private exhausted(count: number, left: bigint): IdmintError {
     const { name, max, scramble, counter } = this.current().settings;
+    // How many are left would tell the volume, which scramble is there to hide.
+    if (scramble) {
+      return new IdmintError(
+        'KEYSPACE_EXHAUSTED',
+        `keyspace ${quote(name)} has too few IDs left for this call, up to its max (${max})`,
+      );
+    }
     const state = left === 0n ? 'has no IDs left' : `has ${left} IDs left, not ${count},`;
     if (counter && !this.placement.definition.detached) {
       return new IdmintError(
@@ -124,8 +131,7 @@ export class SequenceIssuer implements Issuer {
         `keyspace ${quote(name)} ${state} up to its max (${max}) or the most that the counter ${quote(counter)} can hold`,
       );
     }
-    const cure =
-      scramble || BigInt(max) === MAX_ID ? '' : `; raise it with: idmint keyspace update ${name} --max N`;
+    const cure = BigInt(max) === MAX_ID ? '' : `; raise it with: idmint keyspace update ${name} --max N`;
     return new IdmintError(
       'KEYSPACE_EXHAUSTED',
       `keyspace ${quote(name)} ${state} up to its max (${max})${cure}`,
