@@ -162,7 +162,7 @@ export function addKeyspaceCommands(program: Command): void {
     command(
       'apply <file>',
       'create or update the keyspaces of a YAML or JSON file ("-" for standard input)',
-    ).option('--dry-run', 'only say what would happen'),
+    ).option('--dry-run', 'only say what would change, or why the file would be refused'),
   ).action(apply);
 }
 
@@ -172,10 +172,15 @@ async function apply(file: string, flags: ClientFlags & { dryRun?: boolean }): P
   const text = await readText(file, { stdin: true });
   const specs = about(file, () => parseSpecs(parseYamlList(text, 'keyspaces')));
   const applied = await (await connectAdmin(flags)).call('ApplyKeyspaces', { specs, dryRun: flags.dryRun });
+  const details = new Map<string, string>();
+  for (const { keyspace, setting, oldValue, newValue } of applied.changes)
+    details.set(keyspace, `${details.get(keyspace) ?? ''}\n  ${setting}: ${oldValue} -> ${newValue}`);
   await print(flags, applied, ({ created, updated, unchanged }) =>
     [
       ...created.map((name) => `${flags.dryRun ? 'would create' : 'created'} ${name}`),
-      ...updated.map((name) => `${flags.dryRun ? 'would update' : 'updated'} ${name}`),
+      ...updated.map(
+        (name) => `${flags.dryRun ? 'would update' : 'updated'} ${name}${details.get(name) ?? ''}`,
+      ),
       `${unchanged.length} unchanged`,
     ].join('\n'),
   );

@@ -1,4 +1,4 @@
-import { realpathSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { readFileSync, realpathSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import type { Command } from 'commander';
 import { type Environment, sleep, systemClock, systemRandom } from '../core/environment';
 import { about, IdmintError } from '../core/errors';
@@ -24,6 +24,7 @@ interface RestoreFlags extends StoreFlags {
   readonly dataDir?: string;
   /** By keyspace, and for all others under `EVERY_KEYSPACE`. */
   readonly margin: ReadonlyMap<string, bigint>;
+  readonly abandon?: readonly string[];
 }
 
 const EVERY_KEYSPACE = '';
@@ -67,13 +68,18 @@ export function addBackupCommands(program: Command): void {
     program
       .command('restore')
       .description(
-        'make a store that has lost writes safe again, or bring a backup into it; stop all nodes first',
+        'make a store that has lost writes or is damaged safe again, or bring a backup into it; stop all nodes first',
       )
       .argument('[file]', 'a backup, or "-" for standard input')
       .requiredOption(
         '--margin <[keyspace=]count>',
         'more IDs than any one sequence or counter can have reserved since the copy was made; repeat it as KEYSPACE=COUNT for those that need their own',
         addMargin,
+      )
+      .option(
+        '--abandon <keyspace>',
+        'retire a keyspace whose definition is damaged and is in no backup; may be repeated',
+        (name: string, earlier: string[] = []) => [...earlier, name],
       ),
     [...ZOOKEEPER_OPTIONS, DATA_DIR_OPTION],
   )
@@ -85,9 +91,27 @@ async function backup(file: string | undefined, flags: ClientFlags): Promise<voi
   const bytes = Buffer.concat(
     (await (await connectAdmin(flags)).collect('Backup')).map(({ chunk }) => chunk),
   );
+  const { warnings = [] } = JSON.parse(bytes.toString()) as { warnings?: string[] };
+  const warn = (text: string): boolean => process.stderr.write(`warning: ${text}\n`);
+  warnings.forEach(warn);
   if (file === undefined || file === '-') return write(bytes.toString());
+  if (warnings.length > 0 && (await isCompleteBackup(file))) {
+    // It may hold the last copy of what is now damaged.
+    const kept = `${file}.complete`;
+    about(kept, () => replaceFile(kept, readFileSync(file)));
+    warn(`the backup before this one is kept as ${kept}`);
+  }
   about(file, () => replaceFile(file, bytes));
-  return print(flags, { file }, () => `wrote ${file}`);
+  return print(flags, { file, warnings }, () => `wrote ${file}`);
+}
+
+async function isCompleteBackup(file: string): Promise<boolean> {
+  const { parseBackup } = await import('../cluster/backup.js');
+  try {
+    return statSync(file).isFile() && !parseBackup(await readText(file)).warnings;
+  } catch {
+    return false;
+  }
 }
 
 /** A failure must not spoil the backup before. */
@@ -137,8 +161,8 @@ async function restore(file: string | undefined, flags: RestoreFlags, command: C
   const store = await (flags.zookeeper
     ? openZooKeeper(env, flags)
     : openDataDirectory(env, dataDirOf(flags), 'standalone'));
-  const { resumesInMs, ...restored } = await restore(env, store, saved, margin, own).finally(() =>
-    store.close(),
+  const { resumesInMs, ...restored } = await restore(env, store, saved, margin, own, flags.abandon).finally(
+    () => store.close(),
   );
   await print(
     flags,

@@ -6,17 +6,10 @@ import { checkKeyspaceName, MAX_KEYSPACES } from '../core/limits';
 import { Mutex } from '../core/mutex';
 import { Routine } from '../core/routine';
 import type { Operation } from '../store/store';
+import { type Examined, examineDefinition } from './damage';
 import type { Guard } from './guard';
 import { NEW_MARK } from './mark';
-import {
-  catalogueRecord,
-  definitionRecord,
-  PATHS,
-  put,
-  readRecord,
-  requireRecord,
-  type Stored,
-} from './records';
+import { catalogueRecord, missingRecord, PATHS, put, requireRecord, type Stored } from './records';
 
 const POLL_MS = 10_000;
 /** However many unknown names are asked for, the store hears of them this often at most. */
@@ -45,6 +38,10 @@ export class Catalogue {
   private readonly lookingUp: Routine;
   private lookups = 0;
   private readonly entries = new Map<string, Stored<Definition>>();
+  /** The names whose definitions cannot be read. */
+  private readonly damaged = new Set<string>();
+  /** The names to read again although no change was announced: damage changes a record's version too. */
+  private readonly suspect = new Set<string>();
   private head?: Stored<{ serial: number; recent: string[] }>;
   private readonly changing = new Mutex();
   private readonly listeners: ((definitions: Definition[]) => void)[] = [];
@@ -73,10 +70,18 @@ export class Catalogue {
     this.listeners.push(listener);
   }
 
+  /** Throws if the definition is damaged, so that its name is never taken for free. */
   get(name: string): Definition | undefined {
+    if (this.damaged.has(name)) {
+      throw new IdmintError(
+        'DAMAGED_STATE',
+        `the record ${PATHS.keyspace(name)} is damaged or gone; recover with idmint restore`,
+      );
+    }
     return this.entries.get(name)?.record;
   }
 
+  /** Without those that are damaged. */
   all(): Definition[] {
     return Array.from(this.entries.values(), ({ record }) => record);
   }
@@ -110,13 +115,16 @@ export class Catalogue {
     await this.refreshing.run();
   }
 
-  /** Writes the definitions that `plan` returns. It sees the latest ones, and runs again if they change meanwhile. */
-  change(plan: () => Definition[]): Promise<void> {
+  /**
+   * Writes the definitions that `plan` returns. It sees the latest ones, and runs again if they change meanwhile.
+   * @param dryRun refuse what the writes would be refused for, but write nothing
+   */
+  change(plan: () => Definition[], { dryRun = false } = {}): Promise<void> {
     return this.changing.run(async () => {
       for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         await this.guard.permit();
         await this.sync();
-        if (await this.write(plan())) return this.refreshing.run();
+        if (await this.write(plan(), dryRun)) return this.refreshing.run();
         await sleep(this.env.clock, backoffMs(this.env.random, attempt, 5, 200));
       }
       throw new IdmintError('BUSY', 'other changes to the keyspaces keep coming first');
@@ -127,35 +135,48 @@ export class Catalogue {
     await Promise.all([this.lookingUp.stop(), this.refreshing.stop()]);
   }
 
-  private async write(definitions: Definition[]): Promise<boolean> {
+  private async write(definitions: Definition[], dryRun: boolean): Promise<boolean> {
     // Taken before any await, so that they are the versions that the plan saw.
     let { head } = this;
-    const changes = definitions.map((definition) => ({
-      definition,
-      entry: this.entries.get(definition.settings.name),
-    }));
-    if (this.entries.size + changes.filter(({ entry }) => !entry).length > MAX_KEYSPACES) {
+    const changes = definitions.map((definition) => {
+      const { name } = definition.settings;
+      const entry = this.entries.get(name);
+      return {
+        name,
+        operations: entry ? [put(PATHS.keyspace(name), definition, entry.version)] : creationOf(definition),
+      };
+    });
+    const added = definitions.filter(({ settings }) => !this.entries.has(settings.name));
+    if (this.entries.size + this.damaged.size + added.length > MAX_KEYSPACES) {
       throw new IdmintError('LIMIT_REACHED', `a cluster holds ${MAX_KEYSPACES} keyspaces at most`);
     }
+    await inBatches(added.filter(hasCounter), ({ settings }) => this.refuseIfLost(settings.name));
+    if (dryRun) return true;
     for (const chunk of chunks(changes, CHANGES_PER_COMMIT)) {
       if (!head) return false;
-      const names = chunk.map(({ definition }) => definition.settings.name);
+      const names = chunk.map(({ name }) => name);
       const record = {
         serial: head.record.serial + names.length,
         recent: [...head.record.recent, ...names].slice(-Math.max(names.length, 16)),
       };
       const outcomes = await this.guard.commit(await this.guard.permit(), [
         put(PATHS.keyspaces, record, head.version),
-        ...chunk.flatMap(({ definition, entry }) =>
-          entry
-            ? put(PATHS.keyspace(definition.settings.name), definition, entry.version)
-            : creationOf(definition),
-        ),
+        ...chunk.flatMap(({ operations }) => operations),
       ]);
-      if (!outcomes) return false;
+      if (!outcomes) {
+        for (const name of names) this.suspect.add(name);
+        return false;
+      }
       head = { record, version: outcomes[0]?.version as number };
     }
     return true;
+  }
+
+  /** A counter without a definition is what is left of a keyspace, and that may have issued IDs. */
+  private async refuseIfLost(name: string): Promise<void> {
+    const { store } = this.guard;
+    if ((await store.read(PATHS.counter(name))) && !(await store.read(PATHS.keyspace(name))))
+      missingRecord(PATHS.keyspace(name));
   }
 
   private async refresh(): Promise<number> {
@@ -166,15 +187,34 @@ export class Catalogue {
     const { serial, recent } = head.record;
     const missed = this.head ? serial - this.head.record.serial : -1;
     const whole = missed < 0 || missed > recent.length;
-    const names = whole ? await store.list(PATHS.keyspaces) : recent.slice(recent.length - missed);
-    const found = await inBatches(names, (name) => readRecord(store, definitionRecord, PATHS.keyspace(name)));
+    const names = whole
+      ? await store.list(PATHS.keyspaces)
+      : [...new Set([...recent.slice(recent.length - missed), ...this.suspect])];
+    const found = await inBatches(names, (name) => examineDefinition(store, name));
     if (permit !== (await this.guard.permit())) return this.refresh();
-    if (whole) this.entries.clear();
-    const entries = found.filter((entry) => entry !== undefined);
-    for (const entry of entries) this.entries.set(entry.record.settings.name, entry);
+    if (whole) {
+      this.entries.clear();
+      this.damaged.clear();
+    }
+    for (const [i, name] of names.entries()) this.take(name, found[i]);
     this.head = head;
-    if (entries.length > 0)
-      for (const listener of this.listeners) listener(entries.map(({ record }) => record));
+    const definitions = found.flatMap((entry) => entry?.record ?? []);
+    if (definitions.length > 0) for (const listener of this.listeners) listener(definitions);
     return POLL_MS;
+  }
+
+  private take(name: string, found: Examined<Definition> | undefined): void {
+    this.suspect.delete(name);
+    if (found?.record) {
+      this.entries.set(name, { record: found.record, version: found.version });
+      this.damaged.delete(name);
+    } else {
+      this.entries.delete(name);
+      this.damaged.add(name);
+      this.env.log.error(
+        { keyspace: name },
+        "a keyspace's definition is damaged; recover with idmint restore",
+      );
+    }
   }
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { IdmintError } from '../core/errors';
-import type { Definition } from '../core/keyspace';
+import { type Definition, faultIn } from '../core/keyspace';
 import { KINDS } from '../core/keyspace-spec';
 import { nestsTooDeep, TOO_DEEP } from '../core/nesting';
 import type { Operation, Store } from '../store/store';
@@ -21,6 +21,8 @@ export const PATHS = {
   pools: '/pools',
   pool: (key: string): string => `/pools/${key}`,
   worker: (key: string, worker: number): string => `/pools/${key}/${worker}`,
+  /** In a cluster node's data directory. */
+  witness: '/witness',
 };
 
 export const decimal = z.string().regex(/^\d+$/).transform(BigInt);
@@ -48,14 +50,13 @@ export const markRecord = z.object({
   /** The nodes that may have indexes in hand, each from `from` up. */
   holders: z.array(z.object({ nodeId: z.string(), name: z.string(), from: decimal })).optional(),
   /** With a counter in a database: the newest runs of its numbers that idmint took, lowest first. */
-  drawn: z.array(z.object({ from: decimal, to: decimal })).optional(),
+  drawn: z.array(z.object({ from: decimal, to: decimal }).refine(({ from, to }) => from <= to)).optional(),
   /** On a fallback worker's mark: the window that ends at `value`. */
   window: z.object({ directory: z.string(), firstTick: z.number(), generation: z.number() }).optional(),
 });
 export type MarkRecord = z.infer<typeof markRecord>;
 
-/** The settings were checked when they were made, and their kind's issuer reads them again. */
-export const definitionRecord = z.object({
+export const definitionShape = z.object({
   settings: z.looseObject({ name: z.string(), kind: z.enum(KINDS), spread: z.string() }),
   scrambleKey: z.string().optional(),
   offsetMinutes: z.number().optional(),
@@ -63,10 +64,34 @@ export const definitionRecord = z.object({
   detached: z.boolean().optional(),
   detaching: z.string().regex(/^\d+$/).optional(),
 }) as unknown as z.ZodType<Definition>;
+export const definitionRecord = definitionShape.refine((definition) => !faultIn(definition));
 
 /** `recent` names the keyspaces of the changes up to `serial`, so that a node need not read all again. */
 export const catalogueRecord = z.object({ serial: z.number(), recent: z.array(z.string()) });
 export const clockRecord = z.object({ trustedMs: z.number() });
+
+export const witnessRecord = z.object({
+  nodeId: z.string(),
+  clusterId: z.string().optional(),
+  generation: z.number(),
+  writes: z.array(
+    z.tuple([z.string(), z.object({ revision: z.number(), token: z.string(), value: decimal })]),
+  ),
+});
+export type WitnessRecord = z.infer<typeof witnessRecord>;
+
+/** A record that is there only to have children. */
+const directoryRecord = z.strictObject({ format: z.number() });
+
+/** By path. All other paths that `put` writes are directories. */
+const SCHEMAS: readonly (readonly [RegExp, z.ZodType])[] = [
+  [/^\/counters\/|^\/pools\/[^/]+\/\d+$/, markRecord],
+  [/^\/keyspaces\//, definitionRecord],
+  [/^\/keyspaces$/, catalogueRecord],
+  [/^\/cluster\//, clusterRecord],
+  [/^\/clock$/, clockRecord],
+  [/^\/witness$/, witnessRecord],
+];
 
 export function encode(record: object): string {
   return JSON.stringify({ format: FORMAT, ...record }, (_, value) =>
@@ -123,8 +148,20 @@ export function missingRecord(path: string): never {
   );
 }
 
-/** Writes on condition that the record is still at `version`, or still absent if there is none. */
+/**
+ * Writes on condition that the record is still at `version`, or still absent if there is none.
+ * Throws if the record could not be read back: one bad value would otherwise stay in the store for good.
+ */
 export function put(path: string, record: object, version?: number): Operation {
   const data = encode(record);
+  const schema = SCHEMAS.find(([pattern]) => pattern.test(path))?.[1] ?? directoryRecord;
+  const [issue] = schema.safeParse(JSON.parse(data)).error?.issues ?? [];
+  if (issue) {
+    const field = issue.path.join('.') || 'content';
+    throw new IdmintError(
+      'INTERNAL',
+      `the record ${path} was not written, because its ${field} is not valid`,
+    );
+  }
   return version === undefined ? { type: 'create', path, data } : { type: 'set', path, data, version };
 }

@@ -1,14 +1,15 @@
 import { inBatches } from '../core/async';
 import type { Environment } from '../core/environment';
-import { IdmintError, messageOf, quote } from '../core/errors';
-import { countUpTo, type Definition, isKind, revise, templateOf } from '../core/keyspace';
-import { MAX_KEYSPACES } from '../core/limits';
+import { quote } from '../core/errors';
+import { countUpTo, type Definition, isKind, templateOf } from '../core/keyspace';
 import { max } from '../core/spans';
 import type { Operation, Store } from '../store/store';
 import { type Backup, isAttached, markPaths } from './backup';
 import { hasCounter } from './catalogue';
+import { examineMark } from './damage';
 import { NEW_MARK } from './mark';
-import { definitionRecord, markRecord, PATHS, put, readRecord, requireRecord, type Stored } from './records';
+import { PATHS, put } from './records';
+import { mergeKeyspaces, refusal } from './restore-keyspaces';
 
 /** More IDs than a counter can have reserved since the newer of the store's state and the backup. */
 export interface Margins {
@@ -24,9 +25,6 @@ export interface RestorePlan {
   readonly writes: readonly Operation[];
 }
 
-const refusal = (message: string): IdmintError =>
-  new IdmintError('INVALID_REQUEST', `${message}; nothing was changed`);
-
 /**
  * Reads only. Every mark ends at the higher of the store's and the backup's, and every counter a margin above that.
  * @param latestMs no node's clock has passed it
@@ -36,9 +34,10 @@ export async function planRestore(
   store: Store,
   backup: Backup | undefined,
   margins: Margins,
+  abandoned: readonly string[],
   latestMs: number,
 ): Promise<RestorePlan> {
-  const { definitions, writes } = await mergeKeyspaces(store, backup?.keyspaces ?? []);
+  const { definitions, writes } = await mergeKeyspaces(store, backup, abandoned);
   const counting = new Map(definitions.filter(hasCounter).map((each) => [each.settings.name, each]));
   for (const name of margins.own.keys()) {
     if (!counting.has(name))
@@ -47,7 +46,7 @@ export async function planRestore(
   const saved = backup?.marks ?? {};
   for (const [name, definition] of counting) {
     const mark = saved[PATHS.counter(name)];
-    if (isAttached(definition) && (!mark || mark.lagging) && !margins.own.has(name)) {
+    if (isAttached(definition) && (!mark || ('lagging' in mark && mark.lagging)) && !margins.own.has(name)) {
       throw refusal(
         `nothing says how far the database counter of keyspace ${quote(name)} had come; give --margin ${name}=0 if it was never detached, or else ${name}=N with N above its highest ID`,
       );
@@ -57,28 +56,31 @@ export async function planRestore(
   const current = new Set(inUse.map((paths) => paths.at(-1)));
   const known = [...(await markPaths(store)), ...Object.keys(saved), ...inUse.flat()];
   // A backup may hold the counter of a keyspace made while it was taken, which alone would block that name.
-  const paths = [...new Set(known)]
-    .filter((path) => (isCounter(path) ? counting.has(nameIn(path)) : path in saved))
-    .sort();
+  const paths = [...new Set(known)].filter((path) => !isCounter(path) || counting.has(nameIn(path))).sort();
   const pools = new Set(paths.filter((path) => !isCounter(path)).map((path) => PATHS.pool(nameIn(path))));
   const newPools = await inBatches([...pools], async (path) =>
     (await store.read(path)) ? [] : [put(path, {})],
   );
   const marks = await inBatches(paths, async (path) => {
-    const stored = await readRecord(store, markRecord, path);
+    const stored = await examineMark(store, path);
+    const entry = saved[path];
+    // A lost horizon needs no margin: the cluster's `notBeforeMs` stands in for it.
+    if (!isCounter(path) && !entry && !stored?.damaged) return [];
+    const copy = entry && 'value' in entry ? entry : undefined;
     const { value, revision, floor = 0n, holders } = stored?.record ?? NEW_MARK;
-    const highest = max(value, saved[path]?.value ?? 0n);
+    const highest = max(value, copy?.value ?? 0n);
     const definition = isCounter(path) ? counting.get(nameIn(path)) : undefined;
-    const gone = !stored && !saved[path] && path === PATHS.counter(nameIn(path));
-    const margin = definition
-      ? marginOf(definition, margins, gone, current.has(path) ? highest : undefined)
-      : 0n;
+    const gone = !stored && !entry && path === PATHS.counter(nameIn(path));
+    const unreadable = (stored && !stored.record) || (entry && !copy);
+    if (definition && (gone || unreadable) && !margins.own.has(nameIn(path)))
+      throw gone ? counterGone(path) : counterUnreadable(path, highest);
+    const margin = definition ? marginOf(definition, margins, current.has(path) ? highest : undefined) : 0n;
     // Without `window` and `drawn`: neither can be vouched for any more.
     const moved = {
       value: highest + margin,
       revision: revision + 1,
       token: random.hex(8),
-      floor: max(floor, saved[path]?.floor ?? 0n),
+      floor: max(floor, copy?.floor ?? 0n),
       holders,
     };
     return put(path, moved, stored?.version);
@@ -86,26 +88,35 @@ export async function planRestore(
   return {
     keyspaces: definitions.length,
     counters: [...counting.values()].filter((definition) => sizeOf(definition) > 0n).length,
-    writes: [...writes, ...newPools.flat(), ...marks],
+    writes: [...writes, ...newPools.flat(), ...marks.flat()],
   };
 }
 
 const isCounter = (path: string): boolean => path.startsWith(`${PATHS.counters}/`);
 const nameIn = (path: string): string => path.split('/')[2] as string;
 
+function counterGone(path: string): Error {
+  const name = nameIn(path);
+  return refusal(
+    `the counter of keyspace ${quote(name)} is gone; give a backup that has it, or --margin ${name}=N with N above all it ever reserved`,
+  );
+}
+
+/** The copy that can be read may be far older than the one that the general margin was chosen for. */
+function counterUnreadable(path: string, highest: bigint): Error {
+  return refusal(
+    `the counter ${path} is damaged in the store or in the backup, and is known only up to a count of ${highest}; give --margin ${nameIn(path)}=N with N above all it has reserved beyond that`,
+  );
+}
+
 /**
- * A general margin is a guess about the busiest keyspace, so it may neither end a small one nor stand in for a count.
+ * A general margin is a guess about the busiest keyspace, so it may not end a small one.
  * @param value of the mark, if the keyspace counts on it now
  */
-function marginOf(definition: Definition, { general, own }: Margins, gone: boolean, value?: bigint): bigint {
+function marginOf(definition: Definition, { general, own }: Margins, value?: bigint): bigint {
   const { name } = definition.settings;
   const given = own.get(name);
   if (given !== undefined) return given;
-  if (gone) {
-    throw refusal(
-      `the counter of keyspace ${quote(name)} is gone; give a backup that has it, or --margin ${name}=N with N above all it ever reserved`,
-    );
-  }
   const left = value === undefined || definition.retired ? 0n : sizeOf(definition) - value;
   if (left > 0n && general >= left) {
     throw refusal(
@@ -129,46 +140,4 @@ function countersInUse(definition: Definition, latestMs: number): string[] {
   // The period before may not have ended yet, or may come back with a clock that is set right.
   const periods = period === undefined ? [] : [period - 1, period];
   return [undefined, ...periods].map((each) => PATHS.counter(definition.settings.name, each));
-}
-
-async function mergeKeyspaces(
-  store: Store,
-  saved: readonly Definition[],
-): Promise<{ definitions: Definition[]; writes: Operation[] }> {
-  const read = async (name: string): Promise<[string, Stored<Definition>]> => [
-    name,
-    await requireRecord(store, definitionRecord, PATHS.keyspace(name)),
-  ];
-  const present = new Map(await inBatches(await store.list(PATHS.keyspaces), read));
-  const definitions = new Map([...present].map(([name, { record }]) => [name, record]));
-  const writes = saved.map((definition) => {
-    const { name } = definition.settings;
-    const stored = present.get(name);
-    const merged = stored ? merge(stored.record, definition) : definition;
-    definitions.set(name, merged);
-    return put(PATHS.keyspace(name), merged, stored?.version);
-  });
-  if (definitions.size > MAX_KEYSPACES) throw refusal(`a cluster holds ${MAX_KEYSPACES} keyspaces at most`);
-  return { definitions: [...definitions.values()], writes };
-}
-
-function merge(stored: Definition, saved: Definition): Definition {
-  try {
-    if (stored.scrambleKey !== saved.scrambleKey || stored.offsetMinutes !== saved.offsetMinutes) {
-      throw new Error('their scramble keys or UTC offsets differ');
-    }
-    const { spread, max: storedMax } = stored.settings;
-    const savedMax = saved.settings.max;
-    const highest =
-      storedMax && savedMax && !saved.scrambleKey ? `${max(BigInt(storedMax), BigInt(savedMax))}` : savedMax;
-    return {
-      ...revise(stored, { ...saved.settings, spread, max: highest }),
-      retired: stored.retired || saved.retired,
-      detached: stored.detached || saved.detached,
-    };
-  } catch (error) {
-    throw refusal(
-      `the backup's keyspace ${quote(saved.settings.name)} does not fit the store's (${messageOf(error)})`,
-    );
-  }
 }

@@ -29,6 +29,7 @@ export interface Restored {
  * Makes a store that may have lost writes safe to use again, adding what a backup knows.
  * It only ever moves marks forward, and the cluster is frozen until its last write, so it can be run again.
  * The margins are as in `Margins`.
+ * @param abandoned keyspaces whose definitions are lost, to be retired
  */
 export async function restore(
   env: Environment,
@@ -36,6 +37,7 @@ export async function restore(
   backup: Backup | undefined,
   margin: bigint,
   ownMargins: ReadonlyMap<string, bigint> = new Map(),
+  abandoned: readonly string[] = [],
 ): Promise<Restored> {
   const found = await readCluster(store);
   const clusterId = found?.clusterId ?? backup?.clusterId;
@@ -48,6 +50,7 @@ export async function restore(
       store,
       backup,
       { general: margin, own: ownMargins },
+      abandoned,
       env.clock.wallMs() + TIME_MARGIN_MS,
     );
   // Whatever the plan refuses is refused before anything is written.

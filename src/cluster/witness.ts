@@ -1,23 +1,15 @@
-import { z } from 'zod';
 import { inBatches } from '../core/async';
 import type { Environment } from '../core/environment';
 import { Routine } from '../core/routine';
 import type { Store } from '../store/store';
-import { type ClusterRecord, decimal, markRecord, PATHS, put, readRecord } from './records';
+import { examineMark } from './damage';
+import { type ClusterRecord, PATHS, put, readRecord, type WitnessRecord, witnessRecord } from './records';
 
-/** In a cluster node's data directory. */
-export const WITNESS_PATH = '/witness';
+export const WITNESS_PATH = PATHS.witness;
 const REMEMBERED_MARKS = 64;
 const SAVE_SPACING_MS = 250;
 
-const write = z.object({ revision: z.number(), token: z.string(), value: decimal });
-const witnessRecord = z.object({
-  nodeId: z.string(),
-  clusterId: z.string().optional(),
-  generation: z.number(),
-  writes: z.array(z.tuple([z.string(), write])),
-});
-type Write = z.infer<typeof write>;
+type Write = WitnessRecord['writes'][number][1];
 
 /** What this node knows to have been in the store, so that it can tell when the store has gone back in time. */
 export class Witness {
@@ -32,7 +24,7 @@ export class Witness {
   private constructor(
     private readonly env: Environment,
     private readonly local: Store | undefined,
-    record: z.infer<typeof witnessRecord>,
+    record: WitnessRecord,
     private version: number | undefined,
   ) {
     this.nodeId = record.nodeId;
@@ -61,7 +53,10 @@ export class Witness {
   async findLoss(store: Store, { generation }: ClusterRecord): Promise<string | undefined> {
     if (generation < this.generation) return 'it is from before the last idmint restore';
     const losses = await inBatches([...this.writes], async ([path, written]) => {
-      const found = (await readRecord(store, markRecord, path))?.record;
+      const examined = await examineMark(store, path);
+      // Nobody can reserve from a damaged mark, so it need not stop the other keyspaces.
+      if (examined?.damaged) return undefined;
+      const found = examined?.record;
       if (!found && generation > this.generation && path.startsWith(`${PATHS.counters}/`)) {
         const fields = { path, reserved: `${written.value}` };
         this.env.log.error(

@@ -1,7 +1,7 @@
 import { COUNTER_SETTINGS, settleCounter } from './counter';
 import type { Random } from './environment';
-import { IdmintError, quote } from './errors';
-import { type KeyspaceSpec, KINDS, type Kind } from './keyspace-spec';
+import { IdmintError, messageOf, quote } from './errors';
+import { type KeyspaceSpec, KINDS, type Kind, parseSpec } from './keyspace-spec';
 import { Layout } from './layout';
 import { checkKeyspaceName, MAX_ID, parseInt63 } from './limits';
 import { SCRAMBLE_KEY_BYTES } from './scramble';
@@ -41,6 +41,8 @@ const SETTINGS_OF_KIND: Record<Kind, readonly (keyof KeyspaceSpec)[]> = {
   uuid: ['version'],
 };
 
+const SCRAMBLE_KEY = new RegExp(`^[\\da-f]{${2 * SCRAMBLE_KEY_BYTES}}$`);
+
 const invalid = (message: string): IdmintError => new IdmintError('INVALID_DEFINITION', message);
 
 export function isKind<K extends Kind>(
@@ -76,17 +78,18 @@ export function define(spec: KeyspaceSpec, nowMs: number, random: Random): Defin
   return definition;
 }
 
-/** The definition with the settings of `spec`, which is whole. The same object if nothing differs. */
+/** The definition with the settings of `spec`, which is whole but for `max`. The same object if nothing differs. */
 export function revise(definition: Definition, spec: KeyspaceSpec): Definition {
   const before = definition.settings;
   const zone = spec.zone && before.zone && sameZone(spec.zone, before.zone) ? before.zone : spec.zone;
+  // A max can never be lowered again, so its default must not raise it.
+  const max = spec.max ?? (spec.kind === before.kind ? before.max : undefined);
   // Once detached, a declaration may go on naming the counter, or leave it out.
   const after = {
-    ...settle({ ...spec, zone }),
+    ...settle({ ...spec, zone, max }),
     ...(definition.detached && !spec.counter && settleCounter(before)),
   };
-  const keys = Object.keys({ ...before, ...after }) as (keyof KeyspaceSpec)[];
-  const changed = keys.filter((key) => before[key] !== after[key]);
+  const changed = changedSettings(before, after);
   for (const key of changed) {
     const raisesMax = key === 'max' && !before.scramble && BigInt(after.max ?? 0) > BigInt(before.max ?? 0);
     if (key !== 'spread' && !raisesMax) {
@@ -97,6 +100,27 @@ export function revise(definition: Definition, spec: KeyspaceSpec): Definition {
     }
   }
   return changed.length === 0 ? definition : { ...definition, settings: after };
+}
+
+export function changedSettings(before: Settings, after: Settings): (keyof KeyspaceSpec)[] {
+  const keys = Object.keys({ ...before, ...after }) as (keyof KeyspaceSpec)[];
+  return keys.filter((key) => before[key] !== after[key]);
+}
+
+/**
+ * Why idmint cannot have made this definition, if it cannot. To issue from it could repeat IDs.
+ * The zone is not judged, since which zones exist depends on the version of Node.js.
+ */
+export function faultIn({ settings, scrambleKey, offsetMinutes }: Definition): string | undefined {
+  try {
+    const [changed] = changedSettings(settings, settle(parseSpec(settings)));
+    if (changed) return `its ${changed} is missing or altered`;
+  } catch (error) {
+    return messageOf(error);
+  }
+  if (settings.scramble ? !SCRAMBLE_KEY.test(scrambleKey ?? '') : scrambleKey !== undefined)
+    return 'its scramble key is missing or altered';
+  return settings.kind === 'code' && offsetMinutes === undefined ? 'its UTC offset is missing' : undefined;
 }
 
 function checkTimeLeft(time: { timeline: Timeline; lastTick: number } | undefined, nowMs: number): void {

@@ -1,4 +1,5 @@
 import type { DetachKeyspaceResponse } from '../client/generated/idmint/v1/DetachKeyspaceResponse';
+import type { SettingChange__Output } from '../client/generated/idmint/v1/SettingChange';
 import type { ClusterContext } from '../cluster/context';
 import { Mark, NEW_MARK } from '../cluster/mark';
 import { PATHS } from '../cluster/records';
@@ -6,6 +7,7 @@ import { SharedCounter } from '../cluster/shared-counter';
 import { advance } from '../cluster/supply';
 import { about, IdmintError, quote } from '../core/errors';
 import {
+  changedSettings,
   countUpTo,
   type Definition,
   define,
@@ -25,6 +27,7 @@ export interface Applied {
   readonly created: string[];
   readonly updated: string[];
   readonly unchanged: string[];
+  readonly changes: SettingChange__Output[];
 }
 
 /** The changes to keyspaces, without a transport. */
@@ -74,8 +77,17 @@ export class Admin {
     const { catalogue } = this.cluster;
     const specs = parseSpecs(inputs);
     await this.checkCounters(specs);
-    const outcomes = new Map<string, keyof Applied>();
-    await catalogue.change(() => {
+    const applied: Applied = { created: [], updated: [], unchanged: [], changes: [] };
+    const reported = new Set<string>();
+    const report = (before: Definition | undefined, after: Definition): void => {
+      const { name } = after.settings;
+      // A second plan finds unchanged what the first has written.
+      if (reported.has(name)) return;
+      reported.add(name);
+      applied[after === before ? 'unchanged' : before ? 'updated' : 'created'].push(name);
+      if (before) applied.changes.push(...changesBetween(before, after));
+    };
+    const plan = (): Definition[] => {
       const changes: Definition[] = [];
       for (const spec of specs) {
         const before = catalogue.get(spec.name);
@@ -83,18 +95,15 @@ export class Admin {
           before ? revise(inService(before), spec) : this.define(spec),
         );
         if (after !== before) changes.push(after);
-        // A second plan finds unchanged what the first has written.
-        if (!outcomes.has(spec.name))
-          outcomes.set(spec.name, after === before ? 'unchanged' : before ? 'updated' : 'created');
+        report(before, after);
       }
       checkWorkerRanges(
         catalogue.all(),
         changes.filter(({ settings }) => !catalogue.get(settings.name)),
       );
-      return dryRun ? [] : changes;
-    });
-    const applied: Applied = { created: [], updated: [], unchanged: [] };
-    for (const [name, outcome] of outcomes) applied[outcome].push(name);
+      return changes;
+    };
+    await catalogue.change(plan, { dryRun });
     if (!dryRun && applied.updated.length > 0) await this.syncAll();
     return applied;
   }
@@ -152,4 +161,16 @@ export class Admin {
   private define(spec: KeyspaceSpec): Definition {
     return define(spec, this.cluster.time.safeMs(), this.cluster.env.random);
   }
+}
+
+function changesBetween(
+  { settings: before }: Definition,
+  { settings: after }: Definition,
+): SettingChange__Output[] {
+  return changedSettings(before, after).map((setting) => ({
+    keyspace: after.name,
+    setting,
+    oldValue: `${before[setting]}`,
+    newValue: `${after[setting]}`,
+  }));
 }

@@ -12,7 +12,7 @@ afterAll(cleanUp);
 
 const apply = (text, ...flags) => cliJson(node, 'keyspace', 'apply', fileWith(text), ...flags);
 const everything = () => node.admin.collect('ListKeyspaces');
-const outcome = (lists) => ({ created: [], updated: [], unchanged: [], ...lists });
+const outcome = (lists) => ({ created: [], updated: [], unchanged: [], changes: [], ...lists });
 
 const FILE = `keyspaces:
   - name: users
@@ -36,7 +36,7 @@ test('a dry run says what would happen, and changes nothing', async () => {
   const before = await everything();
   const file = fileWith('- {name: planned, kind: uuid}\n- {name: default, kind: snowflake, spread: 2}');
   expect(await node.cli('keyspace', 'apply', file, '--dry-run')).toBe(
-    'would create planned\nwould update default\n0 unchanged',
+    'would create planned\nwould update default\n  spread: all -> 2\n0 unchanged',
   );
   expect(await everything()).toEqual(before);
 });
@@ -72,11 +72,33 @@ describe('a file that was applied', () => {
     const input =
       '[{"name": "users", "kind": "sequence", "start": 9007199254740993, "max": 9223372036854775806}]';
     const printed = await idmintOk(['keyspace', 'apply', '-', '--server', node.address], { input });
-    expect(printed).toBe('updated users\n0 unchanged');
+    expect(printed).toBe('updated users\n  max: 9223372036854775805 -> 9223372036854775806\n0 unchanged');
     const specs = (await everything())[0].keyspaces.map(({ spec }) => spec);
     expect(specs.map(({ name }) => name)).toEqual(expect.arrayContaining(NAMES));
     expect(specs.find(({ name }) => name === 'users').max).toBe('9223372036854775806');
   });
+});
+
+test('only a max that is written out raises the max', async () => {
+  const maxOf = async () => (await cliJson(node, 'keyspace', 'show', 'capped')).max;
+  await node.create('capped', { kind: 'sequence', max: '2147483647' });
+  expect(await apply('- {name: capped, kind: sequence}')).toEqual(outcome({ unchanged: ['capped'] }));
+  await apply('- {name: capped, kind: sequence, spread: 2}');
+  expect(await maxOf()).toBe('2147483647');
+
+  const raising = '- {name: capped, kind: sequence, spread: 2, max: 4294967295}';
+  const changes = [{ keyspace: 'capped', setting: 'max', oldValue: '2147483647', newValue: '4294967295' }];
+  expect(await apply(raising, '--dry-run')).toEqual(outcome({ updated: ['capped'], changes }));
+  expect(await maxOf()).toBe('2147483647');
+  expect(await apply(raising)).toEqual(outcome({ updated: ['capped'], changes }));
+  expect(await maxOf()).toBe('4294967295');
+});
+
+test.each([true, false])('too many keyspaces are refused when dry_run is %s', async (dryRun) => {
+  const specs = Array.from({ length: 20_000 }, (_, i) => ({ name: `many-${i}`, kind: 'uuid' }));
+  await expect(node.admin.call('ApplyKeyspaces', { specs, dryRun })).rejects.toThrow(
+    '20000 keyspaces at most',
+  );
 });
 
 test.each([
@@ -90,5 +112,6 @@ test.each([
   const before = await everything();
   const file = fileWith(`- {name: first, kind: sequence}\n- ${entry}\n- {name: last, kind: uuid}\n`);
   expect(await cliError(node, 'keyspace', 'apply', file)).toContain(cause);
+  expect(await cliError(node, 'keyspace', 'apply', file, '--dry-run')).toContain(cause);
   expect(await everything()).toEqual(before);
 });

@@ -91,3 +91,43 @@ test('a counter that is gone from the store is not started afresh by a general m
   await restore(env, store, undefined, 10n, new Map([[LAST, 9_000n]]));
   expect(await countOf(store)).toBe(9_000n);
 });
+
+test.each([
+  [{ detaching: '70' }, {}, { detaching: '70' }],
+  [{}, { detaching: '70' }, { detaching: '70' }],
+  [{ detaching: '100' }, { detaching: '70' }, { detaching: '100' }],
+  [{ detaching: '70' }, { detaching: '100' }, { detaching: '100' }],
+  [{ detached: true }, { detaching: '70' }, { detached: true }],
+  [{ detaching: '70' }, { detached: true }, { detached: true }],
+])(
+  'an interrupted detach with %j in the store and %j in the backup is restored as %j',
+  async (stored, saved, merged) => {
+    const settings = {
+      name: 'old',
+      kind: 'sequence',
+      spread: '1',
+      start: '1',
+      step: '1',
+      max: '999',
+      strict: false,
+      scramble: false,
+      counter: 'db/key',
+      stores: 'last-used',
+    };
+    const file = {
+      format: 1,
+      clusterId: 'c',
+      takenAt: new Date(0),
+      marks: { '/counters/old': { value: '5' } },
+    };
+    const store = await connect(zookeeper.connectString(newRoot()));
+    for (const state of [stored, saved])
+      await restore(
+        env,
+        store,
+        parseBackup(JSON.stringify({ ...file, keyspaces: [{ settings, ...state }] })),
+        0n,
+      );
+    expect(JSON.parse((await store.read('/keyspaces/old')).data)).toEqual({ format: 1, settings, ...merged });
+  },
+);

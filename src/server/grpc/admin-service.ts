@@ -107,7 +107,10 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
     }),
     Backup: paged(gateway, async (caller) => {
       authorize(caller, 'admin');
-      const bytes = Buffer.from(await takeBackup(cluster));
+      const { text, warnings } = await takeBackup(cluster);
+      const bytes = Buffer.from(text);
+      if (warnings.length > 0)
+        cluster.env.log.warn({ warnings: warnings.slice(0, 10) }, 'a backup could not read everything');
       cluster.env.log.info({ by: caller.name }, 'took a backup');
       return Array.from({ length: Math.ceil(bytes.length / BACKUP_CHUNK_BYTES) }, (_, i) => ({
         chunk: bytes.subarray(i * BACKUP_CHUNK_BYTES, (i + 1) * BACKUP_CHUNK_BYTES),
