@@ -121,16 +121,15 @@ export async function takeBackup(cluster: ClusterContext): Promise<{ text: strin
 /** A mark lags its shared counter by whatever others have drawn, and a later detach would carry it that far. */
 async function takeInCounter(
   cluster: ClusterContext,
-  { settings, detaching }: Definition<SequenceSettings>,
+  { settings }: Definition<SequenceSettings>,
   mark: SavedMark,
 ): Promise<void> {
   const shared = new SharedCounter(cluster, settings);
-  const position = await shared.locate(NEW_MARK).catch(() => undefined);
-  // A counter with nothing left may have been closed by a detach, and its maximum is no position.
-  const beforeClosing = detaching === undefined ? undefined : BigInt(detaching) + shared.counter.toNextFree;
-  const next = position?.left === 0n ? beforeClosing : position?.next;
-  if (next === undefined) mark.lagging = true;
-  mark.value = max(mark.value, shared.indexAt(next ?? beforeClosing ?? 0n));
+  try {
+    mark.value = max(mark.value, shared.indexAt((await shared.locate(NEW_MARK)).next));
+  } catch {
+    mark.lagging = true;
+  }
 }
 
 /** Whether the keyspace still draws from a counter in a database. */

@@ -27,7 +27,8 @@ export function parseYamlList(text: string, key: string): unknown[] {
   const source = text.replace(/\r\n?/g, '\n');
   refuseDeepSource(source);
   const lineCounter = new LineCounter();
-  const document = parseDocument(source, { intAsBigInt: true, lineCounter });
+  // The warnings that the library would print by itself quote the file.
+  const document = parseDocument(source, { intAsBigInt: true, lineCounter, logLevel: 'error' });
   const [problem] = [...document.errors, ...document.warnings];
   if (problem) throw new IdmintError('INVALID_REQUEST', describe(problem));
   expandAliases(document, lineCounter);
