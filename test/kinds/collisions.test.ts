@@ -15,17 +15,23 @@ const HOURLY = '{time:yyyyMMddHH}{infix:1}{serial:4}';
 
 afterEach(cleanUp);
 
-/** How many IDs two keyspaces have in common, when each has issued 2,000. */
+/**
+ * A tick's 4,096 IDs start anywhere in the lowest 1,024.
+ * Two runs of this length always fit, and overlap if each has its own start.
+ */
+const COUNT = 1_500;
+
+/** How many IDs two keyspaces have in common. */
 async function sharedIds(first, second) {
   const node = await startNode({ env: steppableClock(NOW_MS - Date.now()).env });
   const stub = plainStub(node.address);
   const issued = [];
   for (const [keyspace, spec] of Object.entries({ first, second })) {
     await node.create(keyspace, spec);
-    const { ids, textIds } = await stub.call('Next', { keyspace, count: 2_000 });
+    const { ids, textIds } = await stub.call('Next', { keyspace, count: COUNT });
     issued.push(...ids, ...textIds);
   }
-  expect(issued).toHaveLength(4_000);
+  expect(issued).toHaveLength(2 * COUNT);
   return repeatsIn(issued);
 }
 
