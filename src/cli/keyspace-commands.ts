@@ -5,10 +5,11 @@ import type { KeyspaceSpec } from '../core/keyspace-spec';
 import { LAYOUT_NAMES } from '../core/layout';
 import { rateText } from '../core/wording';
 import { kindText, ownersText, runsOutOf } from '../server/status-view';
+import { readText } from '../server/text-file';
 import { addClientOptions, connectAdmin } from './connect';
 import { addDetachCommand } from './detach-command';
 import type { ClientFlags } from './options';
-import { fields, print, readText, table } from './output';
+import { fields, print, table } from './output';
 import { int63 } from './parsers';
 
 type Setting = Exclude<keyof KeyspaceSpec, 'name'>;
@@ -36,7 +37,7 @@ const SETTINGS: Record<Setting, readonly [value: string, help: string]> = {
   valueColumn: ['<column>', 'counter: the integer column that holds the number'],
   stores: ['<which>', 'counter: last-used or next-free (default for Redis: last-used)'],
   template: ['<template>', 'code: such as "INV-{time:yyyyMMdd}-{counter:6}{check}"'],
-  zone: ['<zone>', 'code: the time zone of {time}, such as Europe/Berlin (default: UTC)'],
+  zone: ['<zone>', 'code: the time zone of {time}, as Area/City, such as Europe/Berlin (default: UTC)'],
   shards: ['<count>', 'code: how many values {shard} takes (default: all that fit)'],
   version: ['<number>', 'uuid: 7 or 4 (default: 7)'],
 };
@@ -161,19 +162,25 @@ export function addKeyspaceCommands(program: Command): void {
     command(
       'apply <file>',
       'create or update the keyspaces of a YAML or JSON file ("-" for standard input)',
-    ).option('--dry-run', 'only say what would happen'),
+    ).option('--dry-run', 'only say what would change, or why the file would be refused'),
   ).action(apply);
 }
 
 async function apply(file: string, flags: ClientFlags & { dryRun?: boolean }): Promise<void> {
   const { parseSpecs } = await import('../core/keyspace-spec.js');
   const { parseYamlList } = await import('../core/yaml-list.js');
-  const specs = about(file, () => parseSpecs(parseYamlList(readText(file), 'keyspaces')));
+  const text = await readText(file, { stdin: true });
+  const specs = about(file, () => parseSpecs(parseYamlList(text, 'keyspaces')));
   const applied = await (await connectAdmin(flags)).call('ApplyKeyspaces', { specs, dryRun: flags.dryRun });
+  const details = new Map<string, string>();
+  for (const { keyspace, setting, oldValue, newValue } of applied.changes)
+    details.set(keyspace, `${details.get(keyspace) ?? ''}\n  ${setting}: ${oldValue} -> ${newValue}`);
   await print(flags, applied, ({ created, updated, unchanged }) =>
     [
       ...created.map((name) => `${flags.dryRun ? 'would create' : 'created'} ${name}`),
-      ...updated.map((name) => `${flags.dryRun ? 'would update' : 'updated'} ${name}`),
+      ...updated.map(
+        (name) => `${flags.dryRun ? 'would update' : 'updated'} ${name}${details.get(name) ?? ''}`,
+      ),
       `${unchanged.length} unchanged`,
     ].join('\n'),
   );
