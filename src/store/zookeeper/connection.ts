@@ -1,8 +1,8 @@
 import { type Client, createClient } from 'node-zookeeper-client';
-import { type Address, formatAddress } from '../../core/address';
 import { messageOf } from '../../core/errors';
 import { StoreError } from '../store';
 import { FrameReader } from './frames';
+import type { Server } from './server-name';
 
 /** How long a server may leave every open call unanswered before its link counts as dead. */
 export const SILENCE_LIMIT_MS = 2000;
@@ -11,7 +11,7 @@ const HEARTBEAT_MS = 500;
 const LAST_REQUEST_NUMBER = 2 ** 31 - 1;
 
 export interface ConnectionOptions {
-  readonly server: Address;
+  readonly server: Server;
   readonly auth: string | undefined;
   readonly sessionTimeoutMs: number;
   readonly handshakeLimitMs: number;
@@ -36,12 +36,12 @@ export class Connection {
   private idleMs = 0;
 
   constructor(private readonly options: ConnectionOptions) {
-    this.server = formatAddress(options.server);
+    this.server = options.server.label;
     // The library's parser breaks IPv6 addresses, so the real one goes in through `findNextServer`.
     this.client = createClient('unused', { sessionTimeout: options.sessionTimeoutMs, retries: 0 });
     const manager = this.client.connectionManager;
     const handleFrame = manager.onSocketData.bind(manager);
-    manager.findNextServer = (dial) => dial(options.server);
+    manager.findNextServer = (dial) => dial(options.server.address);
     manager.onSocketData = (chunk) => this.receive(chunk, handleFrame);
     manager.onSocketError = (error) => this.end(error.code ?? error.message);
     manager.onSocketClosed = () => this.end('the connection was closed');

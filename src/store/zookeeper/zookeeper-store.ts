@@ -1,10 +1,12 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { type Address, formatAddress } from '../../core/address';
+import { formatAddress } from '../../core/address';
 import { backoffMs, type Logger, systemClock, systemRandom } from '../../core/environment';
 import { IdmintError, messageOf } from '../../core/errors';
 import { type Entry, type Operation, type Outcome, type Store, StoreError } from '../store';
 import { type Ensemble, parseConnectString } from './connect-string';
 import { Connection, SILENCE_LIMIT_MS } from './connection';
+import type { Server } from './server-name';
+import { ServerRotation } from './server-rotation';
 import { Znodes } from './znodes';
 
 const FIRST_CONNECT_LIMIT_MS = 5000;
@@ -29,13 +31,14 @@ export class ZooKeeperStore implements Store {
   /** Set from the barrier until the connection ends. */
   #znodes: Znodes | undefined;
   private readonly ensemble: Ensemble;
+  private readonly rotation: ServerRotation;
   private readonly sessionListeners: (() => void)[] = [];
   private readonly watchListeners = new Map<string, (() => void)[]>();
   private readonly stopping = new AbortController();
   private closed: Promise<void> | undefined;
   private sessions = 0;
-  private serverIndex: number;
-  private lastFault = '';
+  /** Why the last connection ended. Absent until a server has been dialled. */
+  private lastFault: string | undefined;
 
   /** Resolves with the first session, and from then on reconnects until `close`. */
   static async connect(options: ZooKeeperOptions): Promise<ZooKeeperStore> {
@@ -51,7 +54,7 @@ export class ZooKeeperStore implements Store {
     }
     this.#options = options;
     this.ensemble = parseConnectString(options.connectString);
-    this.serverIndex = Math.floor(systemRandom.fraction() * this.ensemble.servers.length);
+    this.rotation = new ServerRotation(this.ensemble.servers, options.log);
   }
 
   get session(): number {
@@ -94,50 +97,58 @@ export class ZooKeeperStore implements Store {
   }
 
   private async connectFirst(): Promise<void> {
-    const { servers } = this.ensemble;
-    // Every server gets a turn within the limit, however many are silent.
-    const handshakeLimitMs = Math.min(SILENCE_LIMIT_MS, Math.floor(FIRST_CONNECT_LIMIT_MS / servers.length));
-    const lastStartMs = systemClock.monotonicMs() + FIRST_CONNECT_LIMIT_MS - handshakeLimitMs;
-    for (let attempt = 0; !(await this.dial(handshakeLimitMs)); attempt++) {
-      if (attempt + 1 >= servers.length && systemClock.monotonicMs() >= lastStartMs) {
-        throw new StoreError(
-          'unavailable',
-          `no ZooKeeper server answers at ${this.serverList()} (${this.lastFault}); ` +
-            'check the addresses, and that a majority of the servers is running',
-        );
-      }
+    const { rotation } = this;
+    const endMs = systemClock.monotonicMs() + FIRST_CONNECT_LIMIT_MS;
+    for (let attempt = 0; ; attempt++) {
+      const server = await rotation.next();
+      // Every server gets a turn within the limit, however many are silent.
+      const handshakeLimitMs = Math.min(SILENCE_LIMIT_MS, Math.floor(FIRST_CONNECT_LIMIT_MS / rotation.size));
+      if (server && (await this.dial(server, handshakeLimitMs))) return;
+      if (rotation.allTried && systemClock.monotonicMs() + handshakeLimitMs >= endMs)
+        throw this.unreachable();
       await this.backOff(attempt);
     }
   }
 
+  private unreachable(): StoreError {
+    const where = `${this.serverList()} (${this.faults()})`;
+    return new StoreError(
+      'unavailable',
+      this.lastFault === undefined
+        ? `found no address for ZooKeeper at ${where}; check the names, and this machine's name servers`
+        : `no ZooKeeper server answers at ${where}; check the addresses, and that a majority of the servers is running`,
+    );
+  }
+
   private async reconnect(): Promise<void> {
+    const { signal } = this.stopping;
+    this.rotation.endRound();
     for (let attempt = 0; ; attempt++) {
       await this.backOff(attempt);
-      if (this.stopping.signal.aborted || (await this.dial(SILENCE_LIMIT_MS))) return;
+      const server = signal.aborted ? undefined : await this.rotation.next();
+      if (signal.aborted || (server && (await this.dial(server, SILENCE_LIMIT_MS)))) return;
     }
   }
 
   /** Grows by the round, so that one live server among dead ones is reached soon. Cut short by `close`. */
   private async backOff(attempt: number): Promise<void> {
-    const round = Math.floor(attempt / this.ensemble.servers.length);
+    const round = Math.floor(attempt / this.rotation.size);
     const delayMs = backoffMs(systemRandom, round, FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
     await delay(delayMs, undefined, { signal: this.stopping.signal }).catch(() => {});
   }
 
-  /** Tries the next server, and tells whether a session began. */
-  private async dial(handshakeLimitMs: number): Promise<boolean> {
+  /** Tells whether a session began. */
+  private async dial(server: Server, handshakeLimitMs: number): Promise<boolean> {
     const { auth, sessionTimeoutMs, log } = this.#options;
-    const { servers, root } = this.ensemble;
-    this.serverIndex = (this.serverIndex + 1) % servers.length;
     const connection: Connection = new Connection({
-      server: servers[this.serverIndex] as Address,
+      server,
       auth,
       sessionTimeoutMs,
       handshakeLimitMs,
       onEnd: (reason) => this.onEnd(connection.server, reason),
     });
     this.#connection = connection;
-    const znodes = new Znodes(connection, root, auth);
+    const znodes = new Znodes(connection, this.ensemble.root, auth);
     try {
       await connection.open();
       await znodes.barrier();
@@ -202,10 +213,14 @@ export class ZooKeeperStore implements Store {
   }
 
   private refuse(): Promise<never> {
-    const reason = this.stopping.signal.aborted ? 'the store is closed' : this.lastFault;
+    const reason = this.stopping.signal.aborted ? 'the store is closed' : this.faults();
     return Promise.reject(
       new StoreError('unavailable', `not connected to ZooKeeper at ${this.serverList()} (${reason})`),
     );
+  }
+
+  private faults(): string {
+    return [this.lastFault ?? [], this.rotation.dnsFaults].flat().join('; ');
   }
 
   private serverList(): string {
