@@ -85,6 +85,9 @@ configs:
         - name: operator
           token: "${IDMINT_TOKEN:?set it to 16 or more random letters and digits}"
           rights: [issue, admin]
+        - name: prometheus
+          token: "${IDMINT_MONITOR_TOKEN:?set it to 16 or more other random letters and digits}"
+          rights: [monitor]
   prometheus:
     content: |
       global:
@@ -93,6 +96,8 @@ configs:
       rule_files: [rules.yaml]
       scrape_configs:
         - job_name: idmint
+          authorization:
+            credentials: "${IDMINT_MONITOR_TOKEN}"
           static_configs:
             - targets: ["node-1:7071", "node-2:7071", "node-3:7071"]
   rules:

@@ -195,3 +195,12 @@ groups:
         annotations:
           summary: "No node reports worker IDs and time left, so the alerts on them cannot fire."
           runbook: docs/operations.md#idmintsurveystale
+
+      - alert: IdmintMetricsWithheld
+        expr: max by (cluster, namespace, job) (idmint_metrics_withheld{job="idmint"}) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Prometheus lacks the right monitor, so the alerts on requests and on scrambled keyspaces cannot fire."
+          runbook: docs/operations.md#idmintmetricswithheld

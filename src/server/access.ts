@@ -6,7 +6,8 @@ import { parseYamlList } from '../core/yaml-list';
 
 const MIN_TOKEN_LENGTH = 16;
 
-export type Right = 'issue' | 'admin';
+const RIGHTS = ['issue', 'admin', 'monitor'] as const;
+export type Right = (typeof RIGHTS)[number];
 
 export interface Caller {
   readonly name: string;
@@ -28,14 +29,7 @@ const grant = z
       )
       .optional(),
     certificate: z.string().min(1).transform(foldName).optional(),
-    rights: z
-      .array(
-        z
-          .string()
-          .toLowerCase()
-          .pipe(z.enum(['issue', 'admin'])),
-      )
-      .default(['issue']),
+    rights: z.array(z.string().toLowerCase().pipe(z.enum(RIGHTS))).default(['issue']),
     keyspaces: z
       .array(z.string().regex(/^([\w.-]+\*?|\*)$/, 'must be a name, or a prefix and "*"'))
       .optional(),
@@ -43,9 +37,13 @@ const grant = z
   .refine(
     ({ token, certificate }) => (token === undefined) !== (certificate === undefined),
     'needs a token or a certificate, not both',
+  )
+  .refine(
+    ({ rights, keyspaces }) => !rights.includes('monitor') || (keyspaces?.includes('*') ?? true),
+    'the right monitor shows totals of all keyspaces, so it cannot be limited to some; give it an entry without keyspaces',
   );
 
-const LOCAL: Caller = { name: 'a local caller', rights: ['issue', 'admin'] };
+const LOCAL: Caller = { name: 'a local caller', rights: RIGHTS };
 const ANYONE: Caller = { name: 'a caller without a token', rights: ['issue'] };
 const PEER: Caller = { name: 'a node', rights: ['issue'], peer: true };
 
@@ -137,18 +135,38 @@ export class Access {
       throw new IdmintError('NO_CREDENTIAL', 'the token is not known');
     }
     const presented = certificate();
-    for (const name of presented ? namesOf(presented) : []) {
-      const caller = this.byCertificate.get(name);
-      if (caller) return caller;
-    }
+    const holder = this.holderOf(presented);
+    if (holder) return holder;
     // With a tokens file, a bare certificate would be a way round a token's limits.
     if (this.options.allowAnonymous || (presented && !this.byToken)) return ANYONE;
     throw new IdmintError('NO_CREDENTIAL', 'this server needs a token or a client certificate that it knows');
   }
 
+  /** Whether a scrape may show every figure. It needs no credential, but a token that it brings must be valid. */
+  mayMonitor(token: string | undefined, certificate: PeerCertificate | undefined): boolean {
+    if (!this.byToken) return !this.options.exposed;
+    if (token === undefined) return this.holderOf(certificate)?.rights.includes('monitor') ?? false;
+    this.requireCertificate(certificate);
+    return this.identify(token, () => certificate).rights.includes('monitor');
+  }
+
+  /** gRPC's handshake sees to this, but HTTP's lets probes in. */
+  requireCertificate(certificate: PeerCertificate | undefined): void {
+    if (this.mutualTls && !certificate)
+      throw new IdmintError('NO_CREDENTIAL', 'this server needs a client certificate from its authority');
+  }
+
   identifyPeer(secret: string): Caller {
     if (digest(secret) === digest(this.options.peerSecret())) return PEER;
     throw new IdmintError('NO_CREDENTIAL', 'only the nodes of this cluster may make this call');
+  }
+
+  private holderOf(certificate: PeerCertificate | undefined): Caller | undefined {
+    for (const name of certificate ? namesOf(certificate) : []) {
+      const caller = this.byCertificate.get(name);
+      if (caller) return caller;
+    }
+    return undefined;
   }
 }
 

@@ -47,11 +47,12 @@ export class Inspector {
   }
 
   /** Until the first worker ID or segment would run out without the store. Nothing if none would. */
-  autonomySeconds(): number | undefined {
+  autonomySeconds(includes: (definition: Definition) => boolean = () => true): number | undefined {
     let seconds = Number.POSITIVE_INFINITY;
     for (const { pool } of this.registry.generators.values())
       seconds = Math.min(seconds, Math.max(0, pool.remainingMs() / 1000));
-    for (const { keeps, issuer, issued } of this.registry.keyspaces.values()) {
+    for (const { definition, keeps, issuer, issued } of this.registry.keyspaces.values()) {
+      if (!includes(definition)) continue;
       // One that is used up would stop with the store as well.
       if (!keeps || !issuer.segments?.left || issued.total === 0) continue;
       // It is the call after the last ID that fails, and in an idle keyspace that is far off.

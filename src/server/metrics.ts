@@ -1,8 +1,16 @@
 import { Counter, collectDefaultMetrics, Gauge, type Metric, Registry as MetricRegistry } from 'prom-client';
 import type { IdmintError } from '../core/errors';
+import type { Definition } from '../core/keyspace';
 import { CallHistogram } from './call-histogram';
 import type { IdNode } from './id-node';
-import { healthReadings, type Reading, surveyReadings, trafficReadings } from './readings';
+import {
+  healthReadings,
+  type KeyspaceFilter,
+  type Reading,
+  surveyReadings,
+  trafficReadings,
+} from './readings';
+import { Survey } from './survey';
 
 const METHODS = ['Next', 'Reserve', 'Stream', 'Decode', 'Discover', 'HttpNext', 'HttpDecode'] as const;
 export type Method = (typeof METHODS)[number];
@@ -10,9 +18,42 @@ export type Method = (typeof METHODS)[number];
 /** Gauges of prom-client's that are named like counters. Each has a twin without the suffix. */
 const MISNAMED = ['handles', 'requests', 'resources'].map((what) => `nodejs_active_${what}_total`);
 
+/**
+ * The metrics that say nothing of a scrambled keyspace's volume, once their readings leave such keyspaces out.
+ * Counts of requests, forwards and store operations are not among them, and neither are CPU time and memory:
+ * they grow with the traffic of all keyspaces, so what the others do not explain is the scrambled ones'.
+ */
+const ANONYMOUS_METRICS = [
+  'idmint_ids_issued_total',
+  'idmint_keyspace_ids_issued_total',
+  'idmint_keyspace_time_left_seconds',
+  'idmint_keyspace_ids_left',
+  'idmint_autonomy_seconds',
+  'idmint_ready',
+  'idmint_frozen',
+  'idmint_store_connected',
+  'idmint_store_disconnects_total',
+  'idmint_clock_skew_seconds',
+  'idmint_fallback_pools',
+  'idmint_members',
+  'idmint_keyspaces',
+  'idmint_cluster_info',
+  'idmint_keyspaces_unreadable',
+  'idmint_worker_ids_free',
+  'idmint_worker_ids_capacity',
+  'idmint_survey_age_seconds',
+  'idmint_metrics_withheld',
+];
+
+const isUnscrambled = ({ settings }: Definition): boolean => !settings.scramble;
+
 /** What Prometheus scrapes. A scrape answers from memory, whatever state the node or its store is in. */
 export class Metrics {
+  /** Every figure. */
   readonly registry = new MetricRegistry();
+  private readonly withoutScrambled = new MetricRegistry();
+  /** Never unset: a restore may take the keyspace away, but its traffic stays in the counters. */
+  private hasSeenScrambled = false;
   private readonly durations = new CallHistogram<Method>(
     'idmint_request_duration_seconds',
     'Time from a request to its answer, refusals included.',
@@ -31,10 +72,36 @@ export class Metrics {
       labelNames: ['method', 'code', 'reason'],
       registers: [registry],
     });
-    const readings = [...trafficReadings(node), ...healthReadings(node), ...surveyReadings(node)];
-    for (const metric of [...readings.map(metricOf), ...storeMetrics]) registry.registerMetric(metric);
+    const survey = new Survey(node);
+    const fill = (target: MetricRegistry, includes: KeyspaceFilter): void => {
+      const readings = [
+        ...trafficReadings(node, includes),
+        ...healthReadings(node, includes),
+        ...surveyReadings(node, includes, survey),
+        {
+          name: 'idmint_metrics_withheld',
+          help: '1 if this scrape lacks figures because it came without the right monitor.',
+          read: () => target !== registry,
+        },
+      ];
+      for (const metric of [...readings.map(metricOf), ...storeMetrics]) target.registerMetric(metric);
+    };
+    fill(registry, () => true);
     collectDefaultMetrics({ register: registry });
     for (const name of MISNAMED) registry.removeSingleMetric(name);
+
+    fill(this.withoutScrambled, isUnscrambled);
+    for (const { name } of this.withoutScrambled.getMetricsAsArray())
+      if (!ANONYMOUS_METRICS.includes(name)) this.withoutScrambled.removeSingleMetric(name);
+    // The node has not started yet, so this hears of every keyspace before its first call.
+    node.cluster.catalogue.onChange((definitions) => {
+      this.hasSeenScrambled ||= !definitions.every(isUnscrambled);
+    });
+  }
+
+  /** For a scraper without the right `monitor`. Nothing is withheld while there is nothing to hide. */
+  get anonymousRegistry(): MetricRegistry {
+    return this.hasSeenScrambled ? this.withoutScrambled : this.registry;
   }
 
   observe(method: Method, elapsedMs: number, error?: IdmintError): void {

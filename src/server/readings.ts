@@ -1,7 +1,8 @@
+import type { Definition } from '../core/keyspace';
 import { KINDS } from '../core/keyspace-spec';
 import type { OpenKeyspace } from '../issuers/registry';
 import type { IdNode } from './id-node';
-import { Survey } from './survey';
+import type { Survey } from './survey';
 
 /** No metric has more keyspaces or pools than this among its labels. */
 const MAX_LABELLED = 20;
@@ -11,6 +12,9 @@ export type Reading = { readonly name: string; readonly help: string } & (
   | { readonly label?: undefined; read(): number | boolean | undefined }
   | { readonly label: string; read(): (readonly [label: string, value: number])[] }
 );
+
+/** Chooses the keyspaces whose volume may show in a reading, under a label or in a total. */
+export type KeyspaceFilter = (definition: Definition) => boolean;
 
 /** The lowest by `rank`, so that an alert sees the worst however many there are. */
 function lowest<T>(items: Iterable<T> | undefined, rank: (item: T) => number): T[] {
@@ -22,11 +26,12 @@ function lowest<T>(items: Iterable<T> | undefined, rank: (item: T) => number): T
 }
 
 /** Sums by kind that never fall, though a freeze or a restore makes the registry forget its keyspaces. */
-function issuedByKind({ registry }: IdNode): () => [string, number][] {
+function issuedByKind({ registry }: IdNode, includes: KeyspaceFilter): () => [string, number][] {
   const sums = new Map<string, number>(KINDS.map((kind) => [kind, 0]));
   let counted = new Map<OpenKeyspace, number>();
   return () => {
     for (const keyspace of new Set([...counted.keys(), ...registry.keyspaces.values()])) {
+      if (!includes(keyspace.definition)) continue;
       const { kind } = keyspace.definition.settings;
       sums.set(kind, (sums.get(kind) ?? 0) + keyspace.issued.total - (counted.get(keyspace) ?? 0));
     }
@@ -35,10 +40,12 @@ function issuedByKind({ registry }: IdNode): () => [string, number][] {
   };
 }
 
-export function trafficReadings(node: IdNode): Reading[] {
+export function trafficReadings(node: IdNode, includes: KeyspaceFilter): Reading[] {
   const busiest = (): [string, OpenKeyspace][] =>
     lowest(
-      [...node.registry.keyspaces].filter(([, { issued }]) => issued.total > 0),
+      [...node.registry.keyspaces].filter(
+        ([, { definition, issued }]) => issued.total > 0 && includes(definition),
+      ),
       ([, { issued }]) => -issued.perSecond(),
     );
   return [
@@ -46,7 +53,7 @@ export function trafficReadings(node: IdNode): Reading[] {
       name: 'idmint_ids_issued_total',
       help: 'IDs issued by this node. A forwarded call counts on the node that answers it.',
       label: 'kind',
-      read: issuedByKind(node),
+      read: issuedByKind(node, includes),
     },
     {
       name: 'idmint_keyspace_ids_issued_total',
@@ -63,7 +70,10 @@ export function trafficReadings(node: IdNode): Reading[] {
   ];
 }
 
-export function healthReadings({ cluster, inspector, registry }: IdNode): Reading[] {
+export function healthReadings(
+  { cluster, inspector, registry }: IdNode,
+  includes: KeyspaceFilter,
+): Reading[] {
   const { guard, time, membership, catalogue } = cluster;
   return [
     { name: 'idmint_ready', help: '1 while this node can issue IDs.', read: () => inspector.ready },
@@ -80,7 +90,7 @@ export function healthReadings({ cluster, inspector, registry }: IdNode): Readin
     {
       name: 'idmint_autonomy_seconds',
       help: 'How long this node could go on without its store, at the present rate. Strict keyspaces aside.',
-      read: () => inspector.autonomySeconds(),
+      read: () => inspector.autonomySeconds(includes),
     },
     {
       name: 'idmint_clock_skew_seconds',
@@ -111,10 +121,13 @@ export function healthReadings({ cluster, inspector, registry }: IdNode): Readin
   ];
 }
 
-export function surveyReadings(node: IdNode): Reading[] {
+export function surveyReadings(node: IdNode, includes: KeyspaceFilter, survey: Survey): Reading[] {
   const { env, time } = node.cluster;
-  const survey = new Survey(node);
-  const soonest = () => lowest(survey.latest()?.keyspaces, ({ runsOutMs }) => runsOutMs);
+  const soonest = () =>
+    lowest(
+      survey.latest()?.keyspaces.filter(({ definition }) => includes(definition)),
+      ({ runsOutMs }) => runsOutMs,
+    );
   const fullest = () => lowest(survey.latest()?.pools, ({ free, size }) => free / size);
   return [
     {

@@ -25,6 +25,11 @@ test.each([
   ['a limit left empty', `- name: a\n  token: ${SECRET}\n  keyspaces:`, /entry 1: keyspaces/],
   ['an unknown right', `- {name: a, token: ${SECRET}, rights: [${SECRET}]}`, /entry 1: rights/],
   ['a star inside a name', `- {name: a, token: ${SECRET}, keyspaces: ["a*b"]}`, /prefix/],
+  [
+    'a monitor of some keyspaces',
+    `- {name: a, token: ${SECRET}, rights: [monitor], keyspaces: [a]}`,
+    /entry 1: the right monitor .* cannot be limited/,
+  ],
   ['no credential', '- {name: a}', /needs a token or a certificate/],
   ['one token twice', `[{name: a, token: ${SECRET}}, {name: b, token: ${SECRET}}]`, /entry 2: an earlier/],
 ])('a file with %s is refused without showing the token, and changes nothing', (_, text, why) => {

@@ -1,6 +1,6 @@
 import { assembleNode } from '../../src/cli/assemble';
 import { openDataDirectory } from '../../src/cli/stores';
-import { PATHS } from '../../src/cluster/records';
+import { PATHS, put } from '../../src/cluster/records';
 import { initCluster } from '../../src/cluster/setup';
 import { systemClock, systemRandom } from '../../src/core/environment';
 import { GrpcPeers } from '../../src/server/grpc/grpc-peers';
@@ -32,12 +32,14 @@ async function assemble() {
     workerIds: 1,
     peers: (cluster) => new GrpcPeers(cluster, undefined),
   });
-  const { registry } = new Metrics(node, measured.metrics);
+  const metrics = new Metrics(node, measured.metrics);
+  const { registry } = metrics;
   onCleanUp(() => store.close());
   const scrape = async () => samplesOf(await registry.metrics());
   return {
     node,
     store,
+    metrics,
     registry,
     scrape,
     async start(specs: object[] = []) {
@@ -98,6 +100,24 @@ test('of many keyspaces and layouts, only the twenty busiest, soonest and fulles
     Array.from({ length: 20 }, (_, i) => i + 1),
   );
   expect(byLabel(samples, 'idmint_ids_issued_total').sequence).toBe(((150 * 151) / 2) * 100);
+});
+
+test('an anonymous scrape hides the traffic of a scrambled keyspace even after the store has lost it', async () => {
+  const { node, start, store, issue, metrics } = await assemble();
+  await start([{ name: 'secret', kind: 'sequence', max: '999999', scramble: true }]);
+  await issue('secret', 7);
+  const { version } = await store.read(PATHS.keyspaces);
+  await store.commit([
+    { type: 'remove', path: PATHS.keyspace('secret') },
+    put(PATHS.keyspaces, { serial: 0, recent: [] }, version),
+  ]);
+  await node.cluster.catalogue.sync();
+  expect(node.cluster.catalogue.get('secret')).toBeUndefined();
+  const samples = samplesOf(await metrics.anonymousRegistry.metrics());
+  expect(samples).toMatchObject({
+    idmint_metrics_withheld: 1,
+    'idmint_ids_issued_total{kind="sequence"}': 0,
+  });
 });
 
 test('scrapes share one survey until the next is due', async () => {

@@ -9,6 +9,7 @@ import { type Listener, listenError } from '../listener';
 import type { Method } from '../metrics';
 import type { Certificates } from '../tls';
 import { decodeOverHttp, issueOverHttp } from './http-api';
+import { metricsPage } from './metrics-page';
 import { type Reply, refusal, send, text } from './replies';
 import { statusPage } from './status-page';
 
@@ -21,7 +22,7 @@ interface Route {
 }
 
 function routeOf(gateway: Gateway, request: IncomingMessage, path: string, query: string): Route | undefined {
-  const { node, metrics } = gateway;
+  const { node } = gateway;
   const [, keyspace, id] = IDS_PATH.exec(path) ?? [];
   if (keyspace !== undefined) {
     return id === undefined
@@ -40,10 +41,7 @@ function routeOf(gateway: Gateway, request: IncomingMessage, path: string, query
     case '/readyz':
       return { verb: 'GET', reply: () => (node.inspector.ready ? text('ready') : text('not ready', 503)) };
     case '/metrics':
-      return {
-        verb: 'GET',
-        reply: async () => ({ type: metrics.registry.contentType, body: await metrics.registry.metrics() }),
-      };
+      return { verb: 'GET', reply: () => metricsPage(gateway, request) };
     default:
       return undefined;
   }

@@ -37,6 +37,7 @@ const HEALTHY: Series = {
   up: steady(1),
   idmint_ready: steady(1),
   idmint_frozen: steady(0),
+  idmint_metrics_withheld: steady(0),
   idmint_store_connected: steady(1),
   idmint_autonomy_seconds: steady(1_000),
   idmint_clock_skew_seconds: steady(0.01),
@@ -198,6 +199,14 @@ const CASES: Record<string, Case> = {
     },
   },
   'a survey that is some minutes old': { a: { idmint_survey_age_seconds: steady(400) } },
+  'scrapes without the right monitor': {
+    b: { idmint_metrics_withheld: steady(1) },
+    fires: {
+      IdmintMetricsWithheld: [
+        'Prometheus lacks the right monitor, so the alerts on requests and on scrambled keyspaces cannot fire.',
+      ],
+    },
+  },
 };
 
 afterAll(cleanUp);

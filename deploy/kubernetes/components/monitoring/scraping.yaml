@@ -12,6 +12,11 @@ spec:
     - port: http
       path: /metrics
       interval: 15s
+      # A token with the right monitor. Without it, a cluster with a scrambled keyspace withholds figures.
+      authorization:
+        credentials:
+          name: idmint
+          key: monitor-token
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
