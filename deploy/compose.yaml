@@ -26,6 +26,7 @@ x-node: &node
     start_period: 30s
 
 services:
+  # A single server has no election, so db.autocreate=false would not keep it from serving an empty disk.
   zookeeper:
     image: zookeeper:3.9
     restart: unless-stopped

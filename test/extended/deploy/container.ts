@@ -1,7 +1,7 @@
 import { type ChildProcess, execFileSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
-import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { onCleanUp, run, spawnTethered } from '../../support/process';
 import { type Image, openDirectory } from './image';
@@ -52,22 +52,37 @@ export class Container {
   private child?: ChildProcess;
 
   constructor(private readonly options: ContainerOptions) {
-    const { image, address, user, volumes } = options;
-    this.address = address;
-    for (const path of volumes) {
-      const directory = join(this.root, path);
-      mkdirSync(join(directory, 'lost+found'), { recursive: true, mode: 0o755 });
-      // Docker gives a new volume the owner that the image has there, and Kubernetes the pod's group.
-      const original = join(image.root, path);
-      const owner = existsSync(original) ? `--reference=${original}` : user;
-      if (IS_ROOT) execFileSync('chown', [owner, directory]);
-    }
+    this.address = options.address;
+    for (const path of options.volumes) this.emptyVolume(path);
     for (const [path, text] of Object.entries(options.files)) this.write(path, text);
     onCleanUp(() => this.signal('SIGKILL'));
   }
 
   get pid() {
     return this.child?.pid;
+  }
+
+  get running() {
+    return this.child?.exitCode === null && this.child.signalCode === null;
+  }
+
+  /** Puts a new disk in its place. */
+  emptyVolume(path: string) {
+    const { image, user } = this.options;
+    const directory = join(this.root, path);
+    rmSync(directory, { recursive: true, force: true });
+    mkdirSync(join(directory, 'lost+found'), { recursive: true, mode: 0o755 });
+    // Docker gives a new volume the owner that the image has there, and Kubernetes the pod's group.
+    const original = join(image.root, path);
+    const owner = existsSync(original) ? `--reference=${original}` : user;
+    if (IS_ROOT) execFileSync('chown', [owner, directory]);
+    return this;
+  }
+
+  /** Replaces a read-only file with a variant of its first contents. */
+  rewrite(path: string, change: (original: string) => string) {
+    this.write(path, change(this.options.files[path]));
+    return this;
   }
 
   private write(path: string, text: string) {
@@ -86,6 +101,11 @@ export class Container {
   signal(name: NodeJS.Signals) {
     this.child?.kill(name);
     return this.exited;
+  }
+
+  async restart() {
+    await this.signal('SIGTERM');
+    this.start();
   }
 
   exec(...command: string[]) {

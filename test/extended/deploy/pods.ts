@@ -2,22 +2,18 @@ import { once } from 'node:events';
 import { get as plainGet } from 'node:http';
 import { get as tlsGet } from 'node:https';
 import { connect } from 'node:net';
+import { eventually } from '../../support/wait';
 import { Container, Network } from './container';
 import type { Image } from './image';
 import type { Rendered } from './tools';
 
-/** The distribution's ZooKeeper stands in for the official image. */
-const ZOOKEEPER: Image = {
-  root: '/usr/share/zookeeper',
-  workdir: '/',
-  env: { PATH: '/usr/share/zookeeper/bin:/usr/bin:/bin' },
-  entrypoint: [],
-  cmd: [],
-  exposed: [],
-};
+export const PATIENCE = { timeoutMs: 90_000, intervalMs: 250 };
+
+type Probe = 'startup' | 'readiness' | 'liveness';
 
 export class Pod extends Container {
   constructor(
+    readonly name: string,
     private readonly manifest,
     options: ConstructorParameters<typeof Container>[0],
   ) {
@@ -29,7 +25,7 @@ export class Pod extends Container {
   }
 
   /** Whether a probe of the manifest passes. Like the kubelet, it does not check certificates. */
-  async passes(name: 'startup' | 'readiness' | 'liveness') {
+  async passes(name: Probe) {
     const { exec, httpGet, tcpSocket } = this.manifest[`${name}Probe`];
     if (exec) return (await this.exec(...exec.command)).code === 0;
     const target = { host: this.address, port: this.portOf((httpGet ?? tcpSocket).port) };
@@ -44,6 +40,13 @@ export class Pod extends Container {
       )
       .finally(() => attempt.destroy());
   }
+
+  until(probe: Probe, expected = true) {
+    return eventually(async () => {
+      if ((await this.passes(probe)) !== expected)
+        throw new Error(`${probe} is not ${expected}:\n${this.log}`);
+    }, PATIENCE);
+  }
 }
 
 /** Makes pods of rendered manifests, as the controllers and the kubelet would. */
@@ -52,7 +55,7 @@ export class Pods {
 
   constructor(
     private readonly rendered: Rendered,
-    private readonly image: Image,
+    private readonly images: { idmint?: Image; zookeeper: Image },
     private readonly secrets: Record<string, Record<string, string>>,
   ) {
     for (const { metadata, spec } of rendered.all('StatefulSet'))
@@ -84,7 +87,7 @@ export class Pods {
 
   private make(spec, name: string, address: string) {
     const [manifest] = spec.containers;
-    const image = manifest.image.startsWith('zookeeper:') ? ZOOKEEPER : this.image;
+    const image = manifest.image.startsWith('zookeeper:') ? this.images.zookeeper : this.images.idmint;
     const env = this.environmentOf(manifest, { 'metadata.name': name, 'status.podIP': address });
     const volumes: string[] = [];
     const files: Record<string, string> = {};
@@ -98,7 +101,7 @@ export class Pods {
       files[path] += `clientPortAddress=${address}\nquorumListenOnAllIPs=false\n`;
     const { command = image.entrypoint, args = manifest.command ? [] : image.cmd } = manifest;
     const { runAsUser, runAsGroup } = spec.securityContext;
-    return new Pod(manifest, {
+    return new Pod(name, manifest, {
       ...{ image, network: this.network, address, env, volumes, files },
       user: `${runAsUser}:${runAsGroup}`,
       command: [...command, ...args].map((text) => expand(text, env)),

@@ -13,12 +13,17 @@ import { eventually } from '../../support/wait';
 import { startZooKeeper } from '../../support/zookeeper';
 import { Container, Network } from './container';
 import { buildImage, contextOf, type Image } from './image';
-import { type Pod, Pods } from './pods';
+import { formZooKeeper } from './kubectl';
+import { PATIENCE, type Pod, Pods } from './pods';
 import { composeModel, render } from './tools';
+import { debianZooKeeper } from './zookeeper-images';
 
 const TOKEN = 'deploy-token-0123456789';
-const PATIENCE = { timeoutMs: 90_000, intervalMs: 250 };
-const TOKENS = `tokens:\n  - { name: operator, token: ${TOKEN}, rights: [issue, admin] }\n`;
+const MONITOR_TOKEN = 'monitor-token-0123456789';
+const TOKENS = `tokens:
+  - { name: operator, token: ${TOKEN}, rights: [issue, admin] }
+  - { name: prometheus, token: ${MONITOR_TOKEN}, rights: [monitor] }
+`;
 
 jest.setTimeout(300_000);
 let image: Image;
@@ -50,6 +55,23 @@ async function expectOneCluster(nodes: Container[], names: string[], trust?: obj
     expect(await draw(node, { headers })).toEqual({ ids: [`${i + 1}`] });
     expect(statSync(`/proc/${node.pid}`).uid).not.toBe(0);
   }
+}
+
+async function expectEveryFigure(node: Container, url: string, token: string, trust?: object) {
+  await idmintIn(
+    node,
+    'keyspace',
+    'create',
+    'members',
+    '--kind',
+    'sequence',
+    '--max',
+    '9999999',
+    '--scramble',
+  );
+  expect(await answerTo(url, { ...trust })).toMatch(/^idmint_metrics_withheld 1$/m);
+  const headers = { authorization: `Bearer ${token}` };
+  expect(await answerTo(url, { ...trust, headers })).toMatch(/^idmint_metrics_withheld 0$/m);
 }
 
 async function answerTo(url: string, options: object) {
@@ -93,29 +115,25 @@ describe.each(['overlays/default', 'overlays/full'])('pods of %s', (overlay) => 
   const { cert, key } = authority.sign('idmint', 'DNS:idmint');
   // The Secrets that docs/deploying.md has the operator make.
   const secrets = {
-    idmint: { 'tokens.yaml': TOKENS, 'zookeeper-auth': 'idmint:password' },
+    idmint: { 'tokens.yaml': TOKENS, 'monitor-token': MONITOR_TOKEN, 'zookeeper-auth': 'idmint:password' },
     'idmint-tls': { 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert },
   };
   const trust = overlay.endsWith('full') ? { ca: authority.cert, servername: 'idmint' } : undefined;
   let pods: Pods;
   let servers: Pod[];
   let nodes: Pod[];
-  const until = (probe: Parameters<Pod['passes']>[0], pod: Pod, expected = true) =>
-    eventually(async () => {
-      if ((await pod.passes(probe)) !== expected) throw new Error(`${probe} is not ${expected}:\n${pod.log}`);
-    }, PATIENCE);
   beforeAll(() => {
-    pods = new Pods(rendered, image, secrets);
+    pods = new Pods(rendered, { idmint: image, zookeeper: debianZooKeeper() }, secrets);
     servers = pods.ofStatefulSet('idmint-zookeeper');
     nodes = pods.ofStatefulSet('idmint');
   });
   afterAll(() => Promise.all([...nodes, ...servers].map((pod) => pod.signal('SIGKILL'))));
 
-  test('a ZooKeeper server is alive alone, and ready only with a quorum', async () => {
-    await until('liveness', servers[0].start());
-    expect(await servers[0].passes('readiness')).toBe(false);
-    for (const server of servers.slice(1)) server.start();
-    for (const server of servers) await until('readiness', server);
+  test('a ZooKeeper server is alive at once, and ready only when the ensemble is formed', async () => {
+    await Promise.all(servers.map((server) => server.start().until('liveness')));
+    for (const server of servers) expect(await server.passes('readiness')).toBe(false);
+    expect(await formZooKeeper(servers)).toMatchObject({ code: 0 });
+    for (const server of servers) await server.until('readiness');
   });
 
   test('a node does not start before init, and init works once only', async () => {
@@ -129,7 +147,7 @@ describe.each(['overlays/default', 'overlays/full'])('pods of %s', (overlay) => 
   test('the nodes pass their probes and form one cluster, which needs a token', async () => {
     for (const node of nodes) node.start();
     for (const node of nodes)
-      for (const probe of ['startup', 'readiness', 'liveness'] as const) await until(probe, node);
+      for (const probe of ['startup', 'readiness', 'liveness'] as const) await node.until(probe);
     expect(['grpc', 'http'].map((name) => nodes[0].portOf(name))).toEqual(image.exposed);
     await expectOneCluster(nodes, ['idmint-0', 'idmint-1', 'idmint-2'], trust);
   });
@@ -138,10 +156,10 @@ describe.each(['overlays/default', 'overlays/full'])('pods of %s', (overlay) => 
     let last = 0;
     for (const node of nodes) {
       const stopped = node.signal('SIGTERM');
-      await until('readiness', node, false);
+      await node.until('readiness', false);
       expect(await node.passes('liveness')).toBe(true);
       expect(await stopped).toBe(0);
-      await until('readiness', node.start());
+      await node.start().until('readiness');
       const id = Number(await idmintIn(node, 'next', 'orders'));
       expect(id).toBeGreaterThan(Math.max(last, nodes.length));
       last = id;
@@ -149,17 +167,18 @@ describe.each(['overlays/default', 'overlays/full'])('pods of %s', (overlay) => 
   });
 
   for (const { spec } of rendered.all('PodMonitor')) {
-    test('the PodMonitor can scrape a node', async () => {
-      const [{ port, path, scheme, tlsConfig }] = spec.podMetricsEndpoints;
+    test('the PodMonitor gets every figure of a node', async () => {
+      const [{ port, path, scheme, tlsConfig, authorization }] = spec.podMetricsEndpoints;
       const ca = pods.secret(tlsConfig.ca.secret.name, tlsConfig.ca.secret.key);
       const url = `${scheme}://${nodes[0].address}:${nodes[0].portOf(port)}${path}`;
-      expect(await answerTo(url, { ca, servername: tlsConfig.serverName })).toMatch(/^idmint_ready 1$/m);
+      const token = pods.secret(authorization.credentials.name, authorization.credentials.key);
+      await expectEveryFigure(nodes[0], url, token, { ca, servername: tlsConfig.serverName });
     });
   }
 
   test('without a quorum the nodes stay ready and issue, and ZooKeeper comes back with its data', async () => {
     await Promise.all(servers.slice(1).map((server) => server.signal('SIGKILL')));
-    await until('readiness', servers[0], false);
+    await servers[0].until('readiness', false);
     expect([await nodes[0].passes('readiness'), await nodes[0].passes('liveness')]).toEqual([true, true]);
     expect(await idmintIn(nodes[0], 'next')).toMatch(/^\d+$/);
     await servers[0].signal('SIGKILL');
@@ -169,12 +188,12 @@ describe.each(['overlays/default', 'overlays/full'])('pods of %s', (overlay) => 
 });
 
 describe('compose.yaml', () => {
-  const env = { IDMINT_TOKEN: TOKEN };
+  const env = { IDMINT_TOKEN: TOKEN, IDMINT_MONITOR_TOKEN: MONITOR_TOKEN };
   const { services, configs } = composeModel(env, '--profile', 'init');
   const nodeNames = ['node-1', 'node-2', 'node-3'];
 
-  test('needs a token, leaves init out of `up`, and publishes on loopback only', () => {
-    expect(() => composeModel({})).toThrow(/IDMINT_TOKEN/);
+  test('needs its tokens, leaves init out of `up`, and publishes on loopback only', () => {
+    for (const name of Object.keys(env)) expect(() => composeModel({ ...env, [name]: '' })).toThrow(name);
     expect(Object.keys(composeModel(env).services).sort()).toEqual([...nodeNames, 'prometheus', 'zookeeper']);
     const ports = Object.values(services).flatMap(({ ports = [] }) => ports);
     expect([...new Set(ports.map((port) => port.host_ip))]).toEqual(['127.0.0.1']);
@@ -200,7 +219,11 @@ describe('compose.yaml', () => {
     const { code, stdout } = await run(['promtool', 'check', 'config', join(directory, 'prometheus.yml')]);
     expect([code, stdout]).toEqual([0, expect.stringMatching(/[1-9]\d* rules found/)]);
     expect(parse(files['/etc/prometheus/prometheus.yml']).scrape_configs).toEqual([
-      { job_name: 'idmint', static_configs: [{ targets: nodeNames.map((name) => `${name}:7071`) }] },
+      {
+        job_name: 'idmint',
+        authorization: { credentials: MONITOR_TOKEN },
+        static_configs: [{ targets: nodeNames.map((name) => `${name}:7071`) }],
+      },
     ]);
   });
 
@@ -233,5 +256,6 @@ describe('compose.yaml', () => {
     for (const node of nodes) node.start();
     for (const [i, node] of nodes.entries()) await eventually(() => healthy(nodeNames[i], node), PATIENCE);
     await expectOneCluster(nodes, nodeNames);
+    await expectEveryFigure(nodes[0], `http://${nodes[0].address}:7071/metrics`, MONITOR_TOKEN);
   });
 });

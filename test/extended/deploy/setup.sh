@@ -1,6 +1,6 @@
 #!/bin/sh
 # Fetches into .cache/deploy what the tests of deploy/ need: kustomize, Compose, the image's version
-# of Node.js, and the schemas of Kubernetes and of the Prometheus Operator.
+# of Node.js, and the schemas of Kubernetes and of the Prometheus Operator. Fetches ZooKeeper 3.9 too.
 set -eu
 cd "$(dirname "$0")/../../.."
 
@@ -28,3 +28,4 @@ unpack kubernetes k8s.io/kubernetes@v1.34.1 api/openapi-spec
 unpack operator github.com/prometheus-operator/prometheus-operator@v0.85.0 example/prometheus-operator-crd
 
 scripts/ensure.sh promtool prometheus
+test/extended/zookeeper-3.9/setup.sh

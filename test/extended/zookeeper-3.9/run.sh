@@ -1,26 +1,10 @@
 #!/bin/sh
-# Runs the store's tests against Apache's own build of ZooKeeper, from Maven Central.
+# Runs the store's tests against Apache's own build of ZooKeeper.
 set -eu
 cd "$(dirname "$0")/../../.."
 
-version=3.9.4
-jars="$PWD/.cache/zookeeper-$version"
-repository=${MAVEN_REPOSITORY:-https://repo.maven.apache.org/maven2}
+test/extended/zookeeper-3.9/setup.sh
+version=$(sed -n 's|.*/zookeeper-\([0-9.]*\)\.jar$|\1|p' test/extended/zookeeper-3.9/jars.sha256)
 
-scripts/ensure.sh java default-jre-headless openjdk
-scripts/ensure.sh curl curl
-scripts/ensure.sh openssl openssl
-mkdir -p "$jars"
-
-while read -r digest path; do
-  jar="$jars/${path##*/}"
-  [ -f "$jar" ] || curl --fail --silent --show-error --location --retry 3 --output "$jar" "$repository/$path"
-  if [ "$(openssl dgst -sha256 -r "$jar" | cut -d ' ' -f 1)" != "$digest" ]; then
-    rm -f "$jar"
-    echo "$path does not match its checksum in jars.sha256; run this again to download it anew" >&2
-    exit 1
-  fi
-done <test/extended/zookeeper-3.9/jars.sha256
-
-ZOOKEEPER_CLASSPATH="$jars/*" ZOOKEEPER_VERSION=$version \
+ZOOKEEPER_CLASSPATH="$PWD/.cache/zookeeper-3.9/*" ZOOKEEPER_VERSION=$version \
   exec node_modules/.bin/jest test/extended/zookeeper-3.9 test/store "$@"

@@ -48,6 +48,10 @@ spec:
             - |
               mkdir -p /data/snapshots /data/log
               echo $((${POD_NAME##*-} + 1)) > /data/snapshots/myid
+              # A server that waited with an empty disk has stored the epoch -1, and could not start a database with it.
+              if [ -e /data/log/initialize ]; then
+                grep -lsx -e -1 /data/snapshots/version-2/*Epoch | xargs rm -f
+              fi
               exec zkServer.sh start-foreground /config/zoo.cfg
           env:
             - name: POD_NAME
