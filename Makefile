@@ -5,7 +5,7 @@ SOURCES := $(shell find src proto -type f -not -path '*/generated/*') tsconfig.j
 
 .DEFAULT_GOAL := help
 .PHONY: help build run cluster lint format test sim mutants chaos soak bench interop \
-	test-install test-zookeeper-3.9 test-databases test-deploy test-monitoring zookeeper clean
+	test-image-node test-install test-zookeeper-3.9 test-databases test-deploy test-monitoring zookeeper clean
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z0-9.-]+:.*## / { printf "  make %-19s %s\n", $$1, $$2 }' Makefile
@@ -64,13 +64,17 @@ interop: build zookeeper ## run the Python, Go and Java examples and grpcurl aga
 	@test/extended/interop/setup.sh
 	$(BIN)/jest test/extended/interop
 
+test-image-node: build ## run `make test` on the version of Node.js that the image has
+	@test/extended/deploy/setup.sh
+	PATH="$(CURDIR)/.cache/deploy/tools/bin:$$PATH" $(MAKE) test
+
 test-install: build ## install from a tarball and from a git URL, and run the result
 	$(BIN)/jest test/extended/install
 
 test-zookeeper-3.9: build ## run the store's tests against Apache's ZooKeeper 3.9
 	@test/extended/zookeeper-3.9/run.sh
 
-test-databases: build zookeeper ## test counters in PostgreSQL, MariaDB and Redis
+test-databases: build zookeeper ## test counters in PostgreSQL, MySQL, MariaDB and Redis
 	@test/extended/databases/setup.sh
 	$(BIN)/jest test/extended/databases
 

@@ -66,6 +66,10 @@ export class Catalogue {
     return this.head?.record.serial ?? 0;
   }
 
+  get size(): number {
+    return this.entries.size;
+  }
+
   onChange(listener: (definitions: Definition[]) => void): void {
     this.listeners.push(listener);
   }

@@ -30,7 +30,7 @@ export interface Definition<S extends Settings = Settings> {
   readonly retired?: boolean;
   /** For a sequence with a counter in a database: it counts on its mark alone, for good. */
   readonly detached?: boolean;
-  /** While a detach closes that counter: the number that it stored just before, in decimal. */
+  /** The number that the counter held just before a detach closed it. It is recorded first, and stays afterwards. */
   readonly detaching?: string;
 }
 

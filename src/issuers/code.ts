@@ -64,6 +64,10 @@ export class CodeIssuer implements Issuer {
     this.traits = { ranged: false, timed: template.time !== undefined, maxCount };
   }
 
+  isReady(count: number): boolean {
+    return (this.generator ?? this.segments)?.isReady(count) ?? false;
+  }
+
   take(count: number, shard: number): Batch | Promise<Batch> {
     return andThen((this.generator ?? this.currentCounter()).take(count), (numbers) =>
       renderRanges(this.cluster.env.clock, numbers, (ranges) => this.print(ranges, shard)),

@@ -30,6 +30,8 @@ export interface Issuer {
   readonly traits: Traits;
   /** The counter that is in use, in a kind that counts. */
   readonly segments?: Segments;
+  /** Whether `take` is likely to need neither the store nor a later tick. */
+  isReady(count: number): boolean;
   /** Exactly `count` IDs, and no promise if they are at hand. A refusal uses up no counter's IDs. */
   take(count: number, shard: number): Batch | Promise<Batch>;
   decode(id: string): DecodedId;

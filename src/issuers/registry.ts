@@ -30,11 +30,6 @@ export class OpenKeyspace implements Placement {
     this.issuer = makeIssuer(this);
   }
 
-  /** Whether `take` is likely to need neither the store nor a later tick. */
-  isReady(count: number): boolean {
-    return this.issuer.segments?.isReady(count) ?? true;
-  }
-
   /** Issues on this node, whether or not it is an owner. */
   take(count: number, shard: number): Batch | Promise<Batch> {
     return andThen(this.issuer.take(count, shard), (batch) => {

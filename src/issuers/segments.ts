@@ -4,7 +4,7 @@ import type { Member } from '../cluster/membership';
 import type { Supply } from '../cluster/supply';
 import type { Range } from '../core/batch';
 import { Coalescer } from '../core/coalescer';
-import type { IdmintError } from '../core/errors';
+import { IdmintError } from '../core/errors';
 import { MAX_RESERVE_COUNT } from '../core/limits';
 import { Mutex } from '../core/mutex';
 import { Routine } from '../core/routine';
@@ -94,9 +94,12 @@ export class Segments {
   review(alone: boolean): Promise<void> {
     return this.turn.run(async () => {
       if (this.hand.size === 0n) return;
-      const { floor, overtaken } = await this.options.supply.inspect();
-      if (alone && overtaken) this.hand.clear();
-      else this.hand.dropBelow(floor);
+      const state = await this.options.supply.inspect().catch((error: unknown) => {
+        // One damaged mark must not keep this node out of the ring.
+        if (!(error instanceof IdmintError && error.reason === 'DAMAGED_STATE')) throw error;
+      });
+      if (!state || (alone && state.overtaken)) this.hand.clear();
+      else this.hand.dropBelow(state.floor);
     });
   }
 

@@ -68,6 +68,10 @@ export class SequenceIssuer implements Issuer {
     return this.current().traits;
   }
 
+  isReady(count: number): boolean {
+    return this.segments.isReady(count);
+  }
+
   take(count: number): Batch | Promise<Batch> {
     return andThen(this.segments.take(count), this.scrambler ? this.render : batchOf);
   }

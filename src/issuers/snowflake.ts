@@ -16,6 +16,10 @@ export class SnowflakeIssuer implements Issuer {
     this.traits = { maxId: layout.maxId, ranged: true, timed: true, maxCount: generator.maxCount };
   }
 
+  isReady(): boolean {
+    return this.generator.isReady();
+  }
+
   take(count: number): Batch | Promise<Batch> {
     return andThen(this.generator.take(count), batchOf);
   }

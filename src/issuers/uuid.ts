@@ -17,6 +17,10 @@ export class UuidIssuer implements Issuer {
     this.traits = { ranged: false, timed: version === 7, maxCount: Number.POSITIVE_INFINITY };
   }
 
+  isReady(): boolean {
+    return true;
+  }
+
   take(count: number): Batch | Promise<Batch> {
     return inSlices(this.clock, count, this.make);
   }

@@ -186,6 +186,7 @@ function entriesOf(text: string): unknown[] {
   try {
     return parseYamlList(text, 'tokens');
   } catch (error) {
+    if (error instanceof IdmintError && error.reason === 'LIMIT_REACHED') throw error;
     const [place = ''] = / at line \d+, column \d+$/.exec(messageOf(error)) ?? [];
     throw new IdmintError(
       'INVALID_REQUEST',

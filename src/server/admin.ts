@@ -131,6 +131,7 @@ export class Admin {
   async catchUp(advanced?: string): Promise<string> {
     const { catalogue, guard } = this.cluster;
     await catalogue.sync();
+    await this.registry.settled();
     if (advanced !== undefined) await this.registry.keyspaces.get(advanced)?.issuer.segments?.review(false);
     return guard.witness.nodeId;
   }

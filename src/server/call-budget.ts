@@ -40,6 +40,14 @@ export class CallBudget {
     this.bytes.take(connection, bytes);
   }
 
+  /** Counts the bytes until `work` has settled. */
+  hold<T>(connection: unknown, bytes: number, work: Promise<T>): Promise<T> {
+    const release = (): void => this.release(connection, bytes);
+    this.take(connection, bytes);
+    work.then(release, release);
+    return work;
+  }
+
   release(connection: unknown, bytes: number): void {
     this.bytes.release(connection, bytes);
     if (this.paused.size === 0 || this.wakeSet) return;

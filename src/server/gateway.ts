@@ -12,6 +12,8 @@ import type { IssueRequest } from './minter';
 
 /** What a number takes on its way out, in the heap and in buffers together. */
 const NUMBER_BYTES = 16;
+/** What each keyspace adds to a status, a list, a backup or an apply. */
+export const KEYSPACE_BYTES = 1_024;
 const MIB = 2 ** 20;
 
 export type Answer<T> = (error: IdmintError | undefined, value: T) => void;
@@ -24,6 +26,7 @@ export class Gateway {
    * and two nodes that forward to each other cannot each wait for the other's room.
    */
   private readonly answers: Record<'memory' | 'store' | 'owner', AnswerBudget>;
+  private readonly overviews: AnswerBudget;
 
   constructor(
     readonly node: IdNode,
@@ -32,6 +35,7 @@ export class Gateway {
   ) {
     const { clock } = node.cluster.env;
     this.calls = new CallBudget(clock);
+    this.overviews = new AnswerBudget(clock, 48 * MIB);
     this.answers = {
       memory: new AnswerBudget(clock, 64 * MIB),
       store: new AnswerBudget(clock, 32 * MIB),
@@ -53,8 +57,17 @@ export class Gateway {
     // A keyspace that is not open yet may be one of texts.
     const bytes = count * (traits?.maxId === undefined || to.asText ? TEXT_BYTES : NUMBER_BYTES);
     const forwards = open && !open.owned && !caller.peer;
-    const source = forwards ? 'owner' : open?.isReady(count) ? 'memory' : 'store';
+    const source = forwards ? 'owner' : open?.issuer.isReady(count) ? 'memory' : 'store';
     return this.answers[source].spend(bytes, to, () => minter.issue(request, caller.peer));
+  }
+
+  /** Runs an admin call that goes through all keyspaces, once there is room for it. */
+  async overview<T>(recipient: Recipient, work: () => Promise<T>): Promise<T> {
+    return this.overviews.spend(
+      UNARY_CALL_BYTES + this.node.cluster.catalogue.size * KEYSPACE_BYTES,
+      recipient,
+      work,
+    );
   }
 
   decode(caller: Caller, keyspace: string, id: string): Promise<DecodedId> {
@@ -83,12 +96,7 @@ export class Gateway {
       if (calls.crowded && !calls.hasRoom(connectionOf()))
         throw new IdmintError('BUSY', 'this node has too many calls under way; make fewer at once');
       const result = work();
-      if (!(result instanceof Promise)) return result;
-      const connection = connectionOf();
-      calls.take(connection, UNARY_CALL_BYTES);
-      const release = (): void => calls.release(connection, UNARY_CALL_BYTES);
-      result.then(release, release);
-      return result;
+      return result instanceof Promise ? calls.hold(connectionOf(), UNARY_CALL_BYTES, result) : result;
     };
     this.measure(method, counted, answer);
   }

@@ -131,7 +131,7 @@ export class Inspector {
       keyspaces: forecasts
         .slice(0, LISTED_KEYSPACES)
         .map((forecast) => ({ ...this.describe(forecast.definition), usage: usageOf(forecast) })),
-      keyspaceCount: catalogue.all().length,
+      keyspaceCount: catalogue.size,
       problems: [
         ...members.flatMap(problemsOf),
         ...failuresOf(unread),

@@ -63,7 +63,7 @@ export function trafficReadings(node: IdNode, includes: KeyspaceFilter): Reading
     },
     {
       name: 'idmint_forwards_total',
-      help: 'Merged calls for an owner: answered by it, or issued_here because no owner answered.',
+      help: 'Calls for an owner: answered by it, or issued_here because no owner answered.',
       label: 'outcome',
       read: () => Object.entries(node.forwarder.outcomes),
     },
@@ -110,7 +110,7 @@ export function healthReadings(
       help: 'Members on the ring, as this node sees it.',
       read: () => membership.ring.members.length,
     },
-    { name: 'idmint_keyspaces', help: 'Keyspaces that this node knows.', read: () => catalogue.all().length },
+    { name: 'idmint_keyspaces', help: 'Keyspaces that this node knows.', read: () => catalogue.size },
     {
       name: 'idmint_cluster_info',
       help: 'Always 1. Names the cluster that this node belongs to.',

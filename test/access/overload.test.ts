@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { Agent } from 'node:http';
+import { AdminClient } from '../../dist/client/admin-client';
 import { clientOf } from '../client/support';
 import { memoryOf, memoryProbe } from '../support/memory';
 import { type NodeProcess, ownerOf, startCluster } from '../support/nodes';
@@ -119,5 +120,20 @@ test('a connection with more streams than may wait to be read has the rest ended
   zookeeper.resume();
   expect(outcomes.filter((outcome) => outcome === SERVED)).toHaveLength(128);
   expect(outcomes.filter((outcome) => outcome === 'BUSY')).toHaveLength(12);
+  await expectAllWell();
+});
+
+test('hundreds of backups, lists and statuses of 5,000 keyspaces at once are served in turn', async () => {
+  const [node] = nodes;
+  await node.admin.call('ApplyKeyspaces', {
+    specs: times(5_000, (i) => ({ name: `tenant-${i}`, kind: 'uuid' })),
+  });
+  const impatient = new AdminClient({ servers: node.address }, 4_000);
+  const calls = times(100, () => [
+    impatient.collect('Backup'),
+    impatient.collect('ListKeyspaces'),
+    impatient.call('GetStatus', {}),
+  ]);
+  expect(await Promise.all(calls.flat().map(outcomeOf))).toContain(SERVED);
   await expectAllWell();
 });

@@ -2,7 +2,6 @@ import { spawn } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
-import os from 'node:os';
 import { join } from 'node:path';
 import { ClassicLevel } from 'classic-level';
 import { systemClock } from '../../src/core/environment';
@@ -203,14 +202,12 @@ test('a full disk ends the session, refuses later commits, and loses no confirme
   expect(await (await openEmbedded(directory)).read('/')).toMatchObject({ version: Number(lines.at(-4)) });
 });
 
-test("the store's clock counts a sleep and ignores a step of the wall clock", async () => {
+test("the store's clock is the wall clock", async () => {
   let wallMs = 1_000_000;
-  const uptime = jest.spyOn(os, 'uptime').mockReturnValue(50);
   const store = await openEmbedded(newDirectory(), { ...systemClock, wallMs: () => wallMs });
   await store.createRoot();
   wallMs = 5;
-  uptime.mockReturnValue(3650.25);
-  expect(await store.commit([set('/', '', 0)])).toMatchObject([{ modifiedMs: 4_600_250 }]);
+  expect(await store.commit([set('/', '', 0)])).toMatchObject([{ modifiedMs: 5 }]);
 });
 
 test('commits that wait together share a write, and each stands or falls alone', async () => {

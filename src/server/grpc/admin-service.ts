@@ -1,4 +1,4 @@
-import type { handleServerStreamingCall, handleUnaryCall } from '@grpc/grpc-js';
+import type { handleServerStreamingCall, handleUnaryCall, ServerUnaryCall } from '@grpc/grpc-js';
 import type { AdminServiceHandlers } from '../../client/generated/idmint/v1/AdminService';
 import type { KeyspaceSpec__Output } from '../../client/generated/idmint/v1/KeyspaceSpec';
 import type { PeerServiceHandlers } from '../../client/generated/idmint/v1/PeerService';
@@ -6,21 +6,26 @@ import { takeBackup } from '../../cluster/backup';
 import { chunks } from '../../core/async';
 import { IdmintError } from '../../core/errors';
 import { authorize, type Caller, mayUse, requireRight } from '../access';
-import type { Gateway } from '../gateway';
-import { callerOf, statusOf, unary } from './calls';
+import { type Gateway, KEYSPACE_BYTES } from '../gateway';
+import { callerOf, recipientOf, statusOf, unary } from './calls';
 
 const KEYSPACES_PER_PAGE = 1_000;
 const BACKUP_CHUNK_BYTES = 2 ** 20;
 
 function paged<Request, Response>(
   gateway: Gateway,
+  check: (caller: Caller) => void,
   pages: (caller: Caller) => Promise<Response[]>,
 ): handleServerStreamingCall<Request, Response> {
   return (call) =>
     gateway.run(
       undefined,
       () => call.getPeer(),
-      () => pages(callerOf(gateway, call)),
+      () => {
+        const caller = callerOf(gateway, call);
+        check(caller);
+        return gateway.overview(recipientOf(call), () => pages(caller));
+      },
       (error, all) => {
         if (error) {
           call.emit('error', statusOf(error));
@@ -43,14 +48,14 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
   /** A call that needs admin rights on the keyspaces that `names` finds in its request. */
   const on = <Request, Response>(
     names: (request: Request) => (string | undefined)[],
-    handle: (request: Request) => Promise<Response>,
+    handle: (request: Request, call: ServerUnaryCall<Request, Response>) => Promise<Response>,
     change?: string,
   ): handleUnaryCall<Request, Response> =>
-    unary(gateway, undefined, async (request: Request, caller) => {
+    unary(gateway, undefined, async (request: Request, caller, call) => {
       const keyspaces = names(request);
       requireRight(caller, 'admin');
       for (const name of keyspaces) authorize(caller, 'admin', name);
-      const response = await handle(request);
+      const response = await handle(request, call);
       if (change)
         cluster.env.log.info({ keyspaces: keyspaces.filter(Boolean).slice(0, 10), by: caller.name }, change);
       return response;
@@ -85,7 +90,8 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
     ),
     ApplyKeyspaces: on(
       ({ specs }) => specs.flatMap(concerned),
-      ({ specs, dryRun }) => admin.apply(specs, dryRun),
+      ({ specs, dryRun }, call) =>
+        gateway.calls.hold(call.getPeer(), specs.length * KEYSPACE_BYTES, admin.apply(specs, dryRun)),
       'compared keyspaces with a declaration',
     ),
     GetKeyspace: on(
@@ -94,29 +100,35 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
     ),
     GetStatus: on(
       () => [undefined],
-      () => inspector.status(),
+      (_, call) => gateway.overview(recipientOf(call), () => inspector.status()),
     ),
-    ListKeyspaces: paged(gateway, async (caller) => {
-      requireRight(caller, 'admin');
-      // In an outage, the last known list is better than none.
-      await cluster.catalogue.sync().catch(() => undefined);
-      const visible = cluster.catalogue.all().filter(({ settings }) => mayUse(caller, settings.name));
-      visible.sort((a, b) => (a.settings.name < b.settings.name ? -1 : 1));
-      return chunks(visible, KEYSPACES_PER_PAGE).map((page) => ({
-        keyspaces: page.map((entry) => inspector.describe(entry)),
-      }));
-    }),
-    Backup: paged(gateway, async (caller) => {
-      authorize(caller, 'admin');
-      const { text, warnings } = await takeBackup(cluster);
-      const bytes = Buffer.from(text);
-      if (warnings.length > 0)
-        cluster.env.log.warn({ warnings: warnings.slice(0, 10) }, 'a backup could not read everything');
-      cluster.env.log.info({ by: caller.name }, 'took a backup');
-      return Array.from({ length: Math.ceil(bytes.length / BACKUP_CHUNK_BYTES) }, (_, i) => ({
-        chunk: bytes.subarray(i * BACKUP_CHUNK_BYTES, (i + 1) * BACKUP_CHUNK_BYTES),
-      }));
-    }),
+    ListKeyspaces: paged(
+      gateway,
+      (caller) => requireRight(caller, 'admin'),
+      async (caller) => {
+        // In an outage, the last known list is better than none.
+        await cluster.catalogue.sync().catch(() => undefined);
+        const visible = cluster.catalogue.all().filter(({ settings }) => mayUse(caller, settings.name));
+        visible.sort((a, b) => (a.settings.name < b.settings.name ? -1 : 1));
+        return chunks(visible, KEYSPACES_PER_PAGE).map((page) => ({
+          keyspaces: page.map((entry) => inspector.describe(entry)),
+        }));
+      },
+    ),
+    Backup: paged(
+      gateway,
+      (caller) => authorize(caller, 'admin'),
+      async (caller) => {
+        const { text, warnings } = await takeBackup(cluster);
+        const bytes = Buffer.from(text);
+        if (warnings.length > 0)
+          cluster.env.log.warn({ warnings: warnings.slice(0, 10) }, 'a backup could not read everything');
+        cluster.env.log.info({ by: caller.name }, 'took a backup');
+        return Array.from({ length: Math.ceil(bytes.length / BACKUP_CHUNK_BYTES) }, (_, i) => ({
+          chunk: bytes.subarray(i * BACKUP_CHUNK_BYTES, (i + 1) * BACKUP_CHUNK_BYTES),
+        }));
+      },
+    ),
   };
 }
 

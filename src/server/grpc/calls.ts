@@ -1,3 +1,4 @@
+import type { EventEmitter } from 'node:events';
 import {
   type handleUnaryCall,
   Metadata,
@@ -37,7 +38,9 @@ export function callerOf({ node, access }: Gateway, call: Call): Caller {
   return access.identify(tokenOf(header('authorization')), () => call.getAuthContext()?.sslPeerCertificate);
 }
 
-export function recipientOf(call: ServerUnaryCall<unknown, unknown>): Recipient {
+export function recipientOf(
+  call: Pick<ServerUnaryCall<unknown, unknown>, 'cancelled' | 'getPeer'> & EventEmitter,
+): Recipient {
   // grpc-js says "cancelled" at the end of every call, once the answer is written.
   const onDone = (action: () => void): void => {
     if (call.cancelled) action();

@@ -1,18 +1,18 @@
 import type { IncomingMessage } from 'node:http';
-import type { PeerCertificate, TLSSocket } from 'node:tls';
+import type { TLSSocket } from 'node:tls';
 import { parseAddress } from '../../core/address';
 import { IdmintError } from '../../core/errors';
 import { type Caller, tokenOf } from '../access';
 import type { Recipient } from '../answer-budget';
 import type { Gateway } from '../gateway';
 import { isLoopback } from '../loopback';
+import { certificateOf } from './client-certificate';
 
-/** A client that never reads would otherwise hold a large answer's memory for good. */
+/** A client that never reads would otherwise hold an answer's memory for good. */
 const STALLED_MS = 60_000;
 
 /** Checking a host costs more than issuing an ID, and it is nearly always the same one. */
 let lastLocalHost: string | undefined;
-const certificates = new WeakMap<TLSSocket, PeerCertificate>();
 
 export function httpCallerOf({ node, access }: Gateway, request: IncomingMessage): Caller {
   const { host = 'localhost', origin, authorization } = request.headers;
@@ -32,9 +32,7 @@ export function httpCallerOf({ node, access }: Gateway, request: IncomingMessage
     lastLocalHost = host;
   }
   const certificate = certificateOf(request.socket as TLSSocket);
-  // gRPC's handshake sees to this, but HTTP's lets probes in.
-  if (access.mutualTls && !certificate)
-    throw new IdmintError('NO_CREDENTIAL', 'this server needs a client certificate from its authority');
+  access.requireCertificate(certificate);
   return access.identify(tokenOf(authorization), () => certificate);
 }
 
@@ -42,13 +40,4 @@ export function httpRecipientOf(request: IncomingMessage): Recipient {
   request.socket.setTimeout(STALLED_MS);
   // A request whose body nobody reads closes once its answer is written, or its connection is lost.
   return { connection: request.socket, onDone: (action) => request.once('close', action), asText: true };
-}
-
-function certificateOf(socket: TLSSocket): PeerCertificate | undefined {
-  if (!socket.authorized) return undefined;
-  const certificate = certificates.get(socket) ?? socket.getPeerCertificate();
-  // Node calls a resumed TLS 1.3 session authorized even if it never had a certificate.
-  if (!certificate?.raw) return undefined;
-  certificates.set(socket, certificate);
-  return certificate;
 }

@@ -4,7 +4,7 @@ import { createServer as createTlsServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import type { Address } from '../../core/address';
 import { IdmintError, quote } from '../../core/errors';
-import type { Gateway } from '../gateway';
+import type { Answer, Gateway } from '../gateway';
 import { type Listener, listenError } from '../listener';
 import type { Method } from '../metrics';
 import type { Certificates } from '../tls';
@@ -18,6 +18,8 @@ const IDS_PATH = /^\/v1\/keyspaces\/([^/]*)\/ids(?:\/(.+))?$/;
 interface Route {
   readonly verb: 'GET' | 'POST';
   readonly method?: Method;
+  /** Answered however busy the node is. */
+  readonly probe?: boolean;
   reply(): Reply | Promise<Reply>;
 }
 
@@ -37,11 +39,15 @@ function routeOf(gateway: Gateway, request: IncomingMessage, path: string, query
     case '/':
       return { verb: 'GET', reply: () => statusPage(gateway, request, query) };
     case '/healthz':
-      return { verb: 'GET', reply: () => text('ok') };
+      return { verb: 'GET', probe: true, reply: () => text('ok') };
     case '/readyz':
-      return { verb: 'GET', reply: () => (node.inspector.ready ? text('ready') : text('not ready', 503)) };
+      return {
+        verb: 'GET',
+        probe: true,
+        reply: () => (node.inspector.ready ? text('ready') : text('not ready', 503)),
+      };
     case '/metrics':
-      return { verb: 'GET', reply: () => metricsPage(gateway, request) };
+      return { verb: 'GET', probe: true, reply: () => metricsPage(gateway, request) };
     default:
       return undefined;
   }
@@ -61,12 +67,9 @@ function handle(gateway: Gateway, request: IncomingMessage, response: ServerResp
     const error = new IdmintError('INVALID_REQUEST', `${quote(path)} takes ${route.verb}`);
     send(response, { ...refusal(error), status: 405, headers: ['allow', route.verb] });
   } else {
-    gateway.run(
-      route.method,
-      () => request.socket,
-      route.reply,
-      (error, reply) => send(response, error ? refusal(error) : reply),
-    );
+    const answer: Answer<Reply> = (error, reply) => send(response, error ? refusal(error) : reply);
+    if (route.probe) gateway.measure(undefined, route.reply, answer);
+    else gateway.run(route.method, () => request.socket, route.reply, answer);
   }
 }
 

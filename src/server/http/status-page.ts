@@ -6,7 +6,7 @@ import { DEFAULT_KEYSPACE } from '../../core/limits';
 import { authorize } from '../access';
 import type { Gateway } from '../gateway';
 import { type StatusTable, type StatusView, viewOf } from '../status-view';
-import { httpCallerOf } from './http-caller';
+import { httpCallerOf, httpRecipientOf } from './http-caller';
 import { html, Markup } from './markup';
 import type { Reply } from './replies';
 import { COLOURS, CONTENT_SECURITY_POLICY, SCRIPT, STYLE } from './status-assets';
@@ -27,7 +27,7 @@ export async function statusPage(gateway: Gateway, request: IncomingMessage, que
   const id = parameters.get('id')?.trim() ?? '';
   const keyspace = parameters.get('keyspace')?.trim() ?? '';
   const [status, decoded] = await Promise.all([
-    gateway.node.inspector.status(),
+    gateway.overview(httpRecipientOf(request), () => gateway.node.inspector.status()),
     id && gateway.decode(caller, keyspace || DEFAULT_KEYSPACE, id).then(fieldsOf, refusalOf),
   ]);
   const view = viewOf(status, gateway.node.cluster.time.safeMs());

@@ -11,4 +11,4 @@ images:
   # Where you pushed the image that deploy/Dockerfile builds.
   - name: idmint
     newName: registry.example.com/idmint
-    newTag: 0.1.0
+    newTag: 0.2.0
