@@ -5,7 +5,7 @@ SOURCES := $(shell find src proto -type f -not -path '*/generated/*') tsconfig.j
 
 .DEFAULT_GOAL := help
 .PHONY: help build run cluster lint format test sim mutants chaos soak bench interop \
-	test-image-node test-install test-zookeeper-3.9 test-databases test-deploy test-monitoring zookeeper clean
+	test-image-node test-released test-install test-zookeeper-3.9 test-databases test-deploy test-monitoring zookeeper clean
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z0-9.-]+:.*## / { printf "  make %-19s %s\n", $$1, $$2 }' Makefile
@@ -68,6 +68,10 @@ test-image-node: build ## run `make test` on the version of Node.js that the ima
 	@test/extended/deploy/setup.sh
 	PATH="$(CURDIR)/.cache/deploy/tools/bin:$$PATH" $(MAKE) test
 
+test-released: build zookeeper ## check that programs and stored state of each release still work
+	@test/extended/released/setup.sh
+	$(BIN)/jest test/extended/released
+
 test-install: build ## install from a tarball and from a git URL, and run the result
 	$(BIN)/jest test/extended/install
 
@@ -87,4 +91,4 @@ test-monitoring: build zookeeper ## test alerts and dashboard in Prometheus, and
 	$(BIN)/jest test/extended/monitoring
 
 clean: ## remove what the build made
-	rm -rf dist src/client/generated .cache
+	rm -rf dist src/protocol/generated .cache

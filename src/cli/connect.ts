@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
+import { IdmintError } from '../base/errors';
+import { readText } from '../base/text-file';
 import type { AdminClient } from '../client/admin-client';
 import type { IdmintClient } from '../client/client';
 import type { ConnectionOptions } from '../client/connection';
-import { IdmintError } from '../core/errors';
-import { readText } from '../server/text-file';
 import { addOptions, CLIENT_OPTIONS, type ClientFlags } from './options';
 
 // The clients are loaded on use, so that --help and `decode --layout` start at once.

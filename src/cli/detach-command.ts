@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { DetachKeyspaceResponse__Output } from '../client/generated/idmint/v1/DetachKeyspaceResponse';
-import { WATCH_SECONDS } from '../core/counter';
+import { WATCH_SECONDS } from '../formats/counter-location';
+import type { DetachKeyspaceResponse__Output } from '../protocol/generated/idmint/v1/DetachKeyspaceResponse';
 import { addClientOptions, connectAdmin } from './connect';
 import type { ClientFlags } from './options';
 import { print } from './output';

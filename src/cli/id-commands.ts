@@ -1,7 +1,8 @@
 import { type Command, Option } from 'commander';
-import { IdmintError, quote } from '../core/errors';
-import { LAYOUT_NAMES, Layout, type LayoutSettings, parseTime } from '../core/layout';
-import { DEFAULT_KEYSPACE, MAX_NEXT_COUNT, parseNumericId } from '../core/limits';
+import { IdmintError, quote } from '../base/errors';
+import { DEFAULT_KEYSPACE, MAX_NEXT_COUNT } from '../base/limits';
+import { LAYOUT_NAMES, Layout, type LayoutSettings, parseTime } from '../formats/layout';
+import { parseNumericId } from '../formats/values';
 import { addClientOptions, connectAdmin, connectClient } from './connect';
 import type { ClientFlags } from './options';
 import { fields, print, write } from './output';

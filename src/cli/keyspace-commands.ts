@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
-import type { Keyspace__Output } from '../client/generated/idmint/v1/Keyspace';
-import { about } from '../core/errors';
-import type { KeyspaceSpec } from '../core/keyspace-spec';
-import { LAYOUT_NAMES } from '../core/layout';
-import { rateText } from '../core/wording';
-import { kindText, ownersText, runsOutOf } from '../server/status-view';
-import { readText } from '../server/text-file';
+import { about } from '../base/errors';
+import { readText } from '../base/text-file';
+import { rateText } from '../base/wording';
+import type { KeyspaceSpec } from '../formats/keyspace-spec';
+import { LAYOUT_NAMES } from '../formats/layout';
+import { kindText, ownersText, runsOutOf } from '../monitoring/status-view';
+import type { Keyspace__Output } from '../protocol/generated/idmint/v1/Keyspace';
 import { addClientOptions, connectAdmin } from './connect';
 import { addDetachCommand } from './detach-command';
 import type { ClientFlags } from './options';
@@ -54,7 +54,7 @@ function addSettings(command: Command, shown: (setting: string) => boolean): Com
 
 /** Checked here as well as on the server, because protobuf would turn a bad number into another number. */
 async function specOf(name: string, flags: SpecFlags): Promise<KeyspaceSpec> {
-  const { parseSpec } = await import('../core/keyspace-spec.js');
+  const { parseSpec } = await import('../formats/keyspace-spec.js');
   return parseSpec({
     name,
     ...Object.fromEntries(Object.entries(flags).filter(([flag]) => flag in SETTINGS)),
@@ -167,8 +167,8 @@ export function addKeyspaceCommands(program: Command): void {
 }
 
 async function apply(file: string, flags: ClientFlags & { dryRun?: boolean }): Promise<void> {
-  const { parseSpecs } = await import('../core/keyspace-spec.js');
-  const { parseYamlList } = await import('../core/yaml-list.js');
+  const { parseSpecs } = await import('../formats/keyspace-spec.js');
+  const { parseYamlList } = await import('../formats/yaml-list.js');
   const text = await readText(file, { stdin: true });
   const specs = about(file, () => parseSpecs(parseYamlList(text, 'keyspaces')));
   const applied = await (await connectAdmin(flags)).call('ApplyKeyspaces', { specs, dryRun: flags.dryRun });

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command } from 'commander';
-import { messageOf } from '../core/errors';
+import { messageOf } from '../base/errors';
 import { addIdCommands } from './id-commands';
 import { addKeyspaceCommands } from './keyspace-commands';
 import { addOptions, SERVE_OPTIONS, type ServeOptions } from './options';

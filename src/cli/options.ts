@@ -1,8 +1,8 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { type Command, Option } from 'commander';
-import { type Address, parseAddress } from '../core/address';
-import { about, IdmintError } from '../core/errors';
+import { type Address, parseAddress } from '../base/address';
+import { about, IdmintError } from '../base/errors';
 import { parseConnectString } from '../store/zookeeper/connect-string';
 import { forFlag, matching, numberFrom, type Parser, yesOrNo } from './parsers';
 

@@ -1,6 +1,7 @@
 import { InvalidArgumentError } from 'commander';
-import { messageOf } from '../core/errors';
-import { MAX_ID, parseInt63 } from '../core/limits';
+import { messageOf } from '../base/errors';
+import { MAX_ID } from '../base/limits';
+import { parseInt63 } from '../formats/values';
 
 export type Parser<T> = (text: string) => T;
 

@@ -1,28 +1,28 @@
 import { once } from 'node:events';
 import { hostname } from 'node:os';
 import pino from 'pino';
-import type { ClusterContext } from '../cluster/context';
-import { readCluster } from '../cluster/guard';
+import type { Database } from '../allocation/external/databases/database';
+import { openDatabases } from '../allocation/external/databases/open';
+import { type Address, formatAddress } from '../base/address';
+import { type Environment, sleep, systemClock, systemRandom } from '../base/environment';
+import { about, IdmintError } from '../base/errors';
 import type { Identity } from '../cluster/membership';
-import { initCluster } from '../cluster/setup';
-import { type Address, formatAddress } from '../core/address';
-import { counterOf } from '../core/counter';
-import { type Environment, sleep, systemClock, systemRandom } from '../core/environment';
-import { about, IdmintError } from '../core/errors';
-import { Access } from '../server/access';
+import { locationOf } from '../formats/counter-location';
+import { readCluster } from '../marks/cluster-record';
+import { Inspector } from '../monitoring/inspector';
+import { MeasuredStore } from '../monitoring/measured-store';
+import { Metrics } from '../monitoring/metrics';
+import { IdNode } from '../node/id-node';
+import { initCluster } from '../node/init-cluster';
+import { Access } from '../server/access/access';
+import { isLoopback, isWildcard } from '../server/access/loopback';
+import { Certificates } from '../server/access/tls';
+import { watchFiles } from '../server/access/watched-files';
 import { Gateway } from '../server/gateway';
 import { GrpcPeers } from '../server/grpc/grpc-peers';
 import { listenGrpc } from '../server/grpc/grpc-server';
 import { listenHttp } from '../server/http/http-server';
-import type { IdNode } from '../server/id-node';
 import type { Listener } from '../server/listener';
-import { isLoopback, isWildcard } from '../server/loopback';
-import { MeasuredStore } from '../server/measured-store';
-import { Metrics } from '../server/metrics';
-import { Certificates } from '../server/tls';
-import { watchFiles } from '../server/watched-files';
-import { openDatabases } from '../store/databases/open';
-import { assembleNode } from './assemble';
 import { dataDirOf, type ServeOptions } from './options';
 import { openDataDirectory, openZooKeeper } from './stores';
 
@@ -53,7 +53,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     exposed,
     allowAnonymous: options.allowAnonymous ?? false,
     mutualTls: certificates?.mutual,
-    peerSecret: () => node.cluster.guard.latest.record.peerSecret,
+    peerSecret: () => node.fence.cluster.record.peerSecret,
   });
   if (tokens) await watchFiles(env, [tokens], ([text = '']) => about(tokens, () => access.load(text)));
 
@@ -64,15 +64,16 @@ export async function serve(options: ServeOptions): Promise<void> {
   );
   const store = options.zookeeper ? await openZooKeeper(env, options) : directory;
   const measured = new MeasuredStore(env.clock, store);
-  const node: IdNode = await assembleNode({
+  const node: IdNode<GrpcPeers> = await IdNode.create({
     env,
     store: measured,
     local: options.zookeeper ? directory : undefined,
     workerIds: options.workerIds,
     databases,
-    peers: (cluster) => new GrpcPeers(cluster, certificates),
+    peers: (membership, fence) => new GrpcPeers(env.clock, membership, fence, certificates),
   });
-  const gateway = new Gateway(node, access, new Metrics(node, measured.metrics));
+  const inspector = new Inspector(node, node.peers);
+  const gateway = new Gateway(node, inspector, access, new Metrics(node, inspector, measured.metrics));
   const http = await listenHttp(gateway, options.http, certificates);
   const grpc = await listenGrpc(gateway, {
     address: options.listen,
@@ -84,12 +85,12 @@ export async function serve(options: ServeOptions): Promise<void> {
   await node.start(identity);
   grpc.refresh?.();
   announce(env, options, identity.name, grpc, http);
-  warnOfMissingDatabases(node.cluster);
+  warnOfMissingDatabases(node, databases);
   if (exposed && tokens && !certificates)
     env.log.warn({}, 'tokens cross the network in the clear; set --tls-cert and --tls-key');
 
   env.log.info({ signal: await stopAsked }, 'stopping');
-  node.minter.phase = 'draining';
+  node.drain();
   grpc.refresh?.();
   await sleep(env.clock, options.drainDelay * 1000);
   const timeoutMs = options.stopTimeout * 1000;
@@ -140,9 +141,9 @@ function checkOptions(options: ServeOptions): boolean {
   return open !== undefined;
 }
 
-function warnOfMissingDatabases({ env, catalogue, databases }: ClusterContext): void {
+function warnOfMissingDatabases({ env, catalogue }: IdNode, databases: ReadonlyMap<string, Database>): void {
   for (const { settings, detached, retired } of catalogue.all()) {
-    const database = counterOf(settings)?.database;
+    const database = locationOf(settings)?.database;
     if (database && !detached && !retired && !databases.has(database))
       env.log.warn(
         { keyspace: settings.name, database },

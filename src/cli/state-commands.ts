@@ -1,9 +1,9 @@
 import { readFileSync, realpathSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import type { Command } from 'commander';
-import { type Environment, sleep, systemClock, systemRandom } from '../core/environment';
-import { about, IdmintError } from '../core/errors';
-import { plural } from '../core/wording';
-import { readText } from '../server/text-file';
+import { type Environment, sleep, systemClock, systemRandom } from '../base/environment';
+import { about, IdmintError } from '../base/errors';
+import { readText } from '../base/text-file';
+import { plural } from '../base/wording';
 import { addClientOptions, connectAdmin } from './connect';
 import {
   addOptions,
@@ -44,7 +44,7 @@ export function addInitCommand(program: Command): void {
   )
     .option('--json', 'print JSON')
     .action(async (flags: StoreFlags) => {
-      const { initCluster } = await import('../cluster/setup.js');
+      const { initCluster } = await import('../node/init-cluster.js');
       const store = await (await import('./stores.js')).openZooKeeper(env, flags);
       const clusterId = await initCluster(env, store).finally(() => store.close());
       await print(
@@ -106,7 +106,7 @@ async function backup(file: string | undefined, flags: ClientFlags): Promise<voi
 }
 
 async function isCompleteBackup(file: string): Promise<boolean> {
-  const { parseBackup } = await import('../cluster/backup.js');
+  const { parseBackup } = await import('../recovery/backup.js');
   try {
     return statSync(file).isFile() && !parseBackup(await readText(file)).warnings;
   } catch {
@@ -134,8 +134,8 @@ function addMargin(text: string, earlier: RestoreFlags['margin'] = new Map()): R
 }
 
 async function restore(file: string | undefined, flags: RestoreFlags, command: Command): Promise<void> {
-  const { parseBackup } = await import('../cluster/backup.js');
-  const { restore } = await import('../cluster/restore.js');
+  const { parseBackup } = await import('../recovery/backup.js');
+  const { restore } = await import('../recovery/restore.js');
   const { openDataDirectory, openZooKeeper } = await import('./stores.js');
   if (!flags.zookeeper && flags.dataDir === undefined) {
     throw new IdmintError(

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { type StatusTable, type StatusView, viewOf } from '../server/status-view';
+import { type StatusTable, type StatusView, viewOf } from '../monitoring/status-view';
 import { addClientOptions, connectAdmin } from './connect';
 import { plainKeyspace } from './keyspace-commands';
 import type { ClientFlags } from './options';

@@ -1,8 +1,8 @@
-import { readCluster } from '../cluster/guard';
-import { WITNESS_PATH } from '../cluster/witness';
-import type { Environment } from '../core/environment';
-import { IdmintError } from '../core/errors';
+import type { Environment } from '../base/environment';
+import { IdmintError } from '../base/errors';
+import { readCluster } from '../marks/cluster-record';
 import { EmbeddedStore } from '../store/embedded/embedded-store';
+import { PATHS } from '../store/paths';
 import type { Store } from '../store/store';
 import { ZooKeeperStore } from '../store/zookeeper/zookeeper-store';
 import type { ZooKeeperFlags } from './options';
@@ -29,7 +29,7 @@ export async function openDataDirectory(
 ): Promise<Store> {
   const store = await EmbeddedStore.open(directory, clock);
   await store.createRoot();
-  if (role === 'standalone' ? await store.read(WITNESS_PATH) : await readCluster(store)) {
+  if (role === 'standalone' ? await store.read(PATHS.witness) : await readCluster(store)) {
     await store.close();
     throw new IdmintError(
       'INVALID_REQUEST',

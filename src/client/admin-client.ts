@@ -1,19 +1,10 @@
-import {
-  type Client,
-  loadPackageDefinition,
-  type Metadata,
-  type MethodDefinition,
-  type ServiceError,
-} from '@grpc/grpc-js';
-import { IdmintError } from '../core/errors';
+import type { Client, Metadata, MethodDefinition, ServiceError } from '@grpc/grpc-js';
+import { IdmintError } from '../base/errors';
+import { AdminService } from '../protocol/admin-services';
+import type { AdminServiceDefinition } from '../protocol/generated/idmint/v1/AdminService';
+import { errorOfStatus } from '../protocol/statuses';
 import { type ConnectionOptions, callUnary, metadataOf, serversOf } from './connection';
 import { dial } from './dial';
-import type { ProtoGrpcType } from './generated/admin_service';
-import type { AdminServiceDefinition } from './generated/idmint/v1/AdminService';
-import { errorOfStatus, loadProtos } from './protocol';
-
-const { AdminService } = (loadPackageDefinition(loadProtos(['admin_service'])) as unknown as ProtoGrpcType)
-  .idmint.v1;
 
 type Streamed = 'ListKeyspaces' | 'Backup';
 type Unary =

@@ -1,8 +1,8 @@
-import { BatchCursor, batchOf, type Range } from '../core/batch';
-import { backoffMs, systemClock, systemRandom } from '../core/environment';
-import { IdmintError, quote, toIdmintError } from '../core/errors';
-import { checkCount } from '../core/limits';
-import { RateMeter } from '../core/rate-meter';
+import { BatchCursor, batchOf, type Range } from '../base/batch';
+import { backoffMs, systemClock, systemRandom } from '../base/environment';
+import { IdmintError, quote, toIdmintError } from '../base/errors';
+import { RateMeter } from '../base/rate-meter';
+import { checkCount } from '../formats/values';
 import { checkExact, checkNumeric } from './numbers';
 import { timedOut } from './retry';
 import type { KeyspaceFacts } from './router';

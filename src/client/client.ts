@@ -1,20 +1,14 @@
-import { asRanges, type BatchCursor, type Range } from '../core/batch';
-import type { DecodedId } from '../core/decoded';
-import { systemClock } from '../core/environment';
-import { IdmintError, quote } from '../core/errors';
-import {
-  checkCount,
-  checkKeyspaceName,
-  DEFAULT_KEYSPACE,
-  MAX_NEXT_COUNT,
-  MAX_RESERVE_COUNT,
-  parseShardKey,
-} from '../core/limits';
+import { asRanges, type BatchCursor, type Range } from '../base/batch';
+import { systemClock } from '../base/environment';
+import { IdmintError, quote } from '../base/errors';
+import { DEFAULT_KEYSPACE, MAX_NEXT_COUNT, MAX_RESERVE_COUNT } from '../base/limits';
+import type { DecodedId } from '../formats/decoded';
+import { checkCount, checkKeyspaceName, parseShardKey } from '../formats/values';
+import type { CallForm } from '../protocol/exchange-messages';
+import type { DecodeResponse__Output } from '../protocol/generated/idmint/v1/DecodeResponse';
 import { type BufferOptions, IdBuffer } from './buffer';
 import type { ConnectionOptions } from './connection';
 import { Dispatcher, type Extractor } from './dispatcher';
-import type { CallForm } from './exchange-messages';
-import type { DecodeResponse__Output } from './generated/idmint/v1/DecodeResponse';
 import { checkExact, checkNumeric } from './numbers';
 import { checkOptions } from './options';
 import { retrying } from './retry';

@@ -9,9 +9,10 @@ import {
   Metadata,
   type requestCallback,
 } from '@grpc/grpc-js';
-import { formatAddress, parseAddress } from '../core/address';
-import { IdmintError } from '../core/errors';
-import { DEFAULT_PORT, errorOfStatus } from './protocol';
+import { formatAddress, parseAddress } from '../base/address';
+import { IdmintError } from '../base/errors';
+import { DEFAULT_PORT } from '../protocol/id-service';
+import { errorOfStatus } from '../protocol/statuses';
 
 export interface TlsOptions {
   /** PEM certificates to trust. Default: the authorities built into Node.js, and those in NODE_EXTRA_CA_CERTS. */

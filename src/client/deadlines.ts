@@ -1,4 +1,4 @@
-import { type Clock, systemClock } from '../core/environment';
+import { type Clock, systemClock } from '../base/environment';
 
 /** Each alarm looks at every item, so items whose deadlines lie this close share one. */
 const ALARM_SPACING_MS = 10;

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { type ChannelCredentials, type ChannelOptions, type Client, experimental } from '@grpc/grpc-js';
-import { parseAddress } from '../core/address';
+import { parseAddress } from '../base/address';
 import { type ConnectionOptions, channelArguments } from './connection';
 
 // gRPC never gives up a connection that is still being made, not even when its channel is closed. One to

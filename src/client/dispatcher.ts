@@ -1,10 +1,10 @@
-import { onAbort } from '../core/abort';
-import type { BatchCursor } from '../core/batch';
-import { systemClock } from '../core/environment';
-import { IdmintError, toIdmintError } from '../core/errors';
-import { checkKeyspaceName } from '../core/limits';
+import { onAbort } from '../base/abort';
+import type { BatchCursor } from '../base/batch';
+import { systemClock } from '../base/environment';
+import { IdmintError, toIdmintError } from '../base/errors';
+import { checkKeyspaceName } from '../formats/values';
+import type { CallForm } from '../protocol/exchange-messages';
 import { Deadlines, type Timed } from './deadlines';
-import type { CallForm } from './exchange-messages';
 import type { Link } from './link';
 import type { Call } from './merged-call';
 import { timedOut } from './retry';

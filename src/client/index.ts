@@ -1,6 +1,6 @@
-export type { Range } from '../core/batch';
-export type { DecodedId } from '../core/decoded';
-export { type ErrorCode, type ErrorReason, IdmintError } from '../core/errors';
+export type { Range } from '../base/batch';
+export { type ErrorCode, type ErrorReason, IdmintError } from '../base/errors';
+export type { DecodedId } from '../formats/decoded';
 export type { BufferOptions, IdBuffer } from './buffer';
 export { type CallOptions, type ClientOptions, IdmintClient, type TextOptions } from './client';
 export type { TlsOptions } from './connection';

@@ -1,13 +1,13 @@
 import type { Metadata } from '@grpc/grpc-js';
-import { backoffMs, systemClock, systemRandom } from '../core/environment';
-import { type IdmintError, toIdmintError } from '../core/errors';
+import { backoffMs, systemClock, systemRandom } from '../base/environment';
+import { type IdmintError, toIdmintError } from '../base/errors';
+import type { IdServiceClient } from '../protocol/generated/idmint/v1/IdService';
+import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
+import { IdService } from '../protocol/id-service';
 import { type ConnectionOptions, callUnary, type UnaryCall } from './connection';
 import { dial, type Line } from './dial';
-import type { IdServiceClient } from './generated/idmint/v1/IdService';
-import type { Topology__Output } from './generated/idmint/v1/Topology';
 import type { Call } from './merged-call';
 import { NodeStream, silenceOf } from './node-stream';
-import { IdService } from './protocol';
 
 /** In beats. A new connection has handshakes to get through, and each failure in a row buys a slow link more. */
 const PATIENCE = 3;

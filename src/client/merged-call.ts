@@ -1,7 +1,7 @@
-import { type Batch, BatchCursor, joinBatches, sizeOf } from '../core/batch';
-import { IdmintError } from '../core/errors';
-import { MAX_NEXT_COUNT } from '../core/limits';
-import { type CallForm, type CallRequest, MAX_CALLS_PER_MESSAGE } from './exchange-messages';
+import { type Batch, BatchCursor, joinBatches, sizeOf } from '../base/batch';
+import { IdmintError } from '../base/errors';
+import { MAX_NEXT_COUNT } from '../base/limits';
+import { type CallForm, type CallRequest, MAX_CALLS_PER_MESSAGE } from '../protocol/exchange-messages';
 
 /** One caller's try at getting IDs from one node. It ends with one call of `answer` or of `refuse`. */
 export interface Call extends CallRequest {

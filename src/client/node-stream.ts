@@ -1,12 +1,12 @@
 import type { ClientDuplexStream, ServiceError } from '@grpc/grpc-js';
-import type { Batch } from '../core/batch';
-import { asksTooMuch, IdmintError } from '../core/errors';
-import { type AnswerReader, encodeCalls, readAnswers } from './exchange-messages';
-import type { ExchangeRequest } from './generated/idmint/v1/ExchangeRequest';
-import type { ExchangeResponse__Output } from './generated/idmint/v1/ExchangeResponse';
-import type { Topology__Output } from './generated/idmint/v1/Topology';
+import type { Batch } from '../base/batch';
+import { asksTooMuch, IdmintError } from '../base/errors';
+import { type AnswerReader, encodeCalls, readAnswers } from '../protocol/exchange-messages';
+import type { ExchangeRequest } from '../protocol/generated/idmint/v1/ExchangeRequest';
+import type { ExchangeResponse__Output } from '../protocol/generated/idmint/v1/ExchangeResponse';
+import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
+import { errorOfStatus } from '../protocol/statuses';
 import { type Call, type MergedCall, mergeCalls } from './merged-call';
-import { errorOfStatus } from './protocol';
 
 /** Silence is counted in beats, not in time, so that a stall of this process is not blamed on the node. */
 const BEAT_MS = 200;

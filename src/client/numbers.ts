@@ -1,4 +1,4 @@
-import { IdmintError, quote } from '../core/errors';
+import { IdmintError, quote } from '../base/errors';
 import type { KeyspaceFacts } from './router';
 
 const MAX_EXACT = BigInt(Number.MAX_SAFE_INTEGER);

@@ -1,4 +1,4 @@
-import { IdmintError, quote } from '../core/errors';
+import { IdmintError, quote } from '../base/errors';
 
 /** JavaScript has no compiler to catch a misspelt option, and a caller who relies on one must not be ignored. */
 export function checkOptions(options: object | undefined, known: readonly string[]): void {

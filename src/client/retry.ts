@@ -1,6 +1,6 @@
-import { onAbort } from '../core/abort';
-import { systemClock } from '../core/environment';
-import { IdmintError, toIdmintError } from '../core/errors';
+import { onAbort } from '../base/abort';
+import { systemClock } from '../base/environment';
+import { IdmintError, toIdmintError } from '../base/errors';
 
 export interface RetryOptions {
   readonly timeoutMs: number;

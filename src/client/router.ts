@@ -1,5 +1,9 @@
-import { backoffMs, systemRandom } from '../core/environment';
-import { IdmintError, toIdmintError } from '../core/errors';
+import { backoffMs, systemRandom } from '../base/environment';
+import { IdmintError, toIdmintError } from '../base/errors';
+import type { DiscoverResponse__Output } from '../protocol/generated/idmint/v1/DiscoverResponse';
+import type { IdServiceClient } from '../protocol/generated/idmint/v1/IdService';
+import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
+import { CLUSTER_HEADER } from '../protocol/headers';
 import {
   type ConnectionOptions,
   channelArguments,
@@ -7,11 +11,7 @@ import {
   serversOf,
   type UnaryCall,
 } from './connection';
-import type { DiscoverResponse__Output } from './generated/idmint/v1/DiscoverResponse';
-import type { IdServiceClient } from './generated/idmint/v1/IdService';
-import type { Topology__Output } from './generated/idmint/v1/Topology';
 import { Link } from './link';
-import { CLUSTER_HEADER } from './protocol';
 
 /** One try of a unary call, which has no ping to show that the node is alive. */
 const UNARY_TRY_MS = 2_000;

@@ -1,15 +1,19 @@
-import { chunks, inBatches } from '../core/async';
-import { backoffMs, type Environment, sleep } from '../core/environment';
-import { IdmintError, quote } from '../core/errors';
-import type { Definition } from '../core/keyspace';
-import { checkKeyspaceName, MAX_KEYSPACES } from '../core/limits';
-import { Mutex } from '../core/mutex';
-import { Routine } from '../core/routine';
-import type { Operation } from '../store/store';
-import { type Examined, examineDefinition } from './damage';
-import type { Guard } from './guard';
-import { NEW_MARK } from './mark';
-import { catalogueRecord, missingRecord, PATHS, put, requireRecord, type Stored } from './records';
+import { z } from 'zod';
+import { chunks, inBatches } from '../base/async';
+import { BackgroundTask } from '../base/background-task';
+import type { Environment } from '../base/environment';
+import { IdmintError, quote } from '../base/errors';
+import { MAX_KEYSPACES } from '../base/limits';
+import { Mutex } from '../base/mutex';
+import { LOST_RACE, retryLostRaces } from '../base/race';
+import type { Definition } from '../formats/definition';
+import { checkKeyspaceName } from '../formats/values';
+import { markRecord, NEW_MARK } from '../marks/mark-record';
+import type { WriteFence } from '../marks/write-fence';
+import { PATHS } from '../store/paths';
+import type { Examined } from '../store/records';
+import { decodeUnlessDamaged, missingRecord, put, requireRecord, type Stored } from '../store/records';
+import type { Operation, Store } from '../store/store';
 
 const POLL_MS = 10_000;
 /** However many unknown names are asked for, the store hears of them this often at most. */
@@ -17,25 +21,44 @@ const LOOKUP_SPACING_MS = 100;
 const MAX_LOOKUPS = 10_000;
 /** Keeps a transaction well below ZooKeeper's 1 MiB. */
 const CHANGES_PER_COMMIT = 200;
-const MAX_ATTEMPTS = 20;
 
-/** Every kind that counts has its mark from the start, so that a missing one shows as damage. */
-export function creationOf(definition: Definition): Operation[] {
+/** `recent` names the keyspaces of the changes up to `serial`, so that a node need not read all again. */
+export const catalogueRecord = z.object({ serial: z.number(), recent: z.array(z.string()) });
+
+/** What differs between the kinds of keyspace, which this folder does not know. */
+export interface DefinitionRules {
+  /** Accepts only a definition that idmint can have made. */
+  readonly record: z.ZodType<Definition>;
+  /** Whether the keyspace has a mark of its own. */
+  hasCounter(definition: Definition): boolean;
+}
+
+/** A keyspace that counts has its mark from the start, so that a missing one shows as damage. */
+export function creationOf(rules: DefinitionRules, definition: Definition): Operation[] {
   const { name } = definition.settings;
   return [
-    put(PATHS.keyspace(name), definition),
-    ...(hasCounter(definition) ? [put(PATHS.counter(name), NEW_MARK)] : []),
+    put(rules.record, PATHS.keyspace(name), definition),
+    ...(rules.hasCounter(definition) ? [put(markRecord, PATHS.counter(name), NEW_MARK)] : []),
   ];
 }
 
-export function hasCounter({ settings }: Definition): boolean {
-  return settings.kind === 'sequence' || settings.kind === 'code';
+export async function examineDefinition(
+  store: Store,
+  rules: DefinitionRules,
+  name: string,
+): Promise<Examined<Definition> | undefined> {
+  const path = PATHS.keyspace(name);
+  const entry = await store.read(path);
+  if (!entry) return undefined;
+  const found = decodeUnlessDamaged(rules.record, path, entry.data);
+  const record = found?.settings.name === name ? found : undefined;
+  return { record, version: entry.version, damaged: !record };
 }
 
 /** All keyspaces, held in memory and kept up with the store. */
 export class Catalogue {
-  readonly refreshing: Routine;
-  private readonly lookingUp: Routine;
+  readonly refreshing: BackgroundTask;
+  private readonly lookingUp: BackgroundTask;
   private lookups = 0;
   private readonly entries = new Map<string, Stored<Definition>>();
   /** The names whose definitions cannot be read. */
@@ -48,16 +71,18 @@ export class Catalogue {
 
   constructor(
     private readonly env: Environment,
-    private readonly guard: Guard,
+    private readonly store: Store,
+    private readonly fence: WriteFence,
+    private readonly rules: DefinitionRules,
   ) {
-    this.refreshing = new Routine(env, 'read the keyspaces', () => this.refresh());
+    this.refreshing = new BackgroundTask(env, 'read the keyspaces', () => this.refresh());
     const lookUp = (): Promise<number> => this.sync().then(() => Number.POSITIVE_INFINITY);
-    this.lookingUp = new Routine(env, 'look for new keyspaces', lookUp, LOOKUP_SPACING_MS);
-    guard.store.watch(PATHS.keyspaces, this.refreshing.kick);
-    guard.onReset(() => {
+    this.lookingUp = new BackgroundTask(env, 'look for new keyspaces', lookUp, LOOKUP_SPACING_MS);
+    store.watch(PATHS.keyspaces, this.refreshing.kick);
+    fence.onReset(() => {
       this.head = undefined;
       // A lost keyspace may have been made again with other settings. While frozen, they still serve to decode.
-      if (!guard.frozen) this.entries.clear();
+      if (!fence.frozen) this.entries.clear();
     });
   }
 
@@ -104,7 +129,7 @@ export class Catalogue {
   async find(name: string): Promise<Definition> {
     checkKeyspaceName(name);
     if (!this.entries.has(name)) {
-      this.guard.refuseIfFrozen();
+      this.fence.refuseIfFrozen();
       if (this.lookups >= MAX_LOOKUPS)
         throw new IdmintError('BUSY', 'too many calls for unknown keyspaces are waiting');
       this.lookups++;
@@ -115,7 +140,7 @@ export class Catalogue {
 
   /** Catches up with every change that was confirmed, on any node, before this call. */
   async sync(): Promise<void> {
-    await this.guard.store.commit([{ type: 'check', path: PATHS.keyspaces }]);
+    await this.store.commit([{ type: 'check', path: PATHS.keyspaces }]);
     await this.refreshing.run();
   }
 
@@ -123,16 +148,15 @@ export class Catalogue {
    * Writes the definitions that `plan` returns. It sees the latest ones, and runs again if they change meanwhile.
    * @param dryRun refuse what the writes would be refused for, but write nothing
    */
-  change(plan: () => Definition[], { dryRun = false } = {}): Promise<void> {
-    return this.changing.run(async () => {
-      for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-        await this.guard.permit();
-        await this.sync();
-        if (await this.write(plan(), dryRun)) return this.refreshing.run();
-        await sleep(this.env.clock, backoffMs(this.env.random, attempt, 5, 200));
-      }
-      throw new IdmintError('BUSY', 'other changes to the keyspaces keep coming first');
-    });
+  async change(plan: () => Definition[], { dryRun = false } = {}): Promise<void> {
+    const attempt = async (): Promise<unknown> => {
+      await this.fence.permit();
+      await this.sync();
+      return (await this.write(plan(), dryRun)) ? this.refreshing.run() : LOST_RACE;
+    };
+    await this.changing.run(() =>
+      retryLostRaces(this.env, 'other changes to the keyspaces keep coming first', attempt),
+    );
   }
 
   async stop(): Promise<void> {
@@ -147,14 +171,16 @@ export class Catalogue {
       const entry = this.entries.get(name);
       return {
         name,
-        operations: entry ? [put(PATHS.keyspace(name), definition, entry.version)] : creationOf(definition),
+        operations: entry
+          ? [put(this.rules.record, PATHS.keyspace(name), definition, entry.version)]
+          : creationOf(this.rules, definition),
       };
     });
     const added = definitions.filter(({ settings }) => !this.entries.has(settings.name));
     if (this.entries.size + this.damaged.size + added.length > MAX_KEYSPACES) {
       throw new IdmintError('LIMIT_REACHED', `a cluster holds ${MAX_KEYSPACES} keyspaces at most`);
     }
-    await inBatches(added.filter(hasCounter), ({ settings }) => this.refuseIfLost(settings.name));
+    await inBatches(added.filter(this.rules.hasCounter), ({ settings }) => this.refuseIfLost(settings.name));
     if (dryRun) return true;
     for (const chunk of chunks(changes, CHANGES_PER_COMMIT)) {
       if (!head) return false;
@@ -163,8 +189,8 @@ export class Catalogue {
         serial: head.record.serial + names.length,
         recent: [...head.record.recent, ...names].slice(-Math.max(names.length, 16)),
       };
-      const outcomes = await this.guard.commit(await this.guard.permit(), [
-        put(PATHS.keyspaces, record, head.version),
+      const outcomes = await this.fence.commit(await this.fence.permit(), [
+        put(catalogueRecord, PATHS.keyspaces, record, head.version),
         ...chunk.flatMap(({ operations }) => operations),
       ]);
       if (!outcomes) {
@@ -178,15 +204,15 @@ export class Catalogue {
 
   /** A counter without a definition is what is left of a keyspace, and that may have issued IDs. */
   private async refuseIfLost(name: string): Promise<void> {
-    const { store } = this.guard;
+    const { store } = this;
     if ((await store.read(PATHS.counter(name))) && !(await store.read(PATHS.keyspace(name))))
       missingRecord(PATHS.keyspace(name));
   }
 
   private async refresh(): Promise<number> {
-    const { store } = this.guard;
-    if (this.guard.frozen) return POLL_MS;
-    const permit = await this.guard.permit();
+    const { store } = this;
+    if (this.fence.frozen) return POLL_MS;
+    const permit = await this.fence.permit();
     const head = await requireRecord(store, catalogueRecord, PATHS.keyspaces);
     const { serial, recent } = head.record;
     const missed = this.head ? serial - this.head.record.serial : -1;
@@ -194,8 +220,8 @@ export class Catalogue {
     const names = whole
       ? await store.list(PATHS.keyspaces)
       : [...new Set([...recent.slice(recent.length - missed), ...this.suspect])];
-    const found = await inBatches(names, (name) => examineDefinition(store, name));
-    if (permit !== (await this.guard.permit())) return this.refresh();
+    const found = await inBatches(names, (name) => examineDefinition(store, this.rules, name));
+    if (permit !== (await this.fence.permit())) return this.refresh();
     if (whole) {
       this.entries.clear();
       this.damaged.clear();

@@ -1,10 +1,11 @@
 import { z } from 'zod';
-import { inBatches } from '../core/async';
-import type { Environment } from '../core/environment';
-import { Ring } from '../core/ring';
-import { Routine } from '../core/routine';
+import { inBatches } from '../base/async';
+import { BackgroundTask } from '../base/background-task';
+import type { Environment } from '../base/environment';
+import { PATHS } from '../store/paths';
+import { encode, readRecord } from '../store/records';
 import { failedWith, type Store } from '../store/store';
-import { encode, PATHS, readRecord } from './records';
+import { Ring } from './ring';
 
 const PREFIX = 'member-';
 const POLL_MS = 10_000;
@@ -36,7 +37,7 @@ export class Membership {
   number = 0;
   /** On the monotonic clock. Until then, other nodes may go by the members as they were before. */
   settledAtMs = Number.NEGATIVE_INFINITY;
-  readonly refreshing: Routine;
+  readonly refreshing: BackgroundTask;
   private readonly instance: string;
   private firstNumber?: number;
   private registered?: { readonly child: string; readonly session: number };
@@ -50,7 +51,7 @@ export class Membership {
     private readonly store: Store,
   ) {
     this.instance = env.random.hex(8);
-    this.refreshing = new Routine(env, 'read the members', () => this.refresh());
+    this.refreshing = new BackgroundTask(env, 'read the members', () => this.refresh());
     store.watch(PATHS.members, this.refreshing.kick);
     store.onSessionChange(() => {
       this.wanted = false;
@@ -100,7 +101,11 @@ export class Membership {
 
   private async register(): Promise<void> {
     const { session } = this.store;
-    const data = encode({ ...this.self, instance: this.instance, firstNumber: this.firstNumber });
+    const data = encode(memberRecord, "this node's member record", {
+      ...this.self,
+      instance: this.instance,
+      firstNumber: this.firstNumber,
+    });
     const [outcome] = await this.store.commit([
       { type: 'create', path: `${PATHS.members}/${PREFIX}`, data, mode: 'ephemeral-sequential' },
     ]);

@@ -1,12 +1,12 @@
-import type { Environment, Random } from '../core/environment';
-import { IdmintError } from '../core/errors';
-import { type Definition, define } from '../core/keyspace';
-import { DEFAULT_KEYSPACE } from '../core/limits';
+import type { Environment, Random } from '../base/environment';
+import { IdmintError } from '../base/errors';
+import type { ClusterRecord } from '../marks/cluster-record';
+import { clusterRecord, readCluster } from '../marks/cluster-record';
+import { PATHS } from '../store/paths';
+import { put, putEmpty } from '../store/records';
 import { failedWith, type Operation, type Store } from '../store/store';
-import { creationOf } from './catalogue';
-import { readCluster } from './guard';
-import { type ClusterRecord, PATHS, put } from './records';
-import { Timekeeper } from './timekeeper';
+import { catalogueRecord } from './catalogue';
+import { clockRecord, Timekeeper } from './timekeeper';
 
 export function newCluster(random: Random): ClusterRecord {
   return { generation: 1, notBeforeMs: 0, formerIds: [], peerSecret: random.hex(32) };
@@ -17,14 +17,14 @@ export async function layOut(
   store: Store,
   clusterId: string,
   record: ClusterRecord,
-  keyspaces: readonly Definition[],
+  alongside: readonly Operation[] = [],
 ): Promise<void> {
   const operations: Operation[] = [
-    ...[PATHS.clusters, PATHS.members, PATHS.counters, PATHS.pools].map((path) => put(path, {})),
-    put(PATHS.cluster(clusterId), record),
-    put(PATHS.clock, { trustedMs: 0 }),
-    put(PATHS.keyspaces, { serial: 0, recent: [] }),
-    ...keyspaces.flatMap(creationOf),
+    ...[PATHS.clusters, PATHS.members, PATHS.counters, PATHS.pools].map((path) => putEmpty(path)),
+    put(clusterRecord, PATHS.cluster(clusterId), record),
+    put(clockRecord, PATHS.clock, { trustedMs: 0 }),
+    put(catalogueRecord, PATHS.keyspaces, { serial: 0, recent: [] }),
+    ...alongside,
   ];
   await store.createRoot();
   try {
@@ -35,16 +35,6 @@ export async function layOut(
     const holding = found ? `the cluster ${found.clusterId}` : "records that are not a whole cluster's";
     throw new IdmintError('INVALID_REQUEST', `that root already holds ${holding}; nothing was changed`);
   }
-}
-
-/** Makes a cluster with the keyspace "default", and resolves with its ID. */
-export async function initCluster(env: Environment, store: Store): Promise<string> {
-  const clusterId = env.random.hex(8);
-  const keyspace = define({ name: DEFAULT_KEYSPACE, kind: 'snowflake' }, env.clock.wallMs(), env.random);
-  await layOut(store, clusterId, newCluster(env.random), [keyspace]);
-  // Records a first trusted time, in case the first node's clock is wrong.
-  await readStoreTime(env, store);
-  return clusterId;
 }
 
 /** For a command that runs once: a timekeeper that has compared clocks, and has stopped. */

@@ -1,7 +1,9 @@
-import type { Environment } from '../core/environment';
-import { Routine } from '../core/routine';
+import { z } from 'zod';
+import { BackgroundTask } from '../base/background-task';
+import type { Environment } from '../base/environment';
+import { PATHS } from '../store/paths';
+import { put, putEmpty, requireRecord } from '../store/records';
 import { failedWith, type Store, StoreError } from '../store/store';
-import { clockRecord, PATHS, put, requireRecord } from './records';
 
 /** Two clocks agree if they are no further apart than this. */
 export const MAX_SKEW_MS = 10_000;
@@ -12,6 +14,8 @@ const MAX_ROUND_TRIP_MS = 3_000;
 /** Between comparisons the wall clock is looked at this often, so that a correction is followed at once. */
 const WATCH_MS = 1_000;
 const MAX_ATTEMPTS = 10;
+
+export const clockRecord = z.object({ trustedMs: z.number() });
 
 /**
  * This node's time: the monotonic clock, anchored to the wall clock at the start and compared with the store's.
@@ -25,14 +29,16 @@ export class Timekeeper {
   private wallOffsetMs: number;
   private cancelWatch?: () => void;
   private readonly stepListeners: ((stepMs: number) => void)[] = [];
-  readonly comparing: Routine;
+  readonly comparing: BackgroundTask;
 
   constructor(
     private readonly env: Environment,
     private readonly store: Store,
   ) {
     this.nodeOffsetMs = this.wallOffsetMs = this.readWallOffset();
-    this.comparing = new Routine(env, "compare this node's clock with the store's", () => this.compare());
+    this.comparing = new BackgroundTask(env, "compare this node's clock with the store's", () =>
+      this.compare(),
+    );
   }
 
   /** Calls `listener` after each step of more than `MAX_SKEW_MS`, in either direction. */
@@ -85,12 +91,12 @@ export class Timekeeper {
   /** Resolves with the store's clock at a write, which records `trustedMs` unless another node just did. */
   private async stamp(trustedMs: number, version: number): Promise<number> {
     const outcomes = await this.store
-      .commit([put(PATHS.clock, { trustedMs }, version)])
+      .commit([put(clockRecord, PATHS.clock, { trustedMs }, version)])
       .catch((error: unknown) => {
         if (!failedWith(error, 'conflict')) throw error;
         // Nodes that start together would keep losing to each other. A record of one's own has no rivals.
         const path = `${PATHS.clock}/${this.env.random.hex(8)}`;
-        return this.store.commit([put(path, {}), put(path, {}, 0), { type: 'remove', path }]);
+        return this.store.commit([putEmpty(path), putEmpty(path, 0), { type: 'remove', path }]);
       });
     return outcomes.find(({ modifiedMs }) => modifiedMs !== undefined)?.modifiedMs as number;
   }

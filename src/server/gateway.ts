@@ -1,14 +1,15 @@
-import type { DiscoverResponse__Output } from '../client/generated/idmint/v1/DiscoverResponse';
-import type { Batch } from '../core/batch';
-import type { DecodedId } from '../core/decoded';
-import { IdmintError, toIdmintError } from '../core/errors';
-import { MAX_NEXT_COUNT } from '../core/limits';
-import { type Access, authorize, type Caller } from './access';
-import { AnswerBudget, type Recipient, TEXT_BYTES } from './answer-budget';
-import { CallBudget, REQUEST_BYTES, UNARY_CALL_BYTES } from './call-budget';
-import type { IdNode } from './id-node';
-import type { Method, Metrics } from './metrics';
-import type { IssueRequest } from './minter';
+import type { Batch } from '../base/batch';
+import { IdmintError, toIdmintError } from '../base/errors';
+import { MAX_NEXT_COUNT } from '../base/limits';
+import type { DecodedId } from '../formats/decoded';
+import type { Inspector } from '../monitoring/inspector';
+import type { Method, Metrics } from '../monitoring/metrics';
+import type { IdNode } from '../node/id-node';
+import type { IssueRequest } from '../node/minter';
+import type { DiscoverResponse__Output } from '../protocol/generated/idmint/v1/DiscoverResponse';
+import { type Access, authorize, type Caller } from './access/access';
+import { AnswerBudget, type Recipient, TEXT_BYTES } from './budgets/answer-budget';
+import { CallBudget, REQUEST_BYTES, UNARY_CALL_BYTES } from './budgets/call-budget';
 
 /** What a number takes on its way out, in the heap and in buffers together. */
 const NUMBER_BYTES = 16;
@@ -30,10 +31,11 @@ export class Gateway {
 
   constructor(
     readonly node: IdNode,
+    readonly inspector: Inspector,
     readonly access: Access,
     readonly metrics: Metrics,
   ) {
-    const { clock } = node.cluster.env;
+    const { clock } = node.env;
     this.calls = new CallBudget(clock);
     this.overviews = new AnswerBudget(clock, 48 * MIB);
     this.answers = {
@@ -64,7 +66,7 @@ export class Gateway {
   /** Runs an admin call that goes through all keyspaces, once there is room for it. */
   async overview<T>(recipient: Recipient, work: () => Promise<T>): Promise<T> {
     return this.overviews.spend(
-      UNARY_CALL_BYTES + this.node.cluster.catalogue.size * KEYSPACE_BYTES,
+      UNARY_CALL_BYTES + this.node.catalogue.size * KEYSPACE_BYTES,
       recipient,
       work,
     );
@@ -103,7 +105,7 @@ export class Gateway {
 
   /** `run`, for a request that its stream has counted already. */
   measure<T>(method: Method | undefined, work: () => T | Promise<T>, answer: Answer<T>): void {
-    const startMs = this.node.cluster.env.clock.monotonicMs();
+    const startMs = this.node.env.clock.monotonicMs();
     let result: T | Promise<T>;
     try {
       result = work();
@@ -127,7 +129,7 @@ export class Gateway {
   refuse<T>(method: Method | undefined, startMs: number, thrown: unknown, answer: Answer<T>): void {
     const error = toIdmintError(thrown);
     if (error.code === 'INTERNAL')
-      this.node.cluster.env.log.error({ err: error.cause ?? error, method }, 'a call failed');
+      this.node.env.log.error({ err: error.cause ?? error, method }, 'a call failed');
     this.finish(method, startMs, error, undefined as T, answer);
   }
 
@@ -139,6 +141,6 @@ export class Gateway {
     answer: Answer<T>,
   ): void {
     answer(error, value);
-    if (method) this.metrics.observe(method, this.node.cluster.env.clock.monotonicMs() - startMs, error);
+    if (method) this.metrics.observe(method, this.node.env.clock.monotonicMs() - startMs, error);
   }
 }

@@ -1,5 +1,5 @@
-import { type Address, formatAddress } from '../core/address';
-import { IdmintError, messageOf } from '../core/errors';
+import { type Address, formatAddress } from '../base/address';
+import { IdmintError, messageOf } from '../base/errors';
 
 export interface Listener {
   /** With the port that was really bound. */

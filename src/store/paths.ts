@@ -1,4 +1,4 @@
-import { IdmintError, quote } from '../core/errors';
+import { IdmintError, quote } from '../base/errors';
 
 const PATH = /^(?:\/(?!\.\.?(?:\/|$))[^/]+)+$/;
 
@@ -10,3 +10,20 @@ export function checkedPath(path: string): string {
 export function invalidPath(path: string): IdmintError {
   return new IdmintError('INVALID_REQUEST', `${quote(path)} is not a record's path`);
 }
+
+/** Where things are in the store. docs/architecture.md describes each. */
+export const PATHS = {
+  clusters: '/cluster',
+  cluster: (clusterId: string): string => `/cluster/${clusterId}`,
+  clock: '/clock',
+  members: '/members',
+  keyspaces: '/keyspaces',
+  keyspace: (name: string): string => `/keyspaces/${name}`,
+  counters: '/counters',
+  counter: (name: string, period?: number): string => `/counters/${name}${period ? `/${period}` : ''}`,
+  pools: '/pools',
+  pool: (key: string): string => `/pools/${key}`,
+  worker: (key: string, worker: number): string => `/pools/${key}/${worker}`,
+  /** In a cluster node's data directory. */
+  witness: '/witness',
+};

@@ -1,4 +1,4 @@
-import { IdmintError } from '../core/errors';
+import { IdmintError } from '../base/errors';
 
 /**
  * Durable state with compare-and-set: a tree of small text records.

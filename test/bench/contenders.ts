@@ -1,7 +1,7 @@
 import { fork } from 'node:child_process';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { IdService } from '../../dist/client/protocol';
+import { IdService } from '../../dist/protocol/id-service';
 import type { NodeProcess } from '../support/nodes';
 import { onCleanUp, run, tempDirectory } from '../support/process';
 import { percentiles } from './load/closed-loop';

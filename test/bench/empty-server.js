@@ -1,7 +1,7 @@
 // The least that a grpc-js or a node:http server can do: the ceiling for one call of idmint's.
 const { createServer } = require('node:http');
 const { Server, ServerCredentials } = require('@grpc/grpc-js');
-const { IdService } = require('../../dist/client/protocol');
+const { IdService } = require('../../dist/protocol/id-service');
 
 const [grpcPort, httpPort] = process.argv.slice(2).map(Number);
 

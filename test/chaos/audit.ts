@@ -1,4 +1,4 @@
-import type { Range } from '../../src/core/batch';
+import type { Range } from '../../dist/base/batch';
 import { IdLog } from './id-log';
 
 export type Route = 'client' | 'stubs';

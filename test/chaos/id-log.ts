@@ -1,6 +1,6 @@
 import { appendFileSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Range } from '../../src/core/batch';
+import type { Range } from '../../dist/base/batch';
 import { tempDirectory } from '../support/process';
 
 const PAGE_MASK = 0xffffn;

@@ -1,9 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { availableParallelism, cpus } from 'node:os';
 import { Command } from 'commander';
-import { table } from '../../src/cli/output';
-import { numberFrom } from '../../src/cli/parsers';
-import { markRecord, PATHS, put, requireRecord } from '../../src/cluster/records';
+import { table } from '../../dist/cli/output';
+import { numberFrom } from '../../dist/cli/parsers';
+import { markRecord } from '../../dist/marks/mark-record';
+import { PATHS } from '../../dist/store/paths';
+import { put, requireRecord } from '../../dist/store/records';
 import { formed, ownerOf } from '../support/nodes';
 import { cleanUp } from '../support/process';
 import { delay, eventually } from '../support/wait';
@@ -64,7 +66,7 @@ function sabotage({ store }: Rig) {
   const path = PATHS.counter('strict-sequence');
   return eventually(async () => {
     const { record, version } = await requireRecord(store, markRecord, path);
-    await store.commit([put(path, { ...record, value: 0n }, version)]);
+    await store.commit([put(markRecord, path, { ...record, value: 0n }, version)]);
   });
 }
 

@@ -1,4 +1,4 @@
-import type { Store } from '../../src/store/store';
+import type { Store } from '../../dist/store/store';
 import { directStore } from '../support/direct-store';
 import { sweepAfter, WallClock } from '../support/libfaketime';
 import { formed, idmintOk, type NodeProcess, newNode } from '../support/nodes';

@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { fileWith } from '../kinds/helpers';
-import { backUp, errorOf } from '../lost-state/commands';
+import { backUp, errorOf } from '../recovery/commands';
 import { type NodeProcess, startNode } from '../support/nodes';
 import { cleanUp, tempDirectory } from '../support/process';
 import { plainStub } from '../support/stub';

@@ -84,7 +84,7 @@ test('the table of errors lists every reason, under its code and HTTP status', (
     if (code) heading = `${code} ${status}`;
     for (const reason of reasons.split(', ')) documented[reason] = heading;
   }
-  const real = [...read('src/core/errors.ts').matchAll(/^ {2}([A-Z_]+): '/gm)].map(([, reason]) => {
+  const real = [...read('src/base/errors.ts').matchAll(/^ {2}([A-Z_]+): '/gm)].map(([, reason]) => {
     const error = new IdmintError(reason as ErrorReason, '');
     return [reason, `${error.code} ${refusal(error).status}`];
   });

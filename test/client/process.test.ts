@@ -42,7 +42,7 @@ test.concurrent('CommonJS requires it, and gets no code of the server or the sto
     new IdmintClient({ servers: '${node.address}' }).next().then(() => console.log(Object.keys(require.cache).join('\\n')));`;
   const files = (await outputOf(source, 'cjs')).split('\n').map((file) => relative(ROOT, file));
   const folders = files.filter((file) => file.startsWith('dist/')).map((file) => file.split('/')[1]);
-  expect(new Set(folders)).toEqual(new Set(['client', 'core']));
+  expect(new Set(folders)).toEqual(new Set(['client', 'protocol', 'formats', 'base']));
   expect(files.filter((file) => /zookeeper|level|pino|prom-client|commander|zod|yaml/.test(file))).toEqual(
     [],
   );

@@ -1,6 +1,6 @@
-import { assembleNode } from '../../dist/cli/assemble';
-import { BatchCursor } from '../../dist/core/batch';
-import { systemClock, systemRandom } from '../../dist/core/environment';
+import { BatchCursor } from '../../dist/base/batch';
+import { systemClock, systemRandom } from '../../dist/base/environment';
+import { IdNode } from '../../dist/node/id-node';
 import { ZooKeeperStore } from '../../dist/store/zookeeper/zookeeper-store';
 import { onCleanUp } from '../support/process';
 import { eventually } from '../support/wait';
@@ -15,7 +15,7 @@ const KILL_EVERY = 5;
 const startCluster = clusterPerTest({ config: { forceSync: 'no' } });
 
 const unreachable = () => Promise.reject(new Error('pods have no listeners'));
-const noPeers = { reachable: () => false, issue: unreachable, sync: unreachable, report: unreachable };
+const noPeers = { reachable: () => false, issue: unreachable, sync: unreachable };
 
 /** A whole node but for its listeners, with a ZooKeeper session of its own. */
 async function startPod(connectString: string, name: string) {
@@ -33,7 +33,7 @@ async function startPod(connectString: string, name: string) {
     for (const cancel of timers) cancel();
     return store.close();
   };
-  const node = await assembleNode({ env, store, workerIds: 1, peers: () => noPeers });
+  const node = await IdNode.create({ env, store, workerIds: 1, peers: () => noPeers });
   await node.start({ name, address: `${name}:7070`, weight: 0.1 });
   return {
     node,
@@ -87,7 +87,7 @@ test('3,000 pods with new names, stopped or killed, all serve, and share or lose
   expect([...repeatsIn(snowflakes), ...repeatsIn(orders)]).toEqual([]);
   const [{ pool }] = veteran.node.registry.generators.values();
   await eventually(async () => expect(await pool.countFree()).toBe(1023 - 1 - RESTARTS / KILL_EVERY));
-  await eventually(() => expect(veteran.node.cluster.membership.processes()).toHaveLength(1));
+  await eventually(() => expect(veteran.node.membership.processes()).toHaveLength(1));
 }, 600_000);
 
 test("killed pods' worker IDs come back once their horizons have passed", async () => {
@@ -115,7 +115,7 @@ test('50 pods that start at the same moment all join, with a worker ID each', as
   const pods = await Promise.all(starts);
   const workers = await Promise.all(pods.map(async (pod) => partsOf(await pod.next('default')).worker));
   expect(new Set(workers.filter((worker) => worker !== 1023)).size).toBe(50);
-  await eventually(() => pods.every(({ node }) => node.cluster.membership.ring.members.length === 50));
+  await eventually(() => pods.every(({ node }) => node.membership.ring.members.length === 50));
 });
 
 test('a pod whose member record was deleted by hand registers again', async () => {

@@ -1,4 +1,4 @@
-import { Layout } from '../../src/core/layout';
+import { Layout } from '../../dist/formats/layout';
 import { type NodeProcess, startCluster, startNode } from '../support/nodes';
 import { cleanUp } from '../support/process';
 import { type PlainStub, plainStub, refusalOf } from '../support/stub';

@@ -1,6 +1,6 @@
 import pino from 'pino';
 import { IdmintClient } from '../../dist/client';
-import { ZooKeeperStore } from '../../src/store/zookeeper/zookeeper-store';
+import { ZooKeeperStore } from '../../dist/store/zookeeper/zookeeper-store';
 import { formed, type NodeProcess, startCluster } from '../support/nodes';
 import { cleanUp, onCleanUp } from '../support/process';
 import { delay, eventually } from '../support/wait';

@@ -1,4 +1,4 @@
-import { restoreWithoutWaiting } from '../lost-state/commands';
+import { restoreWithoutWaiting } from '../recovery/commands';
 import { steppableClock } from '../support/fake-time';
 import { type NodeProcess, startNode } from '../support/nodes';
 import { cleanUp, tempDirectory } from '../support/process';

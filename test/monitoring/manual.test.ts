@@ -1,4 +1,4 @@
-import { CLIENT_OPTIONS, SERVE_OPTIONS, variableOf } from '../../src/cli/options';
+import { CLIENT_OPTIONS, SERVE_OPTIONS, variableOf } from '../../dist/cli/options';
 import { RULES, readProjectFile } from './helpers';
 
 function sectionOf(page: string, heading: string) {

@@ -1,13 +1,19 @@
-import { assembleNode } from '../../src/cli/assemble';
-import { openDataDirectory } from '../../src/cli/stores';
-import { PATHS, put } from '../../src/cluster/records';
-import { initCluster } from '../../src/cluster/setup';
-import { systemClock, systemRandom } from '../../src/core/environment';
-import { GrpcPeers } from '../../src/server/grpc/grpc-peers';
-import { MeasuredStore } from '../../src/server/measured-store';
-import { Metrics } from '../../src/server/metrics';
-import { viewOf } from '../../src/server/status-view';
+import { openDataDirectory } from '../../dist/cli/stores';
+
+import { catalogueRecord } from '../../dist/cluster/catalogue';
+import { readCluster } from '../../dist/marks/cluster-record';
+import { Inspector } from '../../dist/monitoring/inspector';
+import { MeasuredStore } from '../../dist/monitoring/measured-store';
+import { Metrics } from '../../dist/monitoring/metrics';
+import { viewOf } from '../../dist/monitoring/status-view';
+import { IdNode } from '../../dist/node/id-node';
+import { initCluster } from '../../dist/node/init-cluster';
+import { GrpcPeers } from '../../dist/server/grpc/grpc-peers';
+import { PATHS } from '../../dist/store/paths';
+import { put } from '../../dist/store/records';
 import { cleanUp, onCleanUp, tempDirectory } from '../support/process';
+import { quietEnv } from '../support/quiet';
+import { skippingClock } from '../support/skipping-clock';
 import { eventually } from '../support/wait';
 import { byLabel, readProjectFile, samplesOf } from './helpers';
 
@@ -16,34 +22,33 @@ const DAY_MS = 86_400_000;
 afterEach(cleanUp);
 
 /** A standalone node in this process, so that a test can reach its store and its clock. */
-async function assemble() {
-  const ignore = () => {};
-  const clock = { ...systemClock };
-  const env = {
-    clock,
-    random: systemRandom,
-    log: { debug: ignore, info: ignore, warn: ignore, error: ignore },
-  };
-  const store = await openDataDirectory(env, tempDirectory(), 'standalone');
+async function assemble(dataDir = tempDirectory()) {
+  const { clock, skip } = skippingClock();
+  const env = { ...quietEnv, clock };
+  const store = await openDataDirectory(env, dataDir, 'standalone');
   const measured = new MeasuredStore(clock, store);
-  const node = await assembleNode({
+  const node = await IdNode.create({
     env,
     store: measured,
     workerIds: 1,
-    peers: (cluster) => new GrpcPeers(cluster, undefined),
+    peers: (membership, fence) => new GrpcPeers(clock, membership, fence, undefined),
   });
-  const metrics = new Metrics(node, measured.metrics);
+  const inspector = new Inspector(node, node.peers);
+  const metrics = new Metrics(node, inspector, measured.metrics);
   const { registry } = metrics;
   onCleanUp(() => store.close());
   const scrape = async () => samplesOf(await registry.metrics());
   return {
     node,
+    inspector,
+    dataDir,
+    skip,
     store,
     metrics,
     registry,
     scrape,
     async start(specs: object[] = []) {
-      await initCluster(env, store);
+      if (!(await readCluster(store))) await initCluster(env, store);
       await node.start({ name: 'only', address: '127.0.0.1:1', weight: 1 });
       onCleanUp(() => node.leave().then(() => node.stop()));
       await node.admin.apply(specs, false);
@@ -55,10 +60,6 @@ async function assemble() {
         expect(samples).toHaveProperty('idmint_survey_age_seconds');
         return samples;
       }),
-    skip(ms: number) {
-      clock.monotonicMs = () => systemClock.monotonicMs() + ms;
-      clock.wallMs = () => systemClock.wallMs() + ms;
-    },
   };
 }
 
@@ -78,7 +79,7 @@ test('the manual lists exactly the metrics that a node has', async () => {
 });
 
 test('of many keyspaces and layouts, only the twenty busiest, soonest and fullest get labels', async () => {
-  const { node, start, issue, surveyed } = await assemble();
+  const { inspector, start, issue, surveyed } = await assemble();
   await start([
     ...numbered('seq', 150, (i) => ({ kind: 'sequence', max: `${(i + 1) ** 3 * 1_000_000}` })),
     ...numbered('flake', 25, (i) => ({
@@ -87,7 +88,7 @@ test('of many keyspaces and layouts, only the twenty busiest, soonest and fulles
       workers: `0-${i + 2}`,
     })),
   ]);
-  await node.registry.claimWorkerIds();
+  await eventually(() => inspector.health().pools.every(({ workerIds }) => workerIds.length > 0));
   await Promise.all(Array.from({ length: 150 }, (_, i) => issue(`seq${i}`, (i + 1) * 100)));
   const samples = await surveyed();
   const labels = (name: string) => Object.keys(byLabel(samples, name)).sort();
@@ -109,10 +110,9 @@ test('an anonymous scrape hides the traffic of a scrambled keyspace even after t
   const { version } = await store.read(PATHS.keyspaces);
   await store.commit([
     { type: 'remove', path: PATHS.keyspace('secret') },
-    put(PATHS.keyspaces, { serial: 0, recent: [] }, version),
+    put(catalogueRecord, PATHS.keyspaces, { serial: 0, recent: [] }, version),
   ]);
-  await node.cluster.catalogue.sync();
-  expect(node.cluster.catalogue.get('secret')).toBeUndefined();
+  await eventually(() => node.catalogue.get('secret') === undefined);
   const samples = samplesOf(await metrics.anonymousRegistry.metrics());
   expect(samples).toMatchObject({
     idmint_metrics_withheld: 1,
@@ -134,30 +134,33 @@ test('scrapes share one survey until the next is due', async () => {
 });
 
 test('a store that never answers holds up neither a scrape nor the status, which says so', async () => {
-  const { node, start, store, scrape, surveyed } = await assemble();
+  const { inspector, start, store, scrape, surveyed } = await assemble();
   await start([{ name: 'orders', kind: 'sequence' }]);
   const read = store.read.bind(store);
   store.read = (path) => (path === PATHS.counter('orders') ? new Promise(() => {}) : read(path));
   expect(await scrape()).not.toHaveProperty('idmint_survey_age_seconds');
-  const status = await node.inspector.status();
+  const status = await inspector.status();
   expect(status.problems).toEqual(['keyspace "orders" could not be read: no answer within 2 s']);
   expect(viewOf(status, Date.now()).keyspaces.rows[1].at(-1)?.text).toBe('unknown');
   expect((await surveyed()).idmint_keyspaces_unreadable).toBe(1);
 });
 
 test('status warns of keyspaces beyond its list: one that only refuses, and an idle one whose time ends', async () => {
-  const { node, start, issue } = await assemble();
+  const before = await assemble();
   const epoch = `${Date.now() + 20 * DAY_MS - 2 ** 31}`;
-  await start([
+  await before.start([
     ...numbered('idle', 110, () => ({ kind: 'uuid' })),
     { name: 'spent', kind: 'sequence', max: '5' },
     { name: 'yearly', kind: 'snowflake', layout: 'time:31,worker:10,sequence:12', epoch },
   ]);
-  await issue('spent', 5);
-  // As after a restart.
-  node.registry.keyspaces.clear();
+  await before.issue('spent', 5);
+  await before.node.leave();
+  await before.node.stop();
+  await before.store.close();
+  const { inspector, start, issue } = await assemble(before.dataDir);
+  await start();
   await expect(issue('spent', 1)).rejects.toThrow('no IDs left');
-  const status = await node.inspector.status();
+  const status = await inspector.status();
   expect(status.problems).toEqual([
     'keyspace "spent" has run out',
     `keyspace "yearly" runs out at ${new Date(Number(epoch) + 2 ** 31).toISOString()}`,
@@ -166,16 +169,12 @@ test('status warns of keyspaces beyond its list: one that only refuses, and an i
 });
 
 test('a busy sequence limits the time without the store, and an idle one with nothing in hand does not', async () => {
-  const { node, start, issue, skip } = await assemble();
+  const { node, inspector, start, issue, skip } = await assemble();
   await start([{ name: 'orders', kind: 'sequence', max: '1000000' }]);
   await issue('orders', 100_000);
-  const { issuer, issued } = node.registry.open(node.cluster.catalogue.require('orders'));
-  expect(node.inspector.autonomySeconds()).toBeLessThan(60);
-  await issuer.segments?.release();
-  issued.perSecond();
+  expect(inspector.autonomySeconds()).toBeLessThan(60);
+  // An advance drops what is reserved, and only the next call reserves again.
+  await node.admin.advance('orders', '500000', false);
   skip(DAY_MS);
-  const [{ pool }] = node.registry.generators.values();
-  await node.cluster.time.comparing.run();
-  await pool.tending.run();
-  expect(node.inspector.autonomySeconds()).toBeGreaterThan(60);
+  await eventually(() => expect(inspector.autonomySeconds()).toBeGreaterThan(60));
 });

@@ -1,5 +1,5 @@
-import { PATHS } from '../../dist/cluster/records';
-import type { IdmintError } from '../../dist/core/errors';
+import type { IdmintError } from '../../dist/base/errors';
+import { PATHS } from '../../dist/store/paths';
 import type { Checker } from './checker';
 import type { Cluster, Process } from './cluster';
 import { canAdvance, type Keyspace, LATECOMER } from './keyspaces';

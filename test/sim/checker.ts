@@ -1,4 +1,4 @@
-import { type Batch, BatchCursor } from '../../dist/core/batch';
+import { type Batch, BatchCursor } from '../../dist/base/batch';
 import type { Process } from './cluster';
 import { countsAlone, type Keyspace } from './keyspaces';
 import { START_MS, type World } from './world';
@@ -137,7 +137,7 @@ export class Checker {
     let offsetMs = 0;
     return () => {
       const before = offsetMs;
-      offsetMs = node.cluster.time.nowMs() - host.monotonicMs();
+      offsetMs = node.time.nowMs() - host.monotonicMs();
       const beganAtMs = offsetMs;
       // A node corrects a time that was ahead, and its timestamps follow.
       if (offsetMs < before && !keyspace.counts) order = new Order(keyspace, broken);
@@ -145,7 +145,7 @@ export class Checker {
       return (batch: Batch) => {
         const ids = numbersOf(batch);
         for (const id of ids) this.checkId(keyspace, id);
-        const corrected = !keyspace.counts && node.cluster.time.nowMs() - host.monotonicMs() < beganAtMs;
+        const corrected = !keyspace.counts && node.time.nowMs() - host.monotonicMs() < beganAtMs;
         if (!corrected) checkOrder?.(ids);
         return batch;
       };

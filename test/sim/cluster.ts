@@ -1,8 +1,8 @@
-import { assembleNode } from '../../dist/cli/assemble';
+import { creationOf } from '../../dist/cluster/catalogue';
 import { layOut, newCluster, readStoreTime } from '../../dist/cluster/setup';
-import { define } from '../../dist/core/keyspace';
-import { parseSpec } from '../../dist/core/keyspace-spec';
-import type { IdNode } from '../../dist/server/id-node';
+import { parseSpec } from '../../dist/formats/keyspace-spec';
+import { DEFINITION_RULES, define } from '../../dist/kinds/definitions';
+import { IdNode } from '../../dist/node/id-node';
 import { Ensemble } from './ensemble';
 import { Host } from './host';
 import { Network } from './network';
@@ -96,7 +96,12 @@ export class Cluster {
     const { env } = new Host(this.world, 'init', { clockErrorMs: 0 });
     const store = this.ensemble.direct(() => this.storeMs());
     const definitions = specs.map((spec) => define(parseSpec(spec), START_MS, env.random));
-    await layOut(store, 'simulated', newCluster(env.random), definitions);
+    await layOut(
+      store,
+      'simulated',
+      newCluster(env.random),
+      definitions.flatMap((each) => creationOf(DEFINITION_RULES, each)),
+    );
     await readStoreTime(env, store);
   }
 
@@ -114,7 +119,7 @@ export class Cluster {
     const process = new Process(machine, host, new StoreLink(this, host));
     machine.process = process;
     this.world.count('processes');
-    process.node = await assembleNode({
+    process.node = await IdNode.create({
       env: host.env,
       store: process.store,
       local: machine.disk.direct(() => host.wallMs()),

@@ -1,4 +1,4 @@
-import type { Clock, Environment, Logger } from '../../dist/core/environment';
+import type { Clock, Environment, Logger } from '../../dist/base/environment';
 import { START_MS, type World } from './world';
 
 /** What a process gets from its machine: clocks, timers, and turns to run in until it is paused or killed. */

@@ -1,8 +1,8 @@
+import { IdmintError } from '../../dist/base/errors';
 import type { Member } from '../../dist/cluster/membership';
-import { IdmintError } from '../../dist/core/errors';
-import type { IdNode } from '../../dist/server/id-node';
-import type { IssueRequest } from '../../dist/server/minter';
-import type { Peers } from '../../dist/server/peers';
+import type { IdNode } from '../../dist/node/id-node';
+import type { IssueRequest } from '../../dist/node/minter';
+import type { Peers } from '../../dist/node/peers';
 import type { Cluster, Machine } from './cluster';
 import type { Host } from './host';
 
@@ -31,13 +31,9 @@ export class Network implements Peers {
 
   sync(member: Member, advanced?: string) {
     return this.call(member, async (node) => {
-      node.minter.refuseUnlessRunning();
+      node.lifecycle.refuseUnlessRunning();
       return node.admin.catchUp(advanced);
     });
-  }
-
-  report(member: Member, keyspace?: string) {
-    return this.call(member, async (node) => node.inspector.report(keyspace));
   }
 
   private call<T>({ address, instance }: Member, work: (node: IdNode) => Promise<T>) {

@@ -11,8 +11,8 @@ export interface Safeguard {
 }
 
 const DUPLICATE = /^duplicate/;
-const MARK_COMMIT = `const outcomes = await this.guard.commit(permit, [
-  put(this.path, after, version), ...(change.alongside ?? []), ]);`;
+const MARK_COMMIT = `const outcomes = await fence.commit(permit, [
+  put(markRecord, this.path, after, version), ...(change.alongside ?? []), ]);`;
 const onUnknownOutcome = (test: string) => `${MARK_COMMIT.slice(0, -1)}.catch(async (error) => {
   if (${test}) return [{ path: this.path, version: (version ?? -1) + 1 }];
   throw error;
@@ -21,114 +21,114 @@ const onUnknownOutcome = (test: string) => `${MARK_COMMIT.slice(0, -1)}.catch(as
 export const SAFEGUARDS: Safeguard[] = [
   {
     name: 'a mark is written only on condition of the version that was read',
-    file: 'cluster/mark.ts',
-    find: 'put(this.path, after, version)',
-    replace: 'put(this.path, after, (await this.fetch()).version)',
+    file: 'marks/mark.ts',
+    find: 'put(markRecord, this.path, after, version)',
+    replace: 'put(markRecord, this.path, after, (await this.fetch()).version)',
     breaks: DUPLICATE,
   },
   {
     name: 'a range is used only once its write is confirmed',
-    file: 'cluster/mark.ts',
+    file: 'marks/mark.ts',
     find: MARK_COMMIT,
     replace: onUnknownOutcome('true'),
     breaks: DUPLICATE,
   },
   {
     name: 'an equal value does not prove that a write landed',
-    file: 'cluster/mark.ts',
+    file: 'marks/mark.ts',
     find: MARK_COMMIT,
     replace: onUnknownOutcome('(await this.read()).value === after.value'),
     breaks: DUPLICATE,
   },
   {
     name: 'ranges merge only where they touch',
-    file: 'core/spans.ts',
+    file: 'base/spans.ts',
     find: 'if (last?.to === from) last.to = to;',
     replace: 'if (last) { from = last.to; last.to = to; }',
     breaks: DUPLICATE,
   },
   {
-    name: 'a give-back covers only the unbroken run at the top',
-    file: 'core/spans.ts',
+    name: 'a give-back covers only the unbroken span at the top',
+    file: 'base/spans.ts',
     find: 'const top = this.spans.at(-1);',
     replace: 'const top = this.spans[0] && { from: this.spans[0].from, to: this.spans.at(-1).to };',
     breaks: DUPLICATE,
   },
   {
     name: 'nothing is given back once another has moved the mark',
-    file: 'cluster/supply.ts',
-    find: 'run && state.ours && state.value === run.to',
-    replace: 'run',
+    file: 'allocation/counters/mark-supply.ts',
+    find: 'top && state.ours && state.value === top.to',
+    replace: 'top',
     breaks: DUPLICATE,
   },
   {
     name: 'a worker ID is given back down to the last tick used, not to now',
-    file: 'cluster/worker-pool.ts',
+    file: 'allocation/ticks/worker-pool.ts',
     find: 'lease.giveBack(this.cursor.tick)',
-    replace: 'lease.giveBack(this.format.timeline.tickAt(this.cluster.time.nowMs()))',
+    replace: 'lease.giveBack(this.format.timeline.tickAt(this.parts.time.nowMs()))',
     breaks: DUPLICATE,
   },
   {
     name: 'what is given back is gone, even if the write seems to fail',
-    file: 'issuers/segments.ts',
-    find: 'await this.options.supply.giveBack(run);',
-    replace: 'await this.options.supply.giveBack(run).catch(() => run && this.hand.add(run));',
+    file: 'allocation/counters/segments.ts',
+    find: 'await this.options.supply.giveBack(top);',
+    replace: 'await this.options.supply.giveBack(top).catch(() => top && this.reserved.add(top));',
     breaks: DUPLICATE,
   },
   {
     name: 'there is no await between looking at a range and taking from it',
-    file: 'issuers/segments.ts',
-    find: 'const ranges = this.takeFromHand(count); if (ranges) return ranges;',
-    replace: `const [span] = this.hand.spans;
+    file: 'allocation/counters/segments.ts',
+    find: 'const ranges = this.takeReserved(count); if (ranges) return ranges;',
+    replace: `const [span] = this.reserved.spans;
       if (span && span.to - span.from >= count) {
         const { start, step } = this.options;
         const first = start + span.from * step;
         await this.countUnreserved();
-        this.takeFromHand(count);
+        this.takeReserved(count);
         return [{ first, count, step }];
       }
-      const ranges = this.takeFromHand(count);
+      const ranges = this.takeReserved(count);
       if (ranges) return ranges;`,
     breaks: DUPLICATE,
   },
   {
     name: 'a take that is refused changes nothing',
-    file: 'core/spans.ts',
+    file: 'base/spans.ts',
     find: 'if (count > this.size) return undefined;',
     replace: 'if (count > this.size) return void this.clear();',
     breaks: /^gap/,
   },
   {
     name: 'a fallback window never begins below the end of the last',
-    file: 'cluster/fallback-counter.ts',
+    file: 'allocation/ticks/fallback-counter.ts',
     find: 'Math.max(horizonOf(format, state, cluster) + 1, timeline.tickAt(nowMs))',
     replace: 'timeline.tickAt(nowMs)',
     breaks: DUPLICATE,
   },
   {
     name: "a ticket number past the window's end is void",
-    file: 'cluster/fallback-counter.ts',
+    file: 'allocation/ticks/fallback-counter.ts',
     find: 'sequence === undefined || sequence >= blocks',
     replace: 'sequence === undefined',
     breaks: DUPLICATE,
   },
   {
     name: 'load cannot push fallback windows into the future',
-    file: 'cluster/fallback-counter.ts',
+    file: 'allocation/ticks/fallback-counter.ts',
     find: 'if (waitMs > 0) return undefined;',
     replace: 'waitMs = 0;',
     breaks: /^future timestamp/,
   },
   {
     name: "another's token on the mark ends a lease",
-    file: 'cluster/worker-lease.ts',
+    file: 'allocation/ticks/worker-lease.ts',
     find: 'state.ours ? { value: BigInt(lastTick) } : undefined',
     replace: '{ value: BigInt(lastTick) }',
     breaks: DUPLICATE,
   },
   {
     name: 'no tick past the horizon is used',
-    file: 'core/tick-cursor.ts',
+    file: 'allocation/ticks/tick-cursor.ts',
     find: ' || tick > range.lastTick',
     replace: '',
     breaks: DUPLICATE,
@@ -142,7 +142,7 @@ export const SAFEGUARDS: Safeguard[] = [
   },
   {
     name: 'strict keeps no surplus',
-    file: 'issuers/registry.ts',
+    file: 'node/registry.ts',
     find: ' && !strict',
     replace: '',
     breaks: /^strict order/,
@@ -156,21 +156,21 @@ export const SAFEGUARDS: Safeguard[] = [
   },
   {
     name: 'an advance succeeds only once every holder has answered',
-    file: 'cluster/supply.ts',
+    file: 'allocation/counters/advance.ts',
     find: 'if (silent.length === 0) return;',
     replace: 'return;',
     breaks: /^advance/,
   },
   {
     name: 'a first segment waits until the members have settled',
-    file: 'issuers/segments.ts',
+    file: 'allocation/counters/segments.ts',
     find: 'this.holding || !this.options.supply.rivals ?',
     replace: 'true ?',
     breaks: /^(gap|order)/,
   },
   {
     name: 'background work that fails is tried again',
-    file: 'core/routine.ts',
+    file: 'base/background-task.ts',
     find: 'this.schedule(backoffMs(random, this.failures++, 100, 2_000));',
     replace: '',
     breaks: /^stall/,

@@ -98,7 +98,7 @@ class Run {
       }
     }
     awaited = 'every node to know all the others';
-    const views = cluster.ready().map(({ node }) => node.cluster.membership);
+    const views = cluster.ready().map(({ node }) => node.membership);
     while (!views.every((view) => views.every(({ isSelf }) => view.processes().some(isSelf))))
       await world.sleep(250);
     awaited = 'every call to end';

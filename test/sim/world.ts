@@ -1,4 +1,4 @@
-import type { Random } from '../../dist/core/environment';
+import type { Random } from '../../dist/base/environment';
 
 /** True time at the start of each run: 15 s before midnight, so that daily counters cross it. */
 export const START_MS = Date.UTC(2030, 5, 1, 23, 59, 45);

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { credentials } from '@grpc/grpc-js';
 import { IdmintClient } from '../../dist/client';
-import { IdService } from '../../dist/client/protocol';
+import { IdService } from '../../dist/protocol/id-service';
 import type { NodeProcess } from '../support/nodes';
 import { onCleanUp } from '../support/process';
 import { plainStub, refusalOf } from '../support/stub';

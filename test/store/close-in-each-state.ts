@@ -1,5 +1,5 @@
 // A program of its own, because only a process that exits shows that nothing was left behind.
-import { ZooKeeperStore } from '../../src/store/zookeeper/zookeeper-store';
+import { ZooKeeperStore } from '../../dist/store/zookeeper/zookeeper-store';
 import { startProxy, type TcpProxy } from '../support/proxy';
 import { eventually } from '../support/wait';
 

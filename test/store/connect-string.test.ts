@@ -1,7 +1,7 @@
 import fc from 'fast-check';
-import { formatAddress } from '../../src/core/address';
-import { IdmintError } from '../../src/core/errors';
-import { type Ensemble, parseConnectString } from '../../src/store/zookeeper/connect-string';
+import { formatAddress } from '../../dist/base/address';
+import { IdmintError } from '../../dist/base/errors';
+import { type Ensemble, parseConnectString } from '../../dist/store/zookeeper/connect-string';
 
 const runs = { seed: 2181, numRuns: 3000 };
 const format = ({ servers, root }: Ensemble) => servers.map(formatAddress).join(',') + root;

@@ -1,4 +1,4 @@
-import type { Store } from '../../src/store/store';
+import type { Store } from '../../dist/store/store';
 import { eventually } from '../support/wait';
 import { startZooKeeper, type ZooKeeper } from '../support/zookeeper';
 import {

@@ -1,8 +1,8 @@
 // Counts upwards in a data directory until a write fails, printing each confirmed count.
 import { writeSync } from 'node:fs';
-import { systemClock } from '../../src/core/environment';
-import { messageOf } from '../../src/core/errors';
-import { EmbeddedStore } from '../../src/store/embedded/embedded-store';
+import { systemClock } from '../../dist/base/environment';
+import { messageOf } from '../../dist/base/errors';
+import { EmbeddedStore } from '../../dist/store/embedded/embedded-store';
 
 const MAX_WRITES = 20_000;
 const print = (line: unknown) => writeSync(1, `${line}\n`);

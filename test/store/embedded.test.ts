@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { ClassicLevel } from 'classic-level';
-import { systemClock } from '../../src/core/environment';
+import { systemClock } from '../../dist/base/environment';
 import { eventually } from '../support/wait';
 import { closeAfterTest, create, failure, newDirectory, openEmbedded, set } from './fixtures';
 

@@ -1,10 +1,10 @@
 import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { systemClock } from '../../src/core/environment';
-import { EmbeddedStore } from '../../src/store/embedded/embedded-store';
-import type { CreateMode, Operation, Store } from '../../src/store/store';
-import { type ZooKeeperOptions, ZooKeeperStore } from '../../src/store/zookeeper/zookeeper-store';
+import { systemClock } from '../../dist/base/environment';
+import { EmbeddedStore } from '../../dist/store/embedded/embedded-store';
+import type { CreateMode, Operation, Store } from '../../dist/store/store';
+import { type ZooKeeperOptions, ZooKeeperStore } from '../../dist/store/zookeeper/zookeeper-store';
 import { startProxy } from '../support/proxy';
 import { eventually } from '../support/wait';
 

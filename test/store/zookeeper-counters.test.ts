@@ -1,4 +1,4 @@
-import type { Store } from '../../src/store/store';
+import type { Store } from '../../dist/store/store';
 import { startZooKeeper, type ZooKeeper } from '../support/zookeeper';
 import { check, connect, create, failure, remove, set } from './fixtures';
 import { patchCounter } from './transaction-log';

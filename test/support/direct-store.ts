@@ -1,4 +1,4 @@
-import { ZooKeeperStore } from '../../src/store/zookeeper/zookeeper-store';
+import { ZooKeeperStore } from '../../dist/store/zookeeper/zookeeper-store';
 import { onCleanUp } from './process';
 import { quietEnv } from './quiet';
 

@@ -1,4 +1,4 @@
-import { inBatches } from '../../src/core/async';
+import { inBatches } from '../../dist/base/async';
 import type { NodeProcess } from './nodes';
 import { plainStub } from './stub';
 

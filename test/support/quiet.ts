@@ -1,4 +1,4 @@
-import { type Environment, systemClock, systemRandom } from '../../src/core/environment';
+import { type Environment, systemClock, systemRandom } from '../../dist/base/environment';
 
 const ignore = () => {};
 

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { IdmintError } from '../../src/core/errors';
+import { IdmintError } from '../../src/base/errors';
 
 export const holds = <Inputs>(property: fc.IProperty<Inputs>, numRuns = 200) =>
   fc.assert(property, { seed: 2026, numRuns });

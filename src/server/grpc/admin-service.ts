@@ -1,11 +1,9 @@
 import type { handleServerStreamingCall, handleUnaryCall, ServerUnaryCall } from '@grpc/grpc-js';
-import type { AdminServiceHandlers } from '../../client/generated/idmint/v1/AdminService';
-import type { KeyspaceSpec__Output } from '../../client/generated/idmint/v1/KeyspaceSpec';
-import type { PeerServiceHandlers } from '../../client/generated/idmint/v1/PeerService';
-import { takeBackup } from '../../cluster/backup';
-import { chunks } from '../../core/async';
-import { IdmintError } from '../../core/errors';
-import { authorize, type Caller, mayUse, requireRight } from '../access';
+import { chunks } from '../../base/async';
+import type { AdminServiceHandlers } from '../../protocol/generated/idmint/v1/AdminService';
+import type { KeyspaceSpec__Output } from '../../protocol/generated/idmint/v1/KeyspaceSpec';
+import { takeBackup } from '../../recovery/backup';
+import { authorize, type Caller, mayUse, requireRight } from '../access/access';
 import { type Gateway, KEYSPACE_BYTES } from '../gateway';
 import { callerOf, recipientOf, statusOf, unary } from './calls';
 
@@ -43,7 +41,8 @@ function concerned(spec: KeyspaceSpec__Output | null): (string | undefined)[] {
 }
 
 export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
-  const { admin, inspector, cluster } = gateway.node;
+  const { node, inspector } = gateway;
+  const { admin } = node;
 
   /** A call that needs admin rights on the keyspaces that `names` finds in its request. */
   const on = <Request, Response>(
@@ -57,7 +56,7 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
       for (const name of keyspaces) authorize(caller, 'admin', name);
       const response = await handle(request, call);
       if (change)
-        cluster.env.log.info({ keyspaces: keyspaces.filter(Boolean).slice(0, 10), by: caller.name }, change);
+        node.env.log.info({ keyspaces: keyspaces.filter(Boolean).slice(0, 10), by: caller.name }, change);
       return response;
     });
 
@@ -107,8 +106,8 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
       (caller) => requireRight(caller, 'admin'),
       async (caller) => {
         // In an outage, the last known list is better than none.
-        await cluster.catalogue.sync().catch(() => undefined);
-        const visible = cluster.catalogue.all().filter(({ settings }) => mayUse(caller, settings.name));
+        await node.catalogue.sync().catch(() => undefined);
+        const visible = node.catalogue.all().filter(({ settings }) => mayUse(caller, settings.name));
         visible.sort((a, b) => (a.settings.name < b.settings.name ? -1 : 1));
         return chunks(visible, KEYSPACES_PER_PAGE).map((page) => ({
           keyspaces: page.map((entry) => inspector.describe(entry)),
@@ -119,31 +118,15 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
       gateway,
       (caller) => authorize(caller, 'admin'),
       async (caller) => {
-        const { text, warnings } = await takeBackup(cluster);
+        const { text, warnings } = await takeBackup(node);
         const bytes = Buffer.from(text);
         if (warnings.length > 0)
-          cluster.env.log.warn({ warnings: warnings.slice(0, 10) }, 'a backup could not read everything');
-        cluster.env.log.info({ by: caller.name }, 'took a backup');
+          node.env.log.warn({ warnings: warnings.slice(0, 10) }, 'a backup could not read everything');
+        node.env.log.info({ by: caller.name }, 'took a backup');
         return Array.from({ length: Math.ceil(bytes.length / BACKUP_CHUNK_BYTES) }, (_, i) => ({
           chunk: bytes.subarray(i * BACKUP_CHUNK_BYTES, (i + 1) * BACKUP_CHUNK_BYTES),
         }));
       },
     ),
-  };
-}
-
-export function peerHandlers(gateway: Gateway): PeerServiceHandlers {
-  const { admin, inspector } = gateway.node;
-  const fromPeer = <Request, Response>(
-    handle: (request: Request) => Promise<Response>,
-  ): handleUnaryCall<Request, Response> =>
-    unary(gateway, undefined, (request: Request, caller) => {
-      if (!caller.peer)
-        throw new IdmintError('NOT_ALLOWED', 'only the nodes of this cluster may make this call');
-      return handle(request);
-    });
-  return {
-    Sync: fromPeer(async ({ advanced }) => ({ nodeId: await admin.catchUp(advanced) })),
-    Report: fromPeer(async ({ keyspace }) => inspector.report(keyspace)),
   };
 }

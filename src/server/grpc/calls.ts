@@ -6,14 +6,12 @@ import {
   type StatusObject,
   status,
 } from '@grpc/grpc-js';
-import { CLUSTER_HEADER, REASON_TRAILER } from '../../client/protocol';
-import { IdmintError } from '../../core/errors';
-import { type Caller, tokenOf } from '../access';
-import type { Recipient } from '../answer-budget';
+import { IdmintError } from '../../base/errors';
+import type { Method } from '../../monitoring/metrics';
+import { CLUSTER_HEADER, PEER_HEADER, REASON_TRAILER } from '../../protocol/headers';
+import { type Caller, tokenOf } from '../access/access';
+import type { Recipient } from '../budgets/answer-budget';
 import type { Gateway } from '../gateway';
-import type { Method } from '../metrics';
-
-export const PEER_HEADER = 'idmint-peer';
 
 export type Call = Pick<ServerUnaryCall<unknown, unknown>, 'metadata' | 'getAuthContext'>;
 
@@ -25,9 +23,9 @@ export function statusOf({ code, reason, message }: IdmintError): StatusObject {
 
 export function callerOf({ node, access }: Gateway, call: Call): Caller {
   const header = (name: string): string | undefined => call.metadata.get(name)[0] as string | undefined;
-  node.minter.refuseUnlessRunning();
+  node.lifecycle.refuseUnlessRunning();
   const expected = header(CLUSTER_HEADER);
-  if (expected !== undefined && expected !== node.cluster.guard.latest.clusterId) {
+  if (expected !== undefined && expected !== node.fence.cluster.clusterId) {
     throw new IdmintError(
       'WRONG_CLUSTER',
       'this node belongs to another cluster than the one that the caller has been using',

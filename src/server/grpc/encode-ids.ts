@@ -1,6 +1,6 @@
 import type { Long } from '@grpc/proto-loader';
-import type { Range as RangeMessage } from '../../client/generated/idmint/v1/Range';
-import { type Batch, type Range, sizeOf } from '../../core/batch';
+import { type Batch, type Range, sizeOf } from '../../base/batch';
+import type { Range as RangeMessage } from '../../protocol/generated/idmint/v1/Range';
 
 /** Field 1 with a length: the packed `ids` of `NextResponse` and of `StreamResponse`. */
 const IDS_TAG = 0x0a;

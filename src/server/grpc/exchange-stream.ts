@@ -1,10 +1,10 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
-import { AnswerWriter, type CallRequest, decodeCalls } from '../../client/exchange-messages';
-import type { ExchangeRequest__Output } from '../../client/generated/idmint/v1/ExchangeRequest';
-import type { ExchangeResponse } from '../../client/generated/idmint/v1/ExchangeResponse';
-import { type Batch, BatchCursor } from '../../core/batch';
-import type { IdmintError } from '../../core/errors';
-import type { Caller } from '../access';
+import { type Batch, BatchCursor } from '../../base/batch';
+import type { IdmintError } from '../../base/errors';
+import { AnswerWriter, type CallRequest, decodeCalls } from '../../protocol/exchange-messages';
+import type { ExchangeRequest__Output } from '../../protocol/generated/idmint/v1/ExchangeRequest';
+import type { ExchangeResponse } from '../../protocol/generated/idmint/v1/ExchangeResponse';
+import type { Caller } from '../access/access';
 import type { Answer, Gateway } from '../gateway';
 import { RequestStream, type Room } from './request-stream';
 
@@ -44,7 +44,7 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
 
   protected take(request: ExchangeRequest__Output, caller: Caller): void {
     const { gateway } = this;
-    const { clock } = gateway.node.cluster.env;
+    const { clock } = gateway.node.env;
     const startMs = clock.monotonicMs();
     let calls: CallRequest[];
     try {
@@ -88,7 +88,7 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
       if (this.flushSet) return;
       // The answers that one write to the store brings all come in this turn.
       this.flushSet = true;
-      this.gateway.node.cluster.env.clock.soon(this.flush);
+      this.gateway.node.env.clock.soon(this.flush);
     };
   }
 

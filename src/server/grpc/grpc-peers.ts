@@ -1,32 +1,36 @@
 import { Metadata } from '@grpc/grpc-js';
+import type { Batch } from '../../base/batch';
+import { MAX_WAIT_MS } from '../../base/coalescer';
+import type { Clock } from '../../base/environment';
+import { IdmintError } from '../../base/errors';
 import { callUnary, type UnaryCall } from '../../client/connection';
 import { dial } from '../../client/dial';
-import type { CallRequest } from '../../client/exchange-messages';
-import type { PeerServiceClient } from '../../client/generated/idmint/v1/PeerService';
-import type { ReportResponse__Output } from '../../client/generated/idmint/v1/ReportResponse';
-import type { SyncResponse__Output } from '../../client/generated/idmint/v1/SyncResponse';
 import { Link } from '../../client/link';
-import type { ClusterContext } from '../../cluster/context';
-import type { Member } from '../../cluster/membership';
-import type { Batch } from '../../core/batch';
-import { MAX_WAIT_MS } from '../../core/coalescer';
-import { IdmintError } from '../../core/errors';
-import type { Peers, Report } from '../peers';
-import type { Certificates } from '../tls';
-import { PEER_HEADER } from './calls';
-import { PeerService } from './definitions';
+import type { Member, Membership } from '../../cluster/membership';
+import type { WriteFence } from '../../marks/write-fence';
+import type { Report, Reporters } from '../../monitoring/report';
+import type { Peers } from '../../node/peers';
+import { PeerService } from '../../protocol/admin-services';
+import type { CallRequest } from '../../protocol/exchange-messages';
+import type { PeerServiceClient } from '../../protocol/generated/idmint/v1/PeerService';
+import type { ReportResponse__Output } from '../../protocol/generated/idmint/v1/ReportResponse';
+import type { SyncResponse__Output } from '../../protocol/generated/idmint/v1/SyncResponse';
+import { PEER_HEADER } from '../../protocol/headers';
+import type { Certificates } from '../access/tls';
 
 const CALL_TIMEOUT_MS = 2_000;
 
-export class GrpcPeers implements Peers {
+export class GrpcPeers implements Peers, Reporters {
   /** By process, so that a restarted node starts with a clean record. */
   private readonly links = new Map<string, Link>();
 
   constructor(
-    private readonly cluster: ClusterContext,
+    private readonly clock: Clock,
+    private readonly membership: Membership,
+    private readonly fence: WriteFence,
     private readonly certificates: Certificates | undefined,
   ) {
-    cluster.membership.onChange(() => this.dropLeavers());
+    membership.onChange(() => this.dropLeavers());
   }
 
   reachable(member: Member): boolean {
@@ -83,7 +87,7 @@ export class GrpcPeers implements Peers {
   /** Another cluster's node refuses it. */
   private readonly metadata = (): Metadata => {
     const metadata = new Metadata();
-    metadata.set(PEER_HEADER, this.cluster.guard.latest.record.peerSecret);
+    metadata.set(PEER_HEADER, this.fence.cluster.record.peerSecret);
     return metadata;
   };
 
@@ -101,13 +105,13 @@ export class GrpcPeers implements Peers {
   }
 
   private dropLeavers(): void {
-    const { env, membership } = this.cluster;
+    const { clock, membership } = this;
     const present = new Set(membership.ring.members.map(({ instance }) => instance));
     for (const [instance, link] of this.links) {
       if (present.has(instance)) continue;
       this.links.delete(instance);
       // A node that leaves in good order still answers what it was asked.
-      env.clock.after(MAX_WAIT_MS, () =>
+      clock.after(MAX_WAIT_MS, () =>
         link.disconnect(new IdmintError('NODE_UNREACHABLE', `${link.address} has left`)),
       );
     }

@@ -1,13 +1,14 @@
 import { promisify } from 'node:util';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
-import { type Address, formatAddress } from '../../core/address';
+import { type Address, formatAddress } from '../../base/address';
+import { AdminService, PeerService } from '../../protocol/admin-services';
+import { type Certificates, ReloadingCredentials } from '../access/tls';
 import type { Gateway } from '../gateway';
 import { type Listener, listenError } from '../listener';
-import { type Certificates, ReloadingCredentials } from '../tls';
-import { adminHandlers, peerHandlers } from './admin-service';
-import { AdminService, PeerService } from './definitions';
+import { adminHandlers } from './admin-service';
 import { addIdService } from './id-service';
+import { peerHandlers } from './peer-service';
 import { addReflection } from './reflection';
 
 const MAX_REQUEST_BYTES = 4 * 2 ** 20;
@@ -47,7 +48,7 @@ export async function listenGrpc(
   health.addToServer(server);
   let reported: boolean | undefined;
   const refresh = (): void => {
-    const { ready } = gateway.node.inspector;
+    const { ready } = gateway.node;
     if (ready !== reported)
       for (const name of HEALTH_SERVICES) health.setStatus(name, ready ? 'SERVING' : 'NOT_SERVING');
     reported = ready;

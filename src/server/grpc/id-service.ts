@@ -1,11 +1,11 @@
 import type { Server, ServerDuplexStream } from '@grpc/grpc-js';
-import type { DecodeRequest__Output } from '../../client/generated/idmint/v1/DecodeRequest';
-import type { DiscoverRequest__Output } from '../../client/generated/idmint/v1/DiscoverRequest';
-import type { IdServiceDefinition } from '../../client/generated/idmint/v1/IdService';
-import type { NextRequest__Output } from '../../client/generated/idmint/v1/NextRequest';
-import type { ReserveRequest__Output } from '../../client/generated/idmint/v1/ReserveRequest';
-import { IdService } from '../../client/protocol';
-import { andThen } from '../../core/async';
+import { andThen } from '../../base/async';
+import type { DecodeRequest__Output } from '../../protocol/generated/idmint/v1/DecodeRequest';
+import type { DiscoverRequest__Output } from '../../protocol/generated/idmint/v1/DiscoverRequest';
+import type { IdServiceDefinition } from '../../protocol/generated/idmint/v1/IdService';
+import type { NextRequest__Output } from '../../protocol/generated/idmint/v1/NextRequest';
+import type { ReserveRequest__Output } from '../../protocol/generated/idmint/v1/ReserveRequest';
+import { IdService } from '../../protocol/id-service';
 import type { Gateway } from '../gateway';
 import { recipientOf, unary } from './calls';
 import { encodeIds, rangesOf } from './encode-ids';

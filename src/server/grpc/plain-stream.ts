@@ -1,8 +1,9 @@
-import type { StreamRequest__Output } from '../../client/generated/idmint/v1/StreamRequest';
-import type { StreamResponse } from '../../client/generated/idmint/v1/StreamResponse';
-import { IdService, refusalOf } from '../../client/protocol';
-import { MAX_NEXT_COUNT } from '../../core/limits';
-import type { Caller } from '../access';
+import { MAX_NEXT_COUNT } from '../../base/limits';
+import type { StreamRequest__Output } from '../../protocol/generated/idmint/v1/StreamRequest';
+import type { StreamResponse } from '../../protocol/generated/idmint/v1/StreamResponse';
+import { IdService } from '../../protocol/id-service';
+import { refusalOf } from '../../protocol/statuses';
+import type { Caller } from '../access/access';
 import { encodeIds, rangesOf } from './encode-ids';
 import { RequestStream, type Room } from './request-stream';
 

@@ -4,7 +4,7 @@ import { ReflectionService } from '@grpc/reflection';
 import { protoPath as healthProtoPath } from 'grpc-health-check';
 import { util } from 'protobufjs';
 import { FileDescriptorProto, type IFileDescriptorProto } from 'protobufjs/ext/descriptor';
-import { PROTO_DIRECTORY } from '../../client/protocol';
+import { PROTO_DIRECTORY } from '../../protocol/id-service';
 
 const FILES = ['id', 'admin', 'peer'].map((name) => `idmint/v1/${name}_service.proto`);
 

@@ -1,9 +1,9 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
-import type { Topology__Output } from '../../client/generated/idmint/v1/Topology';
-import { IdmintError, toIdmintError } from '../../core/errors';
-import type { Caller } from '../access';
-import type { Recipient } from '../answer-budget';
-import { type PausedStream, REQUEST_BYTES } from '../call-budget';
+import { IdmintError, toIdmintError } from '../../base/errors';
+import type { Topology__Output } from '../../protocol/generated/idmint/v1/Topology';
+import type { Caller } from '../access/access';
+import type { Recipient } from '../budgets/answer-budget';
+import { type PausedStream, REQUEST_BYTES } from '../budgets/call-budget';
 import type { Gateway } from '../gateway';
 import { callerOf, statusOf } from './calls';
 

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
-import { andThen } from '../../core/async';
-import { type Batch, textsOf } from '../../core/batch';
-import { IdmintError, quote } from '../../core/errors';
+import { andThen } from '../../base/async';
+import { type Batch, textsOf } from '../../base/batch';
+import { IdmintError, quote } from '../../base/errors';
 import type { Gateway } from '../gateway';
 import { httpCallerOf, httpRecipientOf } from './http-caller';
 import { JSON_TYPE, json, type Reply, text } from './replies';

@@ -1,11 +1,11 @@
 import type { IncomingMessage } from 'node:http';
 import type { TLSSocket } from 'node:tls';
-import { parseAddress } from '../../core/address';
-import { IdmintError } from '../../core/errors';
-import { type Caller, tokenOf } from '../access';
-import type { Recipient } from '../answer-budget';
+import { parseAddress } from '../../base/address';
+import { IdmintError } from '../../base/errors';
+import { type Caller, tokenOf } from '../access/access';
+import { isLoopback } from '../access/loopback';
+import type { Recipient } from '../budgets/answer-budget';
 import type { Gateway } from '../gateway';
-import { isLoopback } from '../loopback';
 import { certificateOf } from './client-certificate';
 
 /** A client that never reads would otherwise hold an answer's memory for good. */
@@ -16,7 +16,7 @@ let lastLocalHost: string | undefined;
 
 export function httpCallerOf({ node, access }: Gateway, request: IncomingMessage): Caller {
   const { host = 'localhost', origin, authorization } = request.headers;
-  node.minter.refuseUnlessRunning();
+  node.lifecycle.refuseUnlessRunning();
   // Browsers name the page behind every POST, and would add a remembered password to it.
   if (origin !== undefined && origin.replace(/^https?:\/\//, '') !== host) {
     throw new IdmintError('NOT_ALLOWED', 'pages of other sites may not call this server');

@@ -2,12 +2,12 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
-import type { Address } from '../../core/address';
-import { IdmintError, quote } from '../../core/errors';
+import type { Address } from '../../base/address';
+import { IdmintError, quote } from '../../base/errors';
+import type { Method } from '../../monitoring/metrics';
+import type { Certificates } from '../access/tls';
 import type { Answer, Gateway } from '../gateway';
 import { type Listener, listenError } from '../listener';
-import type { Method } from '../metrics';
-import type { Certificates } from '../tls';
 import { decodeOverHttp, issueOverHttp } from './http-api';
 import { metricsPage } from './metrics-page';
 import { type Reply, refusal, send, text } from './replies';
@@ -44,7 +44,7 @@ function routeOf(gateway: Gateway, request: IncomingMessage, path: string, query
       return {
         verb: 'GET',
         probe: true,
-        reply: () => (node.inspector.ready ? text('ready') : text('not ready', 503)),
+        reply: () => (node.ready ? text('ready') : text('not ready', 503)),
       };
     case '/metrics':
       return { verb: 'GET', probe: true, reply: () => metricsPage(gateway, request) };

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { TLSSocket } from 'node:tls';
-import { tokenOf } from '../access';
+import { tokenOf } from '../access/access';
 import type { Gateway } from '../gateway';
 import { certificateOf } from './client-certificate';
 import type { Reply } from './replies';

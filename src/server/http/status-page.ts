@@ -1,11 +1,11 @@
 import type { IncomingMessage } from 'node:http';
-import type { Member__Output } from '../../client/generated/idmint/v1/Member';
-import type { DecodedId } from '../../core/decoded';
-import { messageOf } from '../../core/errors';
-import { DEFAULT_KEYSPACE } from '../../core/limits';
-import { authorize } from '../access';
+import { messageOf } from '../../base/errors';
+import { DEFAULT_KEYSPACE } from '../../base/limits';
+import type { DecodedId } from '../../formats/decoded';
+import { type StatusTable, type StatusView, viewOf } from '../../monitoring/status-view';
+import type { Member__Output } from '../../protocol/generated/idmint/v1/Member';
+import { authorize } from '../access/access';
 import type { Gateway } from '../gateway';
-import { type StatusTable, type StatusView, viewOf } from '../status-view';
 import { httpCallerOf, httpRecipientOf } from './http-caller';
 import { html, Markup } from './markup';
 import type { Reply } from './replies';
@@ -27,10 +27,10 @@ export async function statusPage(gateway: Gateway, request: IncomingMessage, que
   const id = parameters.get('id')?.trim() ?? '';
   const keyspace = parameters.get('keyspace')?.trim() ?? '';
   const [status, decoded] = await Promise.all([
-    gateway.overview(httpRecipientOf(request), () => gateway.node.inspector.status()),
+    gateway.overview(httpRecipientOf(request), () => gateway.inspector.status()),
     id && gateway.decode(caller, keyspace || DEFAULT_KEYSPACE, id).then(fieldsOf, refusalOf),
   ]);
-  const view = viewOf(status, gateway.node.cluster.time.safeMs());
+  const view = viewOf(status, gateway.node.time.safeMs());
   const page = html`<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

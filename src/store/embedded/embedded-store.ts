@@ -1,5 +1,5 @@
-import type { Clock } from '../../core/environment';
-import { messageOf } from '../../core/errors';
+import type { Clock } from '../../base/environment';
+import { messageOf } from '../../base/errors';
 import { type Entry, failedWith, type Operation, type Outcome, type Store, StoreError } from '../store';
 import { SealedLevel } from './sealed-level';
 import { type Changes, Tree, type TreeRecord } from './tree';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
-import { IdmintError } from '../../core/errors';
+import { IdmintError } from '../../base/errors';
 
 export const SEAL_NAME = 'store.seal';
 /** Stands in the seal's place from before the database is made until the first open has finished. */

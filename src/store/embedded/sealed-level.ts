@@ -2,7 +2,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import { mkdirSync, readdirSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { type BatchOperation, ClassicLevel } from 'classic-level';
-import { IdmintError, messageOf } from '../../core/errors';
+import { IdmintError, messageOf } from '../../base/errors';
 import { StoreError } from '../store';
 import { DRAFT_NAME, damaged, SEAL_NAME, Seal, type Stamp } from './seal';
 

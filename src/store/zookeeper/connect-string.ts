@@ -1,5 +1,5 @@
-import { type Address, parseAddress } from '../../core/address';
-import { IdmintError, quote } from '../../core/errors';
+import { type Address, parseAddress } from '../../base/address';
+import { IdmintError, quote } from '../../base/errors';
 
 export interface Ensemble {
   readonly servers: Address[];

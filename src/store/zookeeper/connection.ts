@@ -1,5 +1,5 @@
 import { type Client, createClient } from 'node-zookeeper-client';
-import { messageOf } from '../../core/errors';
+import { messageOf } from '../../base/errors';
 import { StoreError } from '../store';
 import { FrameReader } from './frames';
 import type { Server } from './server-name';

@@ -1,6 +1,6 @@
 import { ADDRCONFIG, lookup } from 'node:dns';
-import { type Address, formatAddress } from '../../core/address';
-import { type Logger, systemClock } from '../../core/environment';
+import { type Address, formatAddress } from '../../base/address';
+import { type Logger, systemClock } from '../../base/environment';
 
 /** A look-up that takes longer is reported. */
 const SLOW_LOOKUP_MS = 1000;

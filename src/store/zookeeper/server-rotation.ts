@@ -1,6 +1,6 @@
-import { type Address, formatAddress } from '../../core/address';
-import { within } from '../../core/async';
-import { type Logger, systemClock, systemRandom } from '../../core/environment';
+import { type Address, formatAddress } from '../../base/address';
+import { within } from '../../base/async';
+import { type Logger, systemClock, systemRandom } from '../../base/environment';
 import { type Server, ServerName } from './server-name';
 
 /** How long a round waits for all of its look-ups. A name that takes longer joins when its answer comes. */

@@ -7,7 +7,7 @@ import {
   type Stat,
   type Transaction,
 } from 'node-zookeeper-client';
-import { IdmintError } from '../../core/errors';
+import { IdmintError } from '../../base/errors';
 import { checkedPath, invalidPath } from '../paths';
 import {
   type Entry,

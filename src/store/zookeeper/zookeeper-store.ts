@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { formatAddress } from '../../core/address';
-import { backoffMs, type Logger, systemClock, systemRandom } from '../../core/environment';
-import { IdmintError, messageOf } from '../../core/errors';
+import { formatAddress } from '../../base/address';
+import { backoffMs, type Logger, systemClock, systemRandom } from '../../base/environment';
+import { IdmintError, messageOf } from '../../base/errors';
 import { type Entry, type Operation, type Outcome, type Store, StoreError } from '../store';
 import { type Ensemble, parseConnectString } from './connect-string';
 import { Connection, SILENCE_LIMIT_MS } from './connection';

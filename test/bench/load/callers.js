@@ -42,7 +42,7 @@ module.exports = {
 
   async emptyStream({ address }) {
     const { credentials } = require('@grpc/grpc-js');
-    const { IdService } = require('../../../dist/client/protocol');
+    const { IdService } = require('../../../dist/protocol/id-service');
     const stub = new IdService(address, credentials.createInsecure(), {
       'grpc.enable_retries': 0,
       'grpc.enable_channelz': 0,

@@ -1,4 +1,4 @@
-import { max } from '../../../src/core/spans';
+import { max } from '../../../dist/base/spans';
 import type { DatabaseServer, Session } from '../../support/databases';
 import { onCleanUp } from '../../support/process';
 import { delay, eventually } from '../../support/wait';

@@ -2,8 +2,8 @@ import { cpSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node
 import { join } from 'node:path';
 import { Snowflake } from '@sapphire/snowflake';
 import { AdminClient } from '../../../dist/client/admin-client';
-import { define } from '../../../src/core/keyspace';
-import { parseSpec } from '../../../src/core/keyspace-spec';
+import { parseSpec } from '../../../dist/formats/keyspace-spec';
+import { define } from '../../../dist/kinds/definitions';
 import { CLI, idmint, startNode } from '../../support/nodes';
 import { freePort } from '../../support/ports';
 import { cleanUp, ROOT, run, tempDirectory } from '../../support/process';

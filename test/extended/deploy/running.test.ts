@@ -88,7 +88,7 @@ describe('the image', () => {
       'src',
       'tsconfig.json',
     ]);
-    expect(contextOf('src/client')).not.toContain('src/client/generated');
+    expect(contextOf('src/protocol')).not.toContain('src/protocol/generated');
   });
 
   test('holds production dependencies only, and runs as a user other than root', () => {

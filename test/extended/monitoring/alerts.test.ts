@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { type ErrorReason, IdmintError } from '../../../src/core/errors';
+import { type ErrorReason, IdmintError } from '../../../dist/base/errors';
 import { RULES, RULES_FILE } from '../../monitoring/helpers';
 import { cleanUp, run, tempDirectory } from '../../support/process';
 

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { PATHS } from '../../../src/cluster/records';
-import { ZooKeeperStore } from '../../../src/store/zookeeper/zookeeper-store';
+import { PATHS } from '../../../dist/store/paths';
+import { ZooKeeperStore } from '../../../dist/store/zookeeper/zookeeper-store';
 import { RULES, RULES_FILE, readProjectFile } from '../../monitoring/helpers';
 import { startCluster } from '../../support/nodes';
 import { freePort } from '../../support/ports';

@@ -1,0 +1,184 @@
+import { BackgroundTask } from '../../base/background-task';
+import type { Range } from '../../base/batch';
+import { Coalescer } from '../../base/coalescer';
+import type { Environment } from '../../base/environment';
+import { IdmintError } from '../../base/errors';
+import { MAX_RESERVE_COUNT } from '../../base/limits';
+import { Mutex } from '../../base/mutex';
+import type { RateMeter } from '../../base/rate-meter';
+import { max, min, Spans } from '../../base/spans';
+import type { Member, Membership } from '../../cluster/membership';
+import { Handover } from './handover';
+import type { Supply } from './supply';
+
+const TARGET_SECONDS = 600;
+const MIN_TARGET = 1_000;
+/** The rate is looked at again whenever this part of what was in hand has been issued. */
+const CHECKS_PER_SEGMENT = 16n;
+
+/** This node's part in serving a counter. It changes over time. */
+export interface CounterPlacement {
+  /** Whether this node may reserve ahead: it is an owner, the keyspace is not strict, and neither is ending. */
+  readonly mayPrefetch: boolean;
+  readonly owners: readonly Member[];
+  readonly issued: RateMeter;
+}
+
+export interface SegmentsOptions {
+  readonly supply: Supply;
+  readonly placement: CounterPlacement;
+  /** Index k is the ID `start + k * step`. */
+  readonly start: bigint;
+  readonly step: bigint;
+  exhausted(count: number, left: bigint): IdmintError;
+}
+
+/**
+ * A counter's reserved indexes on this node.
+ *
+ * While the node keeps IDs, it serves from memory and reserves ahead. Otherwise each write
+ * reserves exactly what the waiting callers need, and that is all there is to `strict`.
+ */
+export class Segments {
+  private readonly reserved = new Spans();
+  /** Orders all work on the supply, so that no segment arrives after the hand was given up or trimmed. */
+  private readonly turn = new Mutex();
+  private readonly waiting: Coalescer;
+  private readonly prefetching: BackgroundTask;
+  private readonly handover: Handover;
+  private checkAtSize = 0n;
+  /** As of the last segment. */
+  left?: bigint;
+  /** Whether the supply may count this node among the holders. */
+  private holding = false;
+
+  constructor(
+    env: Environment,
+    membership: Membership,
+    private readonly options: SegmentsOptions,
+  ) {
+    const fetch = (count: number): Promise<Range[]> => this.turn.run(() => this.fetch(count));
+    this.waiting = new Coalescer(env.clock, MAX_RESERVE_COUNT, fetch);
+    this.handover = new Handover(
+      env.clock,
+      membership,
+      async () => options.supply.rivals?.(),
+      () => options.placement.owners,
+    );
+    this.prefetching = new BackgroundTask(env, 'reserve the next segment', () =>
+      this.turn.run(() => this.prefetch()),
+    );
+  }
+
+  get reservedCount(): bigint {
+    return this.reserved.size;
+  }
+
+  isReady(count: number): boolean {
+    return this.options.placement.mayPrefetch && this.reserved.size >= count;
+  }
+
+  take(count: number): Range[] | Promise<Range[]> {
+    return (this.options.placement.mayPrefetch && this.takeReserved(count)) || this.waiting.take(count);
+  }
+
+  /** Gives up what is in hand, and gives back what can be. */
+  release(): Promise<void> {
+    return this.turn.run(async () => {
+      const top = this.reserved.clear();
+      if (!this.holding && !top) return;
+      this.holding = false;
+      await this.options.supply.giveBack(top);
+    });
+  }
+
+  /** Gives up what is in hand at once, and gives nothing back. */
+  drop(): void {
+    this.reserved.clear();
+  }
+
+  /**
+   * Drops what an advance has passed.
+   * @param alone this node should be the only one counting: if another has been, what is in hand is lower than theirs
+   */
+  review(alone: boolean): Promise<void> {
+    return this.turn.run(async () => {
+      if (this.reserved.size === 0n) return;
+      const state = await this.options.supply.inspect().catch((error: unknown) => {
+        // One damaged mark must not keep this node out of the ring.
+        if (!(error instanceof IdmintError && error.reason === 'DAMAGED_STATE')) throw error;
+      });
+      if (!state || (alone && state.overtaken)) this.reserved.clear();
+      else this.reserved.dropBelow(state.floor);
+    });
+  }
+
+  async countUnreserved(): Promise<bigint> {
+    return (await this.options.supply.inspect()).left;
+  }
+
+  private takeReserved(count: number): Range[] | undefined {
+    const { start, step } = this.options;
+    const spans = this.reserved.take(BigInt(count));
+    if (spans && this.reserved.size <= this.checkAtSize) this.checkStock();
+    return spans?.map(({ from, to }) => ({ first: start + from * step, count: Number(to - from), step }));
+  }
+
+  private checkStock(): void {
+    const { size } = this.reserved;
+    this.checkAtSize = size - size / CHECKS_PER_SEGMENT;
+    if (this.shortfall() === 0n) return;
+    // From here the task tries again by itself, and the next segment sets a new check.
+    this.checkAtSize = -1n;
+    this.prefetching.kick();
+  }
+
+  /** How much to reserve ahead now: nothing until less than half of the target is in hand. */
+  private shortfall(): bigint {
+    const { mayPrefetch, issued } = this.options.placement;
+    if (!mayPrefetch) return 0n;
+    const wanted = BigInt(Math.max(MIN_TARGET, Math.round(issued.perSecond() * TARGET_SECONDS)));
+    const target = this.left === undefined ? wanted : min(wanted, this.options.supply.spareLimit(this.left));
+    return this.reserved.size * 2n < target ? target - this.reserved.size : 0n;
+  }
+
+  private async fetch(count: number): Promise<Range[]> {
+    const { exhausted } = this.options;
+    if (!this.holding) await this.handover.wait();
+    for (;;) {
+      const ranges = this.takeReserved(count);
+      if (ranges) return ranges;
+      if (!(await this.reserve(BigInt(count) - this.reserved.size))) {
+        throw exhausted(count, this.reserved.size + (await this.countUnreserved()));
+      }
+    }
+  }
+
+  private async prefetch(): Promise<number> {
+    if (!this.holding) await this.handover.wait();
+    const unsettledMs = this.unsettledMs();
+    if (unsettledMs > 0) return unsettledMs;
+    if (this.shortfall() > 0n && !(await this.reserve(0n))) this.left = 0n;
+    this.checkAtSize = this.reserved.size;
+    return Number.POSITIVE_INFINITY;
+  }
+
+  /** How much longer a first segment must wait: a node with an older view may still reserve above it. */
+  private unsettledMs(): number {
+    return this.holding || !this.options.supply.rivals ? 0 : this.handover.remainingMs;
+  }
+
+  private async reserve(least: bigint): Promise<boolean> {
+    const { reserved } = this;
+    const spare =
+      this.options.placement.mayPrefetch && this.unsettledMs() <= 0 ? max(1n, this.shortfall()) : 0n;
+    this.holding ||= spare > 0n;
+    const segment = await this.options.supply.reserve({ least, spare, lowest: reserved.lowest });
+    if (!segment) return false;
+    reserved.add(segment);
+    reserved.dropBelow(segment.floor);
+    this.left = segment.left;
+    this.checkAtSize = reserved.size;
+    return true;
+  }
+}

@@ -1,0 +1,236 @@
+import type { Clock } from '../../../base/environment';
+import { IdmintError, messageOf, quote } from '../../../base/errors';
+import { Mutex } from '../../../base/mutex';
+import { max } from '../../../base/spans';
+import type { CounterLocation } from '../../../formats/counter-location';
+
+/** For a call, with the connecting that it needs. A call also waits this long at most for its turn. */
+const DEADLINE_MS = 3_000;
+/** Below the deadline, so that an add which was given up does not go on waiting for a lock, and land later. */
+export const LOCK_WAIT_SECONDS = 2;
+/** Firewalls forget idle connections without a word. */
+const IDLE_MS = 30_000;
+/** The server ends a session that is silent for this long, so that a paused node does not keep a row locked. */
+export const SESSION_TIMEOUT_SECONDS = 60;
+
+export interface Reading {
+  readonly value: bigint;
+  /** The most that the column or key can hold. */
+  readonly highest: bigint;
+  /** For AUTO_INCREMENT: this server gives out only `offset + n * every`, and others may have the rest. */
+  readonly stride?: { readonly every: bigint; readonly offset: bigint };
+}
+
+/** In one atomic step: if the stored number is at most `most`, raise it to `least` if it is lower, and add `amount`. */
+export interface Addition {
+  readonly amount: bigint;
+  readonly least: bigint;
+  readonly most: bigint;
+}
+
+/** Somebody else's database, with counters in it. No call creates a counter, and none is ever sent twice. */
+export interface Database {
+  read(counter: CounterLocation): Promise<Reading>;
+  /**
+   * Resolves with the number that `amount` was added to; with nothing if the counter is gone or above `most`.
+   * Rejects unless the counter then holds the sum, or more.
+   */
+  add(counter: CounterLocation, addition: Addition): Promise<bigint | undefined>;
+  /**
+   * Sets the counter to the highest number that it can hold. Resolves with false if it is gone or has risen since
+   * the reading. If it ends up lower, this rejects, and a table with transactions is left as it was.
+   */
+  close(counter: CounterLocation, reading: Reading): Promise<boolean>;
+  /** Makes the next call connect again, since the database's address may lead to another server by now. */
+  reconnect(): void;
+}
+
+/** What a database says that it held just before an addition and just after it, in each row or key. Not checked yet. */
+export interface Change {
+  readonly before: readonly (string | null)[];
+  readonly after: readonly (string | null)[];
+}
+
+/** One connection of a driver. It takes one call at a time, and never connects again. */
+export interface Connection {
+  open(): Promise<void>;
+  read(counter: CounterLocation): Promise<Reading>;
+  /**
+   * `before` is empty if the counter is gone, or outside 0 to `most`.
+   * @param commit if false, an SQL transaction stays open until `commit` or `destroy`
+   */
+  add(counter: CounterLocation, addition: Addition, commit: boolean): Promise<Change>;
+  commit?(): Promise<unknown>;
+  destroy(): void;
+}
+
+export interface Driver {
+  readonly hasTables: boolean;
+  /** Throws if the URL asks for something that the driver would not do. */
+  checkUrl(url: string): void;
+  /** @param lost to call when the connection breaks */
+  connection(url: string, lost: () => void): Connection;
+}
+
+export function unusable({ title }: CounterLocation, why: string): IdmintError {
+  return new IdmintError('COUNTER_UNUSABLE', `${title} cannot be used: ${why}`);
+}
+
+/** The number in the one row or key that a look-up must find. */
+export function onlyNumber(counter: CounterLocation, found: readonly (string | null)[]): bigint {
+  const [text] = found;
+  if (text === undefined)
+    throw unusable(
+      counter,
+      `there is no such ${counter.table ? 'row' : 'key'}, and idmint never creates one`,
+    );
+  if (found.length > 1) throw unusable(counter, 'more than one row matches');
+  if (text === null) throw unusable(counter, 'it is NULL');
+  if (!/^(0|[1-9]\d{0,19})$/.test(text)) throw unusable(counter, 'it is not a whole number from 0 up');
+  return BigInt(text);
+}
+
+/** The number that `amount` was added to. The numbers above it are idmint's only if the counter has passed them. */
+function baseOf(
+  counter: CounterLocation,
+  { amount, least, most }: Addition,
+  change: Change,
+): bigint | undefined {
+  if (change.before.length === 0) return undefined;
+  const [before, after] = [onlyNumber(counter, change.before), onlyNumber(counter, change.after)];
+  const base = max(before, least);
+  if (before > most) throw unusable(counter, `the database added to ${before}, above the limit of ${most}`);
+  if (after < base + amount) {
+    throw unusable(
+      counter,
+      `it holds ${after} after idmint set it to ${base + amount}; see whether a trigger or rule changes it`,
+    );
+  }
+  return base;
+}
+
+/** SQLSTATE classes and Redis errors that blame the counter or the rights to it, so that waiting will not help. */
+const REFUSALS = /^((0A|22|23|3F|42|44|45|55|P0)\w{3}|ER_CHECK_CONSTRAINT_VIOLATED|WRONGTYPE|NOPERM|ERR)$/;
+const CAUSES: readonly [RegExp, string][] = [
+  [/^(28\w{3}|WRONGPASS|NOAUTH)$/, 'it refuses the user or password'],
+  [/^(3D000|ER_BAD_DB_ERROR)$/, 'the server has no such database'],
+  [/^(55P03|ER_LOCK_WAIT_TIMEOUT)$/, `the counter stayed locked for ${LOCK_WAIT_SECONDS} s`],
+  [/^(25006|READONLY|ER_OPTION_PREVENTS_STATEMENT)$/, 'it is read-only'],
+  [/^HANDSHAKE_NO_SSL_SUPPORT$/, 'it does not offer TLS'],
+  [/^ER_SECURE_TRANSPORT_REQUIRED$/, 'it requires TLS'],
+  [/SSL|TLS|CERT|SIGNATURE/, "TLS failed; check the server's certificate and its authority"],
+  [/^PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED$/, 'logging in needs TLS or its public key'],
+];
+
+function codesOf(error: unknown): string[] {
+  const { sqlState, code } = error as { sqlState?: string; code?: string };
+  const message = messageOf(error);
+  // Redis 6 wraps the error of a command in a script: "ERR Error running script (...): -READONLY You can't ...".
+  const redis = /^ERR Error running script .*: -([A-Z]{3,}) /.exec(message) ?? /^([A-Z]{3,}) /.exec(message);
+  // pg has no code for this.
+  const noTls = message === 'The server does not support SSL connections' && 'HANDSHAKE_NO_SSL_SUPPORT';
+  return [code, sqlState, redis?.[1], noTls].filter((each) => typeof each === 'string');
+}
+
+/** A database that is connected to when it is needed, with a deadline on every call. */
+export class DatabaseLink implements Database {
+  private readonly turn = new Mutex();
+  private connection?: Connection;
+  private cancelIdle?: () => void;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly name: string,
+    private readonly driver: Driver,
+    private readonly url: string,
+  ) {}
+
+  read(counter: CounterLocation): Promise<Reading> {
+    return this.call(counter, (connection) => connection.read(counter));
+  }
+
+  add(counter: CounterLocation, addition: Addition): Promise<bigint | undefined> {
+    return this.call(counter, async (connection) =>
+      baseOf(counter, addition, await connection.add(counter, addition, true)),
+    );
+  }
+
+  close(counter: CounterLocation, { value, highest }: Reading): Promise<boolean> {
+    const addition = { amount: 0n, least: highest, most: value };
+    return this.call(counter, async (connection) => {
+      // Checked before the commit: a trigger that wraps large numbers round would send the old writers back.
+      const base = baseOf(counter, addition, await connection.add(counter, addition, false));
+      await connection.commit?.();
+      return base !== undefined;
+    });
+  }
+
+  reconnect(): void {
+    void this.turn.run(async () => this.disconnect());
+  }
+
+  private async call<T>(counter: CounterLocation, send: (connection: Connection) => Promise<T>): Promise<T> {
+    const { clock, driver } = this;
+    if (driver.hasTables && !counter.table)
+      throw unusable(counter, 'a counter in an SQL database needs --table and its columns, or --preset leaf');
+    if (!driver.hasTables && counter.table) throw unusable(counter, 'Redis has no tables');
+    const askedMs = clock.monotonicMs();
+    return this.turn.run(async () => {
+      if (clock.monotonicMs() - askedMs > DEADLINE_MS) throw this.timedOut();
+      this.cancelIdle?.();
+      let cancelDeadline = (): void => undefined;
+      const deadline = new Promise<never>((_, reject) => {
+        cancelDeadline = clock.after(DEADLINE_MS, () => reject(this.timedOut()), true);
+      });
+      let connected = false;
+      try {
+        const connection = this.connection ?? (await Promise.race([this.connect(), deadline]));
+        connected = true;
+        return await Promise.race([send(connection), deadline]);
+      } catch (error) {
+        // This rolls back an open transaction, and leaves a server that a failover has demoted.
+        this.disconnect();
+        throw error instanceof IdmintError ? error : this.explain(error, connected && counter);
+      } finally {
+        cancelDeadline();
+        this.cancelIdle = clock.after(IDLE_MS, () => this.disconnect());
+      }
+    });
+  }
+
+  private async connect(): Promise<Connection> {
+    const connection = this.driver.connection(this.url, () => {
+      if (this.connection === connection) this.disconnect();
+    });
+    this.connection = connection;
+    await connection.open();
+    return connection;
+  }
+
+  private disconnect(): void {
+    const { connection } = this;
+    this.connection = undefined;
+    connection?.destroy();
+  }
+
+  /**
+   * A driver's own message may hold any part of the URL, so only its code is passed on.
+   * @param asked the counter, if the failure came after connecting
+   */
+  private explain(error: unknown, asked: CounterLocation | false): IdmintError {
+    const codes = codesOf(error);
+    const cause = CAUSES.find(([pattern]) => codes.some((each) => pattern.test(each)))?.[1];
+    if (asked && !cause && codes.some((each) => REFUSALS.test(each)))
+      return unusable(asked, `the database says ${quote(messageOf(error))}`);
+    const fallback = asked ? 'a call failed' : 'connecting failed';
+    return this.unavailable(`${cause ?? fallback}${codes[0] ? ` (${codes[0]})` : ''}`);
+  }
+
+  private timedOut(): IdmintError {
+    return this.unavailable(`it did not answer within ${DEADLINE_MS / 1000} s`);
+  }
+
+  private unavailable(why: string): IdmintError {
+    return new IdmintError('DATABASE_UNAVAILABLE', `the database ${quote(this.name)} is unavailable: ${why}`);
+  }
+}

@@ -1,0 +1,136 @@
+import type { Environment } from '../../base/environment';
+import { IdmintError } from '../../base/errors';
+import { max, min, type Span } from '../../base/spans';
+import type { Catalogue } from '../../cluster/catalogue';
+import { type CounterLocation, locationOf } from '../../formats/counter-location';
+import { countUpTo, type SequenceSettings } from '../../formats/sequence-settings';
+import type { Marks } from '../../marks/mark';
+import type { MarkRecord } from '../../marks/mark-record';
+import type { WriteFence } from '../../marks/write-fence';
+import { type Database, type Reading, unusable } from './databases/database';
+
+/** A counter as it stood at one moment. */
+export interface Position {
+  /** Its next free number. */
+  readonly next: bigint;
+  /** The next free number that the keyspace's indexes start from: higher after an advance or a restore. */
+  readonly first: bigint;
+  /** `next` may rise to this, within the keyspace's max and the column's type. */
+  readonly end: bigint;
+  /** How many of the keyspace's IDs lie from `first` to `end`. */
+  readonly left: bigint;
+}
+
+/** The counter is at its type's maximum, which does not tell how many numbers it gave out. */
+export class CounterAtMaximum extends IdmintError {
+  constructor(location: CounterLocation, keyspace: string) {
+    const { reason, message } = unusable(
+      location,
+      `it is at the highest number that it can hold, so a detach closed it or others used it up; a keyspace on it goes on after: idmint keyspace detach ${keyspace} --past ID, with an ID above all that are in use`,
+    );
+    super(reason, message);
+  }
+}
+
+export interface ExternalParts {
+  readonly env: Environment;
+  readonly fence: WriteFence;
+  readonly marks: Marks;
+  readonly catalogue: Catalogue;
+  /** Throws if this node was not given the database. */
+  database(name: string): Database;
+}
+
+/**
+ * A sequence's counter in a database, which others add to as well.
+ *
+ * Its numbers are IDs, not indexes. Any `count * step` of them in a row hold exactly `count` IDs of the keyspace.
+ */
+export class ExternalCounter {
+  readonly location: CounterLocation;
+  private readonly step: bigint;
+
+  constructor(
+    private readonly parts: Pick<ExternalParts, 'database'>,
+    private readonly settings: SequenceSettings,
+  ) {
+    this.location = locationOf(settings) as CounterLocation;
+    this.step = BigInt(settings.step);
+  }
+
+  /** The index of the keyspace's first ID from this number up. */
+  indexAt(number: bigint): bigint {
+    return countUpTo(this.settings, number - 1n);
+  }
+
+  /** Rejects with `CounterAtMaximum` unless the keyspace's own draws took the counter there. */
+  async read({ drawn }: MarkRecord): Promise<Reading> {
+    const { location } = this;
+    const reading = await this.database.read(location);
+    if (reading.value === reading.highest && drawn?.at(-1)?.to !== reading.value + location.toNextFree)
+      throw new CounterAtMaximum(location, this.settings.name);
+    return reading;
+  }
+
+  /** @param mark read before this call, so that a counter which is below it has gone back */
+  async locate(mark: MarkRecord): Promise<Position> {
+    const { value: spoken, floor = 0n, drawn } = mark;
+    const { location, settings, step } = this;
+    const start = BigInt(settings.start);
+    const { value, highest, stride } = await this.read(mark);
+    if (stride && (step % stride.every !== 0n || (start - stride.offset) % stride.every !== 0n)) {
+      throw unusable(
+        location,
+        `its server gives out every ${stride.every} from ${stride.offset}, so the keyspace needs --step ${stride.every} --start ${stride.offset}`,
+      );
+    }
+    const next = value + location.toNextFree;
+    const reached = drawn?.at(-1)?.to ?? 0n;
+    // Nobody knows how far its other writers had come, so only an operator can say where to go on.
+    if (next < reached && floor < spoken) {
+      this.database.reconnect();
+      throw new IdmintError(
+        'COUNTER_BEHIND',
+        `${location.title} has gone back to ${value} from at least ${reached - location.toNextFree}, so its other writers repeat IDs; set it to that or more, and above every ID in use`,
+      );
+    }
+    const first = max(next, start + (spoken - 1n) * step + 1n);
+    const end = min(highest + location.toNextFree, BigInt(settings.max) + 1n);
+    return { next, first, end, left: max(0n, (end - first) / step) };
+  }
+
+  /** Resolves with the numbers that hold `count` IDs, no more than are left; with nothing if the counter has changed too much. */
+  async take(count: bigint, { first, end }: Position): Promise<Span | undefined> {
+    const { toNextFree } = this.location;
+    const amount = count * this.step;
+    const base = await this.database.add(this.location, {
+      amount,
+      least: first - toNextFree,
+      most: end - toNextFree - amount,
+    });
+    return base === undefined ? undefined : { from: base + toNextFree, to: base + toNextFree + amount };
+  }
+
+  /** Sets the counter to its type's maximum. Resolves with false if it has risen since the reading. */
+  close(reading: Reading): Promise<boolean> {
+    return this.database.close(this.location, reading);
+  }
+
+  /** Rejects unless a new keyspace could draw from it. The counter stays as it is. */
+  async check(mark: MarkRecord): Promise<void> {
+    const { next, end, left } = await this.locate(mark);
+    const { location } = this;
+    if (left === 0n) {
+      throw unusable(
+        location,
+        `it is at ${next - location.toNextFree}, which leaves no ID from the keyspace's start (${this.settings.start}) up to ${end - 1n}`,
+      );
+    }
+    // For the right to write.
+    await this.database.add(location, { amount: 0n, least: 0n, most: end - location.toNextFree });
+  }
+
+  private get database(): Database {
+    return this.parts.database(this.location.database);
+  }
+}

@@ -1,0 +1,145 @@
+import { sleep } from '../../base/environment';
+import { LOST_RACE, retryLostRaces } from '../../base/race';
+import { max, min, type Span } from '../../base/spans';
+import type { Definition } from '../../formats/definition';
+import type { SequenceSettings } from '../../formats/sequence-settings';
+import type { MarkSupply } from '../counters/mark-supply';
+import type { Demand, Segment, Supply } from '../counters/supply';
+import { sizeToReserve } from '../counters/supply';
+import { finishIfClosed, forgetDetaching } from './detach';
+import type { ExternalParts } from './external-counter';
+import { CounterAtMaximum, ExternalCounter } from './external-counter';
+
+/** Nothing goes back to a counter, so every restart loses what was in hand. */
+const MAX_SPARE = 1_000_000n;
+const SPARE_DIVISOR = 10_000n;
+/** Enough for the adds of several nodes, arriving in any order, to join up. */
+const SPANS_REMEMBERED = 16;
+/** How long a draw holds back for a detach that is closing the counter. After that, the detach counts as interrupted. */
+const CLOSING_MS = 1_000;
+const CLOSING_POLL_MS = 10;
+
+/**
+ * Indexes from a counter in a database until the keyspace is detached, and from its mark alone after that.
+ *
+ * 1. The counter's atomic add keeps idmint apart from the counter's other writers.
+ * 2. The mark keeps idmint apart from itself: of what an add gave, only the part above the mark is used,
+ *    and only once the mark has passed it. So a counter that goes back, an add that another node's overtakes,
+ *    and a node that has not heard of the detach all cost a gap at most.
+ */
+export class ExternalSupply implements Supply {
+  private lastLeft?: bigint;
+
+  constructor(
+    private readonly parts: ExternalParts,
+    private readonly definition: () => Definition<SequenceSettings>,
+    private readonly own: MarkSupply,
+  ) {}
+
+  spareLimit(left: bigint): bigint {
+    return this.attached ? min(MAX_SPARE, left / SPARE_DIVISOR) : this.own.spareLimit(left);
+  }
+
+  async reserve(demand: Demand): Promise<Segment | undefined> {
+    const interrupted = await this.waitForClosing();
+    if (this.attached) {
+      try {
+        const segment = await this.draw(demand);
+        // The counter has moved on, so that detach can no longer close it.
+        if (segment && interrupted)
+          await forgetDetaching(this.parts, this.definition().settings, interrupted);
+        return segment;
+      } catch (error) {
+        // After a detach that this node has yet to hear of, the counter is closed, and may rightly be gone.
+        await this.parts.catalogue.sync().catch(() => undefined);
+        await finishIfClosed(this.parts, this.definition().settings, error);
+        if (this.attached) throw error;
+      }
+    }
+    return this.own.reserve(demand);
+  }
+
+  giveBack(top: Span | undefined): Promise<void> {
+    return this.own.giveBack(this.attached ? undefined : top);
+  }
+
+  /** Leaves the database alone, so that a node can join or advance while it is down. */
+  async inspect(): ReturnType<Supply['inspect']> {
+    const state = await this.own.inspect();
+    return this.attached ? { ...state, left: min(state.left, this.lastLeft ?? state.left) } : state;
+  }
+
+  /** Has `inspect` take in what the counter's other writers have used. */
+  async refresh(): Promise<void> {
+    if (!this.attached) return;
+    try {
+      this.lastLeft = (await this.counter().locate(await this.own.mark.read())).left;
+    } catch (error) {
+      if (!(error instanceof CounterAtMaximum)) throw error;
+      if (!(await finishIfClosed(this.parts, this.definition().settings, error))) this.lastLeft = 0n;
+    }
+  }
+
+  /**
+   * A detach can close the counter only while nobody adds to it.
+   * Resolves with the value that a detach recorded, if that detach did not finish in time.
+   */
+  private async waitForClosing(): Promise<string | undefined> {
+    const { clock } = this.parts.env;
+    const untilMs = clock.monotonicMs() + CLOSING_MS;
+    while (this.attached && this.definition().detaching !== undefined) {
+      if (clock.monotonicMs() > untilMs) return this.definition().detaching;
+      await sleep(clock, CLOSING_POLL_MS);
+    }
+    return undefined;
+  }
+
+  private get attached(): boolean {
+    return !this.definition().detached;
+  }
+
+  private counter(): ExternalCounter {
+    return new ExternalCounter(this.parts, this.definition().settings);
+  }
+
+  private draw(demand: Demand): Promise<Segment | undefined> {
+    const external = this.counter();
+    const busy = `other nodes keep overtaking this one at ${external.location.title}`;
+    return retryLostRaces(this.parts.env, busy, () => this.tryDraw(external, demand));
+  }
+
+  private async tryDraw(
+    external: ExternalCounter,
+    demand: Demand,
+  ): Promise<Segment | undefined | typeof LOST_RACE> {
+    const { mark } = this.own;
+    // An add that cannot be recorded is lost, so retries during an outage of the store must not make any.
+    await this.parts.fence.permit();
+    const position = await external.locate(await mark.read());
+    this.lastLeft = position.left;
+    const size = sizeToReserve(this, demand, position.left);
+    if (!size) return undefined;
+    const numbers = await external.take(size, position);
+    if (!numbers) return LOST_RACE;
+    const to = external.indexAt(numbers.to);
+    const { before } = await mark.move((state) => ({
+      drawn: withSpan(state.drawn ?? [], numbers),
+      ...(to > state.value && { value: to, holders: this.own.holdersAfter(state, demand) }),
+    }));
+    const from = max(external.indexAt(numbers.from), before.value);
+    const left = (position.end - numbers.to) / BigInt(this.definition().settings.step);
+    return to - from >= max(demand.least, 1n) ? { from, to, floor: before.floor ?? 0n, left } : LOST_RACE;
+  }
+}
+
+/** Spans that touch or overlap become one. */
+function withSpan(spans: readonly Span[], added: Span): Span[] {
+  const joined: Span[] = [];
+  for (const span of [...spans, added].sort((a, b) => Number(a.from - b.from))) {
+    const last = joined.at(-1);
+    if (last && span.from <= last.to)
+      joined[joined.length - 1] = { from: last.from, to: max(last.to, span.to) };
+    else joined.push(span);
+  }
+  return joined.slice(-SPANS_REMEMBERED);
+}

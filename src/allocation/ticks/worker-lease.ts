@@ -1,0 +1,53 @@
+import type { TickFormat } from '../../formats/tick-format';
+import type { ClusterRecord } from '../../marks/cluster-record';
+import type { Mark } from '../../marks/mark';
+import type { MarkRecord } from '../../marks/mark-record';
+import type { TickRange } from './tick-cursor';
+
+/** The last tick of a worker ID that is spoken for. */
+export function horizonOf(format: TickFormat, { value }: MarkRecord, { notBeforeMs }: ClusterRecord): number {
+  return Math.max(Number(value), format.timeline.tickAt(notBeforeMs));
+}
+
+/** An unbroken run of one worker ID's ticks, reserved by this process. */
+export class WorkerLease implements TickRange {
+  private constructor(
+    private readonly mark: Mark,
+    readonly worker: number,
+    readonly firstTick: number,
+    public lastTick: number,
+  ) {}
+
+  /**
+   * Takes the ticks above the worker ID's horizon up to `untilTick`, if that horizon has passed.
+   * @param mark a new object, so that `ours` can only ever mean this lease
+   */
+  static async claim(
+    mark: Mark,
+    format: TickFormat,
+    worker: number,
+    nowTick: number,
+    untilTick: number,
+  ): Promise<WorkerLease | undefined> {
+    let horizon = 0;
+    const { after } = await mark.move((state, cluster) => {
+      horizon = horizonOf(format, state, cluster);
+      return horizon < nowTick ? { value: BigInt(untilTick) } : undefined;
+    });
+    return after && new WorkerLease(mark, worker, horizon + 1, untilTick);
+  }
+
+  /** False if another has claimed the worker ID: the ticks between would be theirs, so the lease is over. */
+  async renew(untilTick: number): Promise<boolean> {
+    const lastTick = Math.max(this.lastTick, untilTick);
+    const { after } = await this.mark.move((state) => (state.ours ? { value: BigInt(lastTick) } : undefined));
+    if (after) this.lastTick = lastTick;
+    return after !== undefined;
+  }
+
+  /** Frees the ticks after `usedTick`, which may be ahead of time. Nothing may be drawn from the lease any more. */
+  async giveBack(usedTick: number): Promise<void> {
+    const horizon = Math.max(this.firstTick - 1, Math.min(usedTick, this.lastTick));
+    await this.mark.move((state) => (state.ours ? { value: BigInt(horizon) } : undefined));
+  }
+}

@@ -1,0 +1,7 @@
+export const MAX_ID = 2n ** 63n - 1n;
+export const MAX_NEXT_COUNT = 100_000;
+export const MAX_RESERVE_COUNT = 10_000_000;
+export const MAX_KEYSPACES = 20_000;
+/** The last moment that ISO 8601 writes with four digits of year. */
+export const END_OF_TIME_MS = Date.UTC(10_000, 0) - 1;
+export const DEFAULT_KEYSPACE = 'default';

@@ -1,0 +1,43 @@
+import { z } from 'zod';
+import { IdmintError, quote } from '../base/errors';
+import type { KeyspaceSpec, Kind } from './keyspace-spec';
+import { KINDS } from './keyspace-spec';
+
+/** A spec that makes sense, in one spelling, with its defaults filled in. */
+export type Settings<K extends Kind = Kind, Filled extends keyof KeyspaceSpec = never> = KeyspaceSpec & {
+  readonly kind: K;
+} & Required<Pick<KeyspaceSpec, Filled | 'spread'>>;
+
+/** A keyspace as the store holds it. */
+export interface Definition<S extends Settings = Settings> {
+  readonly settings: S;
+  /** Secret. It leaves the store only in backups. */
+  readonly scrambleKey?: string;
+  /** For a template with a time: its zone's offset when the keyspace was made. */
+  readonly offsetMinutes?: number;
+  readonly retired?: boolean;
+  /** For a sequence with a counter in a database: it counts on its mark alone, for good. */
+  readonly detached?: boolean;
+  /** The number that the counter held just before a detach closed it. It is recorded first, and stays afterwards. */
+  readonly detaching?: string;
+}
+
+/** Checks the form alone. Whether the settings fit together is for the keyspace's kind to say. */
+export const definitionShape = z.object({
+  settings: z.looseObject({ name: z.string(), kind: z.enum(KINDS), spread: z.string() }),
+  scrambleKey: z.string().optional(),
+  offsetMinutes: z.number().optional(),
+  retired: z.boolean().optional(),
+  detached: z.boolean().optional(),
+  detaching: z.string().regex(/^\d+$/).optional(),
+}) as unknown as z.ZodType<Definition>;
+
+export function spreadOf({ settings }: Definition): number {
+  return settings.spread === 'all' ? Number.POSITIVE_INFINITY : Number(settings.spread);
+}
+
+export function inService(definition: Definition): Definition {
+  if (definition.retired)
+    throw new IdmintError('KEYSPACE_RETIRED', `keyspace ${quote(definition.settings.name)} is retired`);
+  return definition;
+}

@@ -1,0 +1,94 @@
+import { IdmintError, quote } from '../base/errors';
+import { END_OF_TIME_MS } from '../base/limits';
+import { evenTimeline, type Period, type Timeline, utcCalendar, ZonedCalendar } from './timeline';
+
+/** Coarse to fine, in the order of the arguments of `Date.UTC`. */
+const UNITS = ['year', 'month', 'day', 'hour', 'minute', 'second', 'millisecond'] as const;
+const EVEN_UNIT_MS = { hour: 3_600_000, minute: 60_000, second: 1000, millisecond: 1 };
+
+/** Each token's unit, and where `toISOString` has its digits. */
+const TOKENS = new Map([
+  ['yyyy', { unit: 0, at: 0 }],
+  ['yy', { unit: 0, at: 2 }],
+  ['MM', { unit: 1, at: 5 }],
+  ['dd', { unit: 2, at: 8 }],
+  ['HH', { unit: 3, at: 11 }],
+  ['mm', { unit: 4, at: 14 }],
+  ['ss', { unit: 5, at: 17 }],
+  ['SSS', { unit: 6, at: 20 }],
+]);
+
+export interface TimeToken {
+  readonly unit: number;
+  readonly at: number;
+  readonly width: number;
+}
+
+/** Splits the pattern of a `{time:…}` field into tokens and the literals between them. */
+export function parseTimePattern(pattern: string): (TimeToken | string)[] {
+  const unknown = (text: string): IdmintError =>
+    new IdmintError(
+      'INVALID_DEFINITION',
+      `{time:…} takes ${[...TOKENS.keys()].join(', ')}, not ${quote(text)}`,
+    );
+  if (!/[A-Za-z]/.test(pattern)) throw unknown(pattern);
+  return Array.from(pattern.matchAll(/([A-Za-z])\1*|[^A-Za-z]+/g), ([piece, letter]) => {
+    if (!letter) return piece;
+    const token = TOKENS.get(piece);
+    if (!token) throw unknown(piece);
+    return { ...token, width: piece.length };
+  });
+}
+
+/** The ticks that a template's time tokens name, and how they read on the zone's wall clock. */
+export class TemplateTime {
+  /** Set if a tick is a day or longer. */
+  readonly period?: Period;
+  readonly timeline: Timeline;
+  /** From this tick to `lastTick`, no two read the same. */
+  readonly firstTick: number;
+  readonly lastTick: number;
+  /** Two templates with one key count the same ticks. */
+  readonly key: string;
+  private readonly wallClock: Timeline;
+
+  /** @param offsetMinutes for ticks shorter than a day, in place of the zone: summer time repeats an hour */
+  constructor(tokens: readonly TimeToken[], zone: string, offsetMinutes: number) {
+    const finest = Math.max(...tokens.map(({ unit }) => unit));
+    const missing = UNITS.find((_, unit) => unit < finest && !tokens.some((token) => token.unit === unit));
+    if (missing) {
+      throw new IdmintError(
+        'INVALID_DEFINITION',
+        `the template's time has no ${missing}, so the same text would come round again`,
+      );
+    }
+    const unit = UNITS[finest] as (typeof UNITS)[number];
+    if (unit === 'year' || unit === 'month' || unit === 'day') {
+      this.period = unit;
+      this.wallClock = utcCalendar(unit);
+      this.timeline = new ZonedCalendar(unit, zone);
+      this.key = `${unit}-${encodeURIComponent(zone)}`;
+    } else {
+      this.wallClock = evenTimeline(0, EVEN_UNIT_MS[unit]);
+      this.timeline = evenTimeline(-offsetMinutes * 60_000, EVEN_UNIT_MS[unit]);
+      this.key = `${unit}-utc${offsetMinutes < 0 ? '' : '+'}${offsetMinutes}`;
+    }
+    const hasCentury = tokens.some(({ width }) => width === 4);
+    // Tick 0 is where a clock stands that was never set.
+    this.firstTick = hasCentury ? 1 : this.wallClock.tickAt(Date.UTC(2000, 0));
+    this.lastTick = this.wallClock.tickAt(hasCentury ? END_OF_TIME_MS : Date.UTC(2100, 0) - 1);
+  }
+
+  /** The wall clock at the tick's start, in the form of `toISOString`. */
+  reading(tick: number): string {
+    return new Date(this.wallClock.startMs(tick)).toISOString();
+  }
+
+  /** The tick that these digits name; nothing if they are no time. */
+  tickOf(digits: readonly (readonly [TimeToken, string])[]): number | undefined {
+    const reading = [...'2000-01-01T00:00:00.000Z'];
+    for (const [{ at, width }, text] of digits) reading.splice(at, width, ...text);
+    const wallMs = Date.parse(reading.join(''));
+    return wallMs >= 0 ? this.wallClock.tickAt(wallMs) : undefined;
+  }
+}

@@ -1,0 +1,88 @@
+import type { Random } from '../base/environment';
+import { IdmintError, invalidDefinition, messageOf, quote } from '../base/errors';
+import type { DefinitionRules } from '../cluster/catalogue';
+import { settleCounter } from '../formats/counter-location';
+import type { Definition, Settings } from '../formats/definition';
+import { definitionShape } from '../formats/definition';
+import { type KeyspaceSpec, KINDS, parseSpec } from '../formats/keyspace-spec';
+import { SCRAMBLE_KEY_BYTES } from '../formats/scramble';
+import { checkKeyspaceName } from '../formats/values';
+import { sameZone } from '../formats/zone';
+import { KIND_MODULES, kindOf } from './table';
+
+const SCRAMBLE_KEY = new RegExp(`^[\\da-f]{${2 * SCRAMBLE_KEY_BYTES}}$`);
+
+export function define(spec: KeyspaceSpec, nowMs: number, random: Random): Definition {
+  const settings = settle(spec);
+  const definition = { settings, ...(settings.scramble && { scrambleKey: random.hex(SCRAMBLE_KEY_BYTES) }) };
+  return kindOf(definition).complete(definition, nowMs);
+}
+
+/** The definition with the settings of `spec`, which is whole but for `max`. The same object if nothing differs. */
+export function revise(definition: Definition, spec: KeyspaceSpec): Definition {
+  const before = definition.settings;
+  const zone = spec.zone && before.zone && sameZone(spec.zone, before.zone) ? before.zone : spec.zone;
+  // A max can never be lowered again, so its default must not raise it.
+  const max = spec.max ?? (spec.kind === before.kind ? before.max : undefined);
+  // Once detached, a declaration may go on naming the counter, or leave it out.
+  const after = {
+    ...settle({ ...spec, zone, max }),
+    ...(definition.detached && !spec.counter && settleCounter(before)),
+  };
+  const changed = changedSettings(before, after);
+  for (const key of changed) {
+    const raisesMax = key === 'max' && !before.scramble && BigInt(after.max ?? 0) > BigInt(before.max ?? 0);
+    if (key !== 'spread' && !raisesMax) {
+      throw new IdmintError(
+        'IMMUTABLE_SETTING',
+        `${key} cannot change from ${quote(String(before[key] ?? 'none'))} to ${quote(String(after[key] ?? 'none'))}; only spread can change, and the max of an unscrambled sequence can rise`,
+      );
+    }
+  }
+  return changed.length === 0 ? definition : { ...definition, settings: after };
+}
+
+export function changedSettings(before: Settings, after: Settings): (keyof KeyspaceSpec)[] {
+  const keys = Object.keys({ ...before, ...after }) as (keyof KeyspaceSpec)[];
+  return keys.filter((key) => before[key] !== after[key]);
+}
+
+/**
+ * Why idmint cannot have made this definition, if it cannot. To issue from it could repeat IDs.
+ * The zone is not judged, since which zones exist depends on the version of Node.js.
+ */
+export function faultIn(definition: Definition): string | undefined {
+  const { settings, scrambleKey } = definition;
+  try {
+    const [changed] = changedSettings(settings, settle(parseSpec(settings)));
+    if (changed) return `its ${changed} is missing or altered`;
+  } catch (error) {
+    return messageOf(error);
+  }
+  if (settings.scramble ? !SCRAMBLE_KEY.test(scrambleKey ?? '') : scrambleKey !== undefined)
+    return 'its scramble key is missing or altered';
+  return kindOf(definition).faultIn(definition);
+}
+
+function settle(spec: KeyspaceSpec): Settings {
+  const { name, kind } = spec;
+  checkKeyspaceName(name);
+  if (!kind) throw invalidDefinition(`kind is missing; it is one of ${KINDS.join(', ')}`);
+  const allowed: readonly string[] = ['name', 'kind', 'spread', ...KIND_MODULES[kind].settings];
+  for (const [key, value] of Object.entries(spec)) {
+    if (value !== undefined && value !== false && !allowed.includes(key)) {
+      throw invalidDefinition(
+        `a ${kind} keyspace has no ${key}; its settings are ${allowed.slice(2).join(', ')}`,
+      );
+    }
+  }
+  if (spec.strict && spec.scramble)
+    throw invalidDefinition('strict promises an order that scramble takes away; choose one');
+  return KIND_MODULES[kind].settle(spec);
+}
+
+/** What the catalogue, backups and restores need to know of every kind. */
+export const DEFINITION_RULES: DefinitionRules = {
+  record: definitionShape.refine((definition) => !faultIn(definition)),
+  hasCounter: (definition) => kindOf(definition).counter(definition) !== undefined,
+};

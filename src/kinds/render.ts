@@ -1,0 +1,49 @@
+import { type Batch, BatchCursor, batchOf, countOf, type Range } from '../base/batch';
+import type { Clock } from '../base/environment';
+import { type Pacer, pacerOf } from '../base/pacer';
+
+/** About a millisecond's work. */
+const SLICE = 2_048;
+
+/** Makes `count` IDs one by one, in slices between which other callers get their turn. */
+export function inSlices(
+  clock: Clock,
+  count: number,
+  make: (count: number) => Batch,
+): Batch | Promise<Batch> {
+  const pacer = pacerOf(clock);
+  return count <= SLICE ? pacer.run(count, () => make(count)) : gather(pacer, count, make);
+}
+
+/** `inSlices`, for IDs that are made from reserved numbers. */
+export function renderRanges(
+  clock: Clock,
+  ranges: Range[],
+  render: (ranges: Range[]) => Batch,
+): Batch | Promise<Batch> {
+  const cursor = new BatchCursor(batchOf(ranges));
+  return inSlices(clock, countOf(ranges), (count) => render(cursor.takeRanges(count)));
+}
+
+async function gather(pacer: Pacer, count: number, make: (count: number) => Batch): Promise<Batch> {
+  const texts: string[] = [];
+  let numbers: BigInt64Array | undefined;
+  for (let done = 0; done < count; done += SLICE) {
+    const size = Math.min(SLICE, count - done);
+    const slice = await pacer.run(size, () => make(size));
+    // A new text is a tree of its pieces. Flattening them here spares the heap, and the encoder a long stall.
+    if (slice.shape === 'texts') texts.push(...slice.ids.join('\n').split('\n'));
+    if (slice.shape === 'numbers') {
+      numbers ??= new BigInt64Array(count);
+      numbers.set(slice.ids, done);
+    }
+  }
+  return numbers ? { shape: 'numbers', ids: numbers } : { shape: 'texts', ids: texts };
+}
+
+/** `from`, `from + 1`, and so on, written into `target`. */
+export function countInto(target: BigInt64Array, from: bigint): BigInt64Array {
+  let value = from;
+  for (let i = 0; i < target.length; i++) target[i] = value++;
+  return target;
+}

@@ -1,0 +1,122 @@
+import type { Segments } from '../allocation/counters/segments';
+import { ExternalSupply } from '../allocation/external/external-supply';
+import { andThen } from '../base/async';
+import { type Batch, batchOf, countOf, type Range } from '../base/batch';
+import { IdmintError, quote } from '../base/errors';
+import { MAX_ID } from '../base/limits';
+import type { DecodedId } from '../formats/decoded';
+import { Scrambler } from '../formats/scramble';
+import { countUpTo, type SequenceSettings } from '../formats/sequence-settings';
+import { parseNumericId } from '../formats/values';
+import type { Issuer, Outlook, Placement, Traits } from './issuer';
+import type { Sources } from './kind-module';
+import { countInto, renderRanges } from './render';
+
+export class SequenceIssuer implements Issuer {
+  readonly segments: Segments;
+  private readonly start: bigint;
+  private readonly step: bigint;
+  private readonly scrambler?: Scrambler;
+  private readonly external?: ExternalSupply;
+  private known?: { readonly settings: SequenceSettings; readonly traits: Traits; readonly size: bigint };
+
+  constructor(
+    private readonly sources: Pick<Sources, 'env' | 'counters' | 'externals'>,
+    private readonly placement: Placement<SequenceSettings>,
+  ) {
+    const { settings, size } = this.current();
+    const { scrambleKey } = placement.definition;
+    this.start = BigInt(settings.start);
+    this.step = BigInt(settings.step);
+    if (scrambleKey) this.scrambler = new Scrambler(scrambleKey, size);
+    const own = sources.counters.supply(settings.name, () => this.current().size);
+    if (settings.counter)
+      this.external = new ExternalSupply(sources.externals, () => placement.definition, own);
+    this.segments = sources.counters.segments({
+      supply: this.external ?? own,
+      placement,
+      // A scrambled sequence needs the bare indexes.
+      start: scrambleKey ? 0n : this.start,
+      step: scrambleKey ? 1n : this.step,
+      exhausted: (count, left) => this.exhausted(count, left),
+    });
+  }
+
+  get traits(): Traits {
+    return this.current().traits;
+  }
+
+  isReady(count: number): boolean {
+    return this.segments.isReady(count);
+  }
+
+  take(count: number): Batch | Promise<Batch> {
+    return andThen(this.segments.take(count), this.scrambler ? this.render : batchOf);
+  }
+
+  decode(text: string): DecodedId {
+    const { start, step } = this;
+    const { settings } = this.current();
+    const id = parseNumericId(text);
+    if (id < start || id > BigInt(settings.max) || (id - start) % step !== 0n) {
+      throw new IdmintError(
+        'INVALID_ID',
+        `${id} is not in the sequence from ${start} to ${settings.max} in steps of ${step}`,
+      );
+    }
+    const position = (id - start) / step;
+    return { kind: 'sequence', index: `${this.scrambler?.unscramble(position, 0n) ?? position}` };
+  }
+
+  async outlook(): Promise<Outlook> {
+    await this.external?.refresh();
+    return { left: await this.segments.countUnreserved() };
+  }
+
+  private readonly render = (indexes: Range[]): Batch | Promise<Batch> =>
+    renderRanges(this.sources.env.clock, indexes, (ranges) => {
+      const ids = new BigInt64Array(countOf(ranges));
+      let at = 0;
+      for (const { first, count } of ranges) {
+        countInto(ids.subarray(at, at + count), first);
+        at += count;
+      }
+      this.scrambler?.scramble(ids, 0n);
+      for (let i = 0; i < ids.length; i++) ids[i] = this.start + (ids[i] as bigint) * this.step;
+      return { shape: 'numbers', ids };
+    });
+
+  /** `max` can be raised while the issuer lives. */
+  private current(): NonNullable<SequenceIssuer['known']> {
+    const settings = this.placement.definition.settings;
+    if (this.known?.settings !== settings) {
+      const maxId = BigInt(settings.max);
+      const traits = { maxId, ranged: !settings.scramble, timed: false, maxCount: Number.POSITIVE_INFINITY };
+      this.known = { settings, traits, size: countUpTo(settings, maxId) };
+    }
+    return this.known;
+  }
+
+  private exhausted(count: number, left: bigint): IdmintError {
+    const { name, max, scramble, counter } = this.current().settings;
+    // How many are left would tell the volume, which scramble is there to hide.
+    if (scramble) {
+      return new IdmintError(
+        'KEYSPACE_EXHAUSTED',
+        `keyspace ${quote(name)} has too few IDs left for this call, up to its max (${max})`,
+      );
+    }
+    const state = left === 0n ? 'has no IDs left' : `has ${left} IDs left, not ${count},`;
+    if (counter && !this.placement.definition.detached) {
+      return new IdmintError(
+        'KEYSPACE_EXHAUSTED',
+        `keyspace ${quote(name)} ${state} up to its max (${max}) or the most that the counter ${quote(counter)} can hold`,
+      );
+    }
+    const cure = BigInt(max) === MAX_ID ? '' : `; raise it with: idmint keyspace update ${name} --max N`;
+    return new IdmintError(
+      'KEYSPACE_EXHAUSTED',
+      `keyspace ${quote(name)} ${state} up to its max (${max})${cure}`,
+    );
+  }
+}

@@ -1,0 +1,33 @@
+import { invalidDefinition } from '../base/errors';
+import { MAX_ID } from '../base/limits';
+import { COUNTER_SETTINGS, settleCounter } from '../formats/counter-location';
+import type { KeyspaceSpec } from '../formats/keyspace-spec';
+import type { SequenceSettings } from '../formats/sequence-settings';
+import { countUpTo } from '../formats/sequence-settings';
+import type { KindModule } from './kind-module';
+import { SequenceIssuer } from './sequence-issuer';
+export const sequence: KindModule<SequenceSettings> = {
+  settings: ['start', 'step', 'max', 'strict', 'scramble', ...COUNTER_SETTINGS],
+  settle: settleSequence,
+  complete: (definition) => definition,
+  faultIn: () => undefined,
+  counter: ({ settings }) => ({ size: countUpTo(settings, BigInt(settings.max)) }),
+  tickFormat: () => undefined,
+  issuer: (placement, sources) => new SequenceIssuer(sources, placement),
+};
+
+function settleSequence(spec: KeyspaceSpec): SequenceSettings {
+  const {
+    name,
+    spread = '1',
+    start = '1',
+    step = '1',
+    max = `${MAX_ID}`,
+    strict = false,
+    scramble = false,
+  } = spec;
+  if (scramble && spec.max === undefined)
+    throw invalidDefinition('a scrambled sequence needs a max: its IDs are spread between start and max');
+  if (BigInt(max) < BigInt(start)) throw invalidDefinition(`max (${max}) is below start (${start})`);
+  return { name, kind: 'sequence', spread, start, step, max, strict, scramble, ...settleCounter(spec) };
+}

@@ -1,0 +1,62 @@
+import { v4, v7, validate, version as versionOf } from 'uuid';
+import type { Batch } from '../base/batch';
+import type { Clock } from '../base/environment';
+import { IdmintError, quote } from '../base/errors';
+import type { DecodedId } from '../formats/decoded';
+import type { Settings } from '../formats/definition';
+import type { Issuer, Outlook, Traits } from './issuer';
+import type { KindModule } from './kind-module';
+import { inSlices } from './render';
+
+export const uuid: KindModule<Settings<'uuid', 'version'>> = {
+  settings: ['version'],
+  settle: ({ name, spread = 'all', version = 7 }) => ({ name, kind: 'uuid', spread, version }),
+  complete: (definition) => definition,
+  faultIn: () => undefined,
+  counter: () => undefined,
+  tickFormat: () => undefined,
+  issuer: ({ definition }, { env }) => new UuidIssuer(env.clock, definition.settings.version),
+};
+
+/** Unique by chance, not by reservation, so it needs no store. */
+class UuidIssuer implements Issuer {
+  readonly traits: Traits;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly version: 4 | 7,
+  ) {
+    this.traits = { ranged: false, timed: version === 7, maxCount: Number.POSITIVE_INFINITY };
+  }
+
+  isReady(): boolean {
+    return true;
+  }
+
+  take(count: number): Batch | Promise<Batch> {
+    return inSlices(this.clock, count, this.make);
+  }
+
+  decode(id: string): DecodedId {
+    const { version } = this;
+    if (!validate(id) || versionOf(id) !== version) {
+      throw new IdmintError('INVALID_ID', `${quote(id)} is not a UUID of version ${version}`);
+    }
+    if (version === 4) return { kind: 'uuid', version };
+    return {
+      kind: 'uuid',
+      version,
+      time: new Date(Number.parseInt(id.slice(0, 8) + id.slice(9, 13), 16)).toISOString(),
+    };
+  }
+
+  async outlook(): Promise<Outlook> {
+    return {};
+  }
+
+  private readonly make = (count: number): Batch => {
+    const ids: string[] = [];
+    for (let i = 0; i < count; i++) ids.push(this.version === 7 ? v7() : v4());
+    return { shape: 'texts', ids };
+  };
+}

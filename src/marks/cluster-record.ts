@@ -1,0 +1,26 @@
+import { z } from 'zod';
+import { PATHS } from '../store/paths';
+import type { Stored } from '../store/records';
+import { readRecord } from '../store/records';
+import type { Store } from '../store/store';
+
+export const clusterRecord = z.object({
+  /** Rises with each restore. Revisions compare only within one. */
+  generation: z.number(),
+  /** Every horizon counts as at least this: the marks that would say so may be lost. */
+  notBeforeMs: z.number(),
+  /** The clusters whose backups were restored into this one. */
+  formerIds: z.array(z.string()),
+  /** How nodes know each other. */
+  peerSecret: z.string(),
+  frozen: z.string().optional(),
+});
+export type ClusterRecord = z.infer<typeof clusterRecord>;
+
+export async function readCluster(
+  store: Store,
+): Promise<(Stored<ClusterRecord> & { clusterId: string }) | undefined> {
+  const [clusterId] = await store.list(PATHS.clusters);
+  const stored = clusterId && (await readRecord(store, clusterRecord, PATHS.cluster(clusterId)));
+  return stored ? { ...stored, clusterId } : undefined;
+}

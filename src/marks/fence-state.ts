@@ -1,0 +1,56 @@
+import type { Stored } from '../store/records';
+import type { ClusterRecord } from './cluster-record';
+
+/** Proof that the store was found whole on one session, with the cluster's record at one version. */
+export interface Permit extends Stored<ClusterRecord> {
+  readonly clusterId: string;
+  readonly session: number;
+}
+
+/** Lost writes that this node has found. Kept until a restore, because later writes by other nodes can hide them. */
+export interface Loss {
+  readonly generation: number;
+  readonly reason: string;
+}
+
+/** `last` is the cluster's record as the last check found it. */
+export type FenceState =
+  | { readonly status: 'unchecked'; readonly last?: undefined }
+  /** Writes may be sent with `last`, on its session. */
+  | { readonly status: 'open'; readonly last: Permit }
+  /** The cluster's record has changed, and must be checked before the next write. */
+  | { readonly status: 'outdated'; readonly last: Permit }
+  | { readonly status: 'frozen'; readonly last?: Permit; readonly reason: string; readonly loss?: Loss };
+
+export type FenceEvent =
+  | { readonly type: 'checked'; readonly found: Permit; readonly loss?: Loss }
+  /** The store holds no cluster, or another one. */
+  | { readonly type: 'foreign store'; readonly reason: string }
+  | { readonly type: 'record changed' };
+
+export function nextState(state: FenceState, event: FenceEvent): FenceState {
+  switch (event.type) {
+    case 'checked': {
+      const { found: last, loss } = event;
+      const reason = last.record.frozen ?? loss?.reason;
+      return reason ? { status: 'frozen', last, reason, loss } : { status: 'open', last };
+    }
+    case 'foreign store':
+      return { status: 'frozen', last: state.last, reason: event.reason, loss: lossIn(state) };
+    case 'record changed':
+      return state.status === 'open' ? { status: 'outdated', last: state.last } : state;
+  }
+}
+
+/** The loss that still stands in a store of this generation. A restore makes up for it, and raises the generation. */
+export function lossIn(state: FenceState, generation = 0): Loss | undefined {
+  const loss = state.status === 'frozen' ? state.loss : undefined;
+  return loss && generation <= loss.generation ? loss : undefined;
+}
+
+/** Whether the change is a freeze, a thaw or a restore. */
+export function isReset(before: FenceState, after: FenceState): boolean {
+  if (!after.last) return false;
+  const restored = after.last.record.generation !== before.last?.record.generation;
+  return restored || (before.status === 'frozen') !== (after.status === 'frozen');
+}

@@ -1,0 +1,39 @@
+import { z } from 'zod';
+import type { Examined } from '../store/records';
+import { decimal, decodeUnlessDamaged } from '../store/records';
+import type { Store } from '../store/store';
+
+export const markRecord = z.object({
+  value: decimal,
+  revision: z.number(),
+  /** Names the write that last moved the value. */
+  token: z.string(),
+  /** No give-back passes it, and nothing below it may be issued any more. */
+  floor: decimal.optional(),
+  /** The nodes that may hold unused indexes, each from `from` up. */
+  holders: z.array(z.object({ nodeId: z.string(), name: z.string(), from: decimal })).optional(),
+  /** With a counter in a database: the newest spans of its numbers that idmint took, lowest first. */
+  drawn: z.array(z.object({ from: decimal, to: decimal }).refine(({ from, to }) => from <= to)).optional(),
+  /** On a fallback worker's mark: the window that ends at `value`. */
+  window: z.object({ directory: z.string(), firstTick: z.number(), generation: z.number() }).optional(),
+});
+export type MarkRecord = z.infer<typeof markRecord>;
+
+export const NEW_MARK: MarkRecord = { value: 0n, revision: 0, token: '' };
+
+const signed = z.string().regex(/^-?\d+$/);
+/**
+ * idmint 0.1.0 stored a negative range in `drawn` if a database misreported an add.
+ * The rest of such a mark is sound: all that was issued still lies below its value.
+ */
+const markWithNegativeRange = markRecord.extend({
+  drawn: z.array(z.object({ from: signed, to: signed })).transform(() => undefined),
+});
+
+export async function examineMark(store: Store, path: string): Promise<Examined<MarkRecord> | undefined> {
+  const entry = await store.read(path);
+  if (!entry) return undefined;
+  const whole = decodeUnlessDamaged(markRecord, path, entry.data);
+  const record = whole ?? decodeUnlessDamaged(markWithNegativeRange, path, entry.data);
+  return { record, version: entry.version, damaged: !whole };
+}

@@ -1,0 +1,133 @@
+import type { Environment } from '../base/environment';
+import { LOST_RACE, retryLostRaces } from '../base/race';
+import { PATHS } from '../store/paths';
+import { missingRecord, put, readRecord } from '../store/records';
+import type { Operation, Store } from '../store/store';
+import type { ClusterRecord } from './cluster-record';
+import type { Permit } from './fence-state';
+import { type MarkRecord, markRecord, NEW_MARK } from './mark-record';
+import type { Witness } from './witness';
+import type { WriteFence } from './write-fence';
+
+/** Far less than 2^32 writes take, so a remembered version cannot have come round again. */
+const REMEMBER_MS = 60_000;
+
+export interface MarkState extends MarkRecord {
+  /** Whether the value was last moved through this `Mark` object, even by a write whose reply was lost. */
+  readonly ours: boolean;
+}
+
+/** `floor`, `holders` and `drawn` stay unless given; `window` goes unless given. */
+export interface MarkChange extends Partial<Pick<MarkRecord, 'floor' | 'holders' | 'drawn' | 'window'>> {
+  /** Absent: the write is only a note, and leaves the last mover's right to give back alone. */
+  readonly value?: bigint;
+  /** Done in the same transaction. */
+  readonly alongside?: readonly Operation[];
+}
+
+type MarkPlan = (state: MarkState, cluster: ClusterRecord) => MarkChange | undefined;
+
+export interface MarkMove {
+  readonly before: MarkState;
+  /** Absent if the plan declined. */
+  readonly after?: MarkRecord;
+}
+
+export interface MarkParts {
+  readonly env: Environment;
+  readonly store: Store;
+  readonly fence: WriteFence;
+  readonly witness: Witness;
+}
+
+/** Opens the marks of one store. Each call gives a new object, with a token of its own. */
+export class Marks {
+  constructor(private readonly parts: MarkParts) {}
+
+  /** A keyspace's own mark is made with it, and that of a period when it is first used. */
+  ofCounter(keyspace: string, period?: number): Mark {
+    return new Mark(this.parts, PATHS.counter(keyspace, period), !period);
+  }
+
+  ofWorker(pool: string, worker: number): Mark {
+    return new Mark(this.parts, PATHS.worker(pool, worker), false);
+  }
+}
+
+/**
+ * A record that says: everything up to `value` is spoken for. All uniqueness rests on it.
+ *
+ * 1. It is written only on condition of the version that the plan saw.
+ * 2. What lies between `before` and `after` is the caller's only once the write is confirmed.
+ *    If the outcome is unknown, `move` rejects. Whether such a write landed shows later in `ours`,
+ *    which goes by the token: an equal value proves nothing.
+ */
+export class Mark {
+  private readonly holder: string;
+  private writes = 0;
+  /** Saves the read before a write. */
+  private remembered?: { record: MarkRecord; version?: number; permit: Permit; untilMs: number };
+
+  /** @param mustExist for a mark made with its keyspace: to start it afresh would repeat IDs */
+  constructor(
+    private readonly parts: MarkParts,
+    readonly path: string,
+    private readonly mustExist: boolean,
+  ) {
+    this.holder = `${parts.env.random.hex(8)}-`;
+  }
+
+  async read(): Promise<MarkState> {
+    return this.stateOf((await this.fetch()).record);
+  }
+
+  /** `plan` may be called more than once, and declines by returning nothing. One move at a time. */
+  move(plan: MarkPlan): Promise<MarkMove> {
+    const busy = `other nodes keep winning the race to write ${this.path}`;
+    return retryLostRaces(this.parts.env, busy, () => this.tryMove(plan));
+  }
+
+  private async tryMove(plan: MarkPlan): Promise<MarkMove | typeof LOST_RACE> {
+    const { env, fence, witness } = this.parts;
+    const permit = await fence.permit();
+    const { remembered } = this;
+    this.remembered = undefined;
+    const recalled = remembered?.permit === permit && env.clock.monotonicMs() < remembered.untilMs;
+    const { record, version } = recalled ? remembered : await this.fetch();
+    const before = this.stateOf(record);
+    const change = plan(before, permit.record);
+    // Only a write shows that a remembered record is still the latest.
+    if (!change) return recalled ? LOST_RACE : { before };
+    const after: MarkRecord = {
+      value: change.value ?? record.value,
+      revision: record.revision + 1,
+      token: change.value === undefined ? record.token : this.holder + this.writes++,
+      floor: change.floor ?? record.floor,
+      holders: change.holders ?? record.holders,
+      drawn: change.drawn ?? record.drawn,
+      window: change.window,
+    };
+    const outcomes = await fence.commit(permit, [
+      put(markRecord, this.path, after, version),
+      ...(change.alongside ?? []),
+    ]);
+    if (!outcomes) return LOST_RACE;
+    witness.wrote(this.path, after, change.value);
+    const untilMs = env.clock.monotonicMs() + REMEMBER_MS;
+    this.remembered = { record: after, version: outcomes[0]?.version, permit, untilMs };
+    return { before, after };
+  }
+
+  private async fetch(): Promise<{ record: MarkRecord; version?: number }> {
+    const { store, fence } = this.parts;
+    const stored = await readRecord(store, markRecord, this.path);
+    if (stored || !this.mustExist) return stored ?? { record: NEW_MARK };
+    // If the whole store is gone, the fence has a better message.
+    await fence.identify().catch(() => fence.refuseIfFrozen());
+    return missingRecord(this.path);
+  }
+
+  private stateOf(record: MarkRecord): MarkState {
+    return { ...record, ours: record.token.startsWith(this.holder) };
+  }
+}

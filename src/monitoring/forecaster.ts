@@ -1,0 +1,113 @@
+import { inBatches, within } from '../base/async';
+import { messageOf } from '../base/errors';
+import { END_OF_TIME_MS } from '../base/limits';
+import type { Definition } from '../formats/definition';
+import type { Outlook } from '../kinds/issuer';
+import { kindOf } from '../kinds/table';
+import type { IdNode } from '../node/id-node';
+import type { Usage__Output } from '../protocol/generated/idmint/v1/Usage';
+import type { Report } from './report';
+
+export const LISTED_KEYSPACES = 100;
+/** A silent store must not hold up the status that would say so. */
+const READ_TIMEOUT_MS = 2_000;
+
+/** One for each member; nothing if it did not answer. */
+export type Reports = readonly (Report | undefined)[];
+
+interface Traffic {
+  readonly rate: number;
+  readonly inHand: bigint;
+}
+const NO_TRAFFIC: Traffic = { rate: 0, inHand: 0n };
+
+export interface Forecast {
+  readonly definition: Definition;
+  readonly rate: number;
+  /** Reserved or not, if they are counted. */
+  readonly left?: bigint;
+  /** Infinity for never. */
+  readonly runsOutMs: number;
+  /** Why its counter could not be read. */
+  readonly failure?: string;
+}
+
+/** When a keyspace runs out at this rate, or its time field ends; Infinity for never. */
+function runsOutMs({ left, renewsMs, endsMs }: Outlook, { rate, inHand }: Traffic, nowMs: number): number {
+  const never = Number.POSITIVE_INFINITY;
+  const emptyMs =
+    left === undefined ? never : left + inHand === 0n ? nowMs : nowMs + (1000 * Number(left + inHand)) / rate;
+  return Math.min(emptyMs < (renewsMs ?? never) ? emptyMs : never, endsMs ?? never);
+}
+
+/** Works out when keyspaces will run out, from their counters and from what the members report. */
+export class Forecaster {
+  constructor(private readonly node: Pick<IdNode, 'env' | 'fence' | 'time' | 'catalogue' | 'registry'>) {}
+
+  /** The busiest first: enough to fill a list, all that are in use, and one of each Snowflake timeline. */
+  ofMany(reports: Reports): Promise<Forecast[]> {
+    const traffic = sumTraffic(reports);
+    const rateOf = ({ settings }: Definition): number => traffic.get(settings.name)?.rate ?? 0;
+    const timelines = new Set<string>();
+    const chosen = this.node.catalogue
+      .all()
+      .sort((a, b) => rateOf(b) - rateOf(a) || (a.settings.name < b.settings.name ? -1 : 1))
+      .filter(({ settings: { name, layout, epoch, tick }, retired }, index) => {
+        const timeline = [layout, epoch, tick].join();
+        const first = layout !== undefined && !retired && !timelines.has(timeline);
+        if (first) timelines.add(timeline);
+        return first || index < LISTED_KEYSPACES || traffic.has(name);
+      });
+    return inBatches(chosen, (definition) => this.forecast(definition, traffic));
+  }
+
+  ofOne(definition: Definition, reports: Reports): Promise<Forecast> {
+    return this.forecast(definition, sumTraffic(reports));
+  }
+
+  /** Never rejects: the store may be out of reach, which is when the rest matters most. */
+  private async forecast(definition: Definition, all: ReadonlyMap<string, Traffic>): Promise<Forecast> {
+    const { name } = definition.settings;
+    const traffic = all.get(name) ?? NO_TRAFFIC;
+    const unknown = { definition, rate: traffic.rate, runsOutMs: Number.POSITIVE_INFINITY };
+    if (definition.retired) return { ...unknown, rate: 0 };
+    try {
+      const outlook = await this.outlookOf(name);
+      return {
+        ...unknown,
+        left: outlook.left === undefined ? undefined : outlook.left + traffic.inHand,
+        runsOutMs: runsOutMs(outlook, traffic, this.node.time.safeMs()),
+      };
+    } catch (error) {
+      return { ...unknown, failure: messageOf(error) };
+    }
+  }
+
+  private outlookOf(name: string): Promise<Outlook> {
+    const { env, fence, catalogue } = this.node;
+    // A store that lost writes would show more IDs left than there are.
+    fence.refuseIfFrozen();
+    // Looked up afresh: an issuer must never be made from a definition that a restore has replaced.
+    const outlook = this.node.registry.open(catalogue.require(name)).issuer.outlook();
+    return within(env.clock, READ_TIMEOUT_MS, outlook);
+  }
+}
+
+export function usageOf({ definition, rate, left, runsOutMs, failure }: Forecast): Usage__Output {
+  const foreseeable = runsOutMs <= END_OF_TIME_MS - 86_400_000;
+  return {
+    rate,
+    left: left?.toString(),
+    runsOut: foreseeable ? new Date(runsOutMs).toISOString() : undefined,
+    unknown: failure !== undefined && kindOf(definition).counter(definition)?.size ? true : undefined,
+  };
+}
+
+function sumTraffic(reports: Reports): Map<string, Traffic> {
+  const sums = new Map<string, Traffic>();
+  for (const { keyspace, rate, inHand } of reports.flatMap((report) => report?.traffic ?? [])) {
+    const sum = sums.get(keyspace) ?? NO_TRAFFIC;
+    sums.set(keyspace, { rate: sum.rate + rate, inHand: sum.inHand + BigInt(inHand) });
+  }
+  return sums;
+}

@@ -1,0 +1,176 @@
+import { advance } from '../allocation/counters/advance';
+import type { ExternalParts } from '../allocation/external/external-counter';
+import { ExternalCounter } from '../allocation/external/external-counter';
+import type { Generators } from '../allocation/ticks/generators';
+import { about, IdmintError, quote } from '../base/errors';
+import type { Membership } from '../cluster/membership';
+import type { Timekeeper } from '../cluster/timekeeper';
+import { type Definition, inService } from '../formats/definition';
+import { type KeyspaceSpec, parseSpec, parseSpecs } from '../formats/keyspace-spec';
+import { countUpTo, parsePast, type SequenceSettings } from '../formats/sequence-settings';
+import { changedSettings, define, revise } from '../kinds/definitions';
+import { isKind } from '../kinds/table';
+import { checkWorkerRanges } from '../kinds/worker-ranges';
+import { NEW_MARK } from '../marks/mark-record';
+import type { DetachKeyspaceResponse } from '../protocol/generated/idmint/v1/DetachKeyspaceResponse';
+import type { SettingChange__Output } from '../protocol/generated/idmint/v1/SettingChange';
+import { type DetachRequest, detachKeyspace } from './detach-keyspace';
+import type { Peers } from './peers';
+import type { Registry } from './registry';
+
+export interface Applied {
+  readonly created: string[];
+  readonly updated: string[];
+  readonly unchanged: string[];
+  readonly changes: SettingChange__Output[];
+}
+
+export interface AdminParts extends ExternalParts {
+  readonly time: Timekeeper;
+  readonly membership: Membership;
+  readonly registry: Registry;
+  readonly generators: Generators;
+  readonly peers: Peers;
+  readonly nodeId: string;
+}
+
+/** The changes to keyspaces, without a transport. */
+export class Admin {
+  constructor(private readonly parts: AdminParts) {}
+
+  async create(input: unknown): Promise<Definition> {
+    const { catalogue } = this.parts;
+    const definition = this.define(parseSpec(input));
+    const { name } = definition.settings;
+    await this.checkCounters([definition.settings]);
+    await catalogue.change(() => {
+      const existing = catalogue.get(name);
+      if (!existing) {
+        checkWorkerRanges(catalogue.all(), [definition]);
+        return [definition];
+      }
+      const state = existing.retired ? 'is retired, and its name stays taken' : 'exists already';
+      throw new IdmintError('KEYSPACE_EXISTS', `keyspace ${quote(name)} ${state}`);
+    });
+    return definition;
+  }
+
+  async update(input: unknown): Promise<Definition> {
+    const { catalogue } = this.parts;
+    const spec = parseSpec(input);
+    await catalogue.change(() => {
+      const before = inService(catalogue.require(spec.name));
+      const after = revise(before, { ...before.settings, ...spec });
+      return after === before ? [] : [after];
+    });
+    await this.syncAll();
+    return catalogue.require(spec.name);
+  }
+
+  async retire(name: string): Promise<void> {
+    const { catalogue } = this.parts;
+    await catalogue.change(() => [{ ...catalogue.require(name), retired: true }]);
+    await this.syncAll();
+  }
+
+  async apply(inputs: readonly unknown[], dryRun: boolean): Promise<Applied> {
+    const { catalogue } = this.parts;
+    const specs = parseSpecs(inputs);
+    await this.checkCounters(specs);
+    const applied: Applied = { created: [], updated: [], unchanged: [], changes: [] };
+    const reported = new Set<string>();
+    const report = (before: Definition | undefined, after: Definition): void => {
+      const { name } = after.settings;
+      // A second plan finds unchanged what the first has written.
+      if (reported.has(name)) return;
+      reported.add(name);
+      applied[after === before ? 'unchanged' : before ? 'updated' : 'created'].push(name);
+      if (before) applied.changes.push(...changesBetween(before, after));
+    };
+    const plan = (): Definition[] => {
+      const changes: Definition[] = [];
+      for (const spec of specs) {
+        const before = catalogue.get(spec.name);
+        const after = about(`keyspace ${quote(spec.name)}`, () =>
+          before ? revise(inService(before), spec) : this.define(spec),
+        );
+        if (after !== before) changes.push(after);
+        report(before, after);
+      }
+      checkWorkerRanges(
+        catalogue.all(),
+        changes.filter(({ settings }) => !catalogue.get(settings.name)),
+      );
+      return changes;
+    };
+    await catalogue.change(plan, { dryRun });
+    if (!dryRun && applied.updated.length > 0) await this.syncAll();
+    return applied;
+  }
+
+  async advance(name: string, pastText: string, assumeStopped: boolean): Promise<void> {
+    const { marks, catalogue } = this.parts;
+    const definition = inService(await catalogue.find(name));
+    if (!isKind(definition, 'sequence') || definition.settings.scramble) {
+      throw new IdmintError(
+        'WRONG_KIND',
+        `only an unscrambled sequence can be advanced, and ${quote(name)} is not one`,
+      );
+    }
+    const { settings } = definition;
+    const past = parsePast(settings, pastText);
+    await advance(marks.ofCounter(name), countUpTo(settings, past), () => this.syncAll(name), assumeStopped);
+  }
+
+  detach(request: DetachRequest, cancelled: () => boolean): Promise<DetachKeyspaceResponse> {
+    return detachKeyspace(this.parts, request, cancelled, () => this.syncAll(request.name));
+  }
+
+  /** Learns of every change made so far, and drops what an advance has passed. Resolves with this node's ID. */
+  async catchUp(advanced?: string): Promise<string> {
+    const { catalogue, generators, registry, nodeId } = this.parts;
+    await catalogue.sync();
+    await generators.settled();
+    if (advanced !== undefined) await registry.keyspaces.get(advanced)?.issuer.segments?.review(false);
+    return nodeId;
+  }
+
+  /** Resolves with the IDs of the nodes that have caught up. The others do when they are back in touch. */
+  private async syncAll(advanced?: string): Promise<Set<string>> {
+    const { membership, peers } = this.parts;
+    await membership.refreshing.run();
+    const others = membership.processes().filter((member) => !membership.isSelf(member));
+    const results = await Promise.allSettled([
+      this.catchUp(advanced),
+      ...others.map((member) => peers.sync(member, advanced)),
+    ]);
+    return new Set(results.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])));
+  }
+
+  /** Of the keyspaces that do not exist yet. */
+  private async checkCounters(specs: readonly KeyspaceSpec[]): Promise<void> {
+    const { catalogue } = this.parts;
+    const counted = specs.filter(({ counter }) => counter !== undefined);
+    if (counted.length > 0) await catalogue.sync();
+    for (const spec of counted.filter(({ name }) => !catalogue.get(name))) {
+      const { settings } = about(`keyspace ${quote(spec.name)}`, () => this.define(spec));
+      await new ExternalCounter(this.parts, settings as SequenceSettings).check(NEW_MARK);
+    }
+  }
+
+  private define(spec: KeyspaceSpec): Definition {
+    return define(spec, this.parts.time.safeMs(), this.parts.env.random);
+  }
+}
+
+function changesBetween(
+  { settings: before }: Definition,
+  { settings: after }: Definition,
+): SettingChange__Output[] {
+  return changedSettings(before, after).map((setting) => ({
+    keyspace: after.name,
+    setting,
+    oldValue: `${before[setting]}`,
+    newValue: `${after[setting]}`,
+  }));
+}

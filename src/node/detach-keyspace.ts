@@ -1,0 +1,61 @@
+import { checkSoleKeyspace, detach, hasPassed, resumeDetach } from '../allocation/external/detach';
+import type { ExternalParts } from '../allocation/external/external-counter';
+import { watchCounter } from '../allocation/external/watch-counter';
+import { IdmintError, quote } from '../base/errors';
+import { WATCH_SECONDS } from '../formats/counter-location';
+import { inService } from '../formats/definition';
+import { parsePast } from '../formats/sequence-settings';
+import { isKind } from '../kinds/table';
+import type { DetachKeyspaceResponse } from '../protocol/generated/idmint/v1/DetachKeyspaceResponse';
+
+export interface DetachRequest {
+  readonly name: string;
+  readonly watchSeconds?: number;
+  readonly past?: string;
+  readonly watchOnly?: boolean;
+  readonly since?: string;
+}
+
+/** @param syncAll has every node that answers catch up */
+export async function detachKeyspace(
+  parts: ExternalParts,
+  request: DetachRequest,
+  cancelled: () => boolean,
+  syncAll: () => Promise<unknown>,
+): Promise<DetachKeyspaceResponse> {
+  const { catalogue } = parts;
+  const { name, watchSeconds = WATCH_SECONDS.usual } = request;
+  if (!(watchSeconds >= 1 && watchSeconds <= WATCH_SECONDS.inOneCall))
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      `the watch must last from 1 to ${WATCH_SECONDS.inOneCall} seconds`,
+    );
+  await catalogue.sync();
+  const definition = inService(catalogue.require(name));
+  if (!isKind(definition, 'sequence') || !definition.settings.counter)
+    throw new IdmintError('WRONG_KIND', `keyspace ${quote(name)} has no counter to detach from`);
+  const { settings, detached } = definition;
+  const past = request.past === undefined ? undefined : parsePast(settings, request.past);
+  if (detached && past !== undefined && !(await hasPassed(parts, settings, past)))
+    throw new IdmintError(
+      'WRONG_KIND',
+      `keyspace ${quote(name)} is detached already; move it on with advance`,
+    );
+  if (detached) return { detached, counterValue: definition.detaching };
+  let outcome = await resumeDetach(parts, settings, past);
+  if (!outcome) {
+    checkSoleKeyspace(parts, settings);
+    const since = request.since === undefined ? undefined : BigInt(request.since);
+    const watched = await watchCounter(parts, settings, {
+      watchMs: watchSeconds * 1000,
+      past,
+      since,
+      cancelled,
+    });
+    if (request.watchOnly) return { position: watched.position?.toString() };
+    outcome = await detach(parts, settings, watched.next, past !== undefined);
+  }
+  // What a silent node holds is its own by the counter, so it need not be waited for.
+  await syncAll();
+  return { detached: true, ...outcome, passed: `${outcome.passed}` };
+}

@@ -1,0 +1,96 @@
+import type { Batch } from '../base/batch';
+import type { Environment } from '../base/environment';
+import { type ErrorCode, type IdmintError, toIdmintError } from '../base/errors';
+import type { Member, Membership } from '../cluster/membership';
+import type { Store } from '../store/store';
+import type { Peers } from './peers';
+import type { OpenKeyspace } from './registry';
+
+/** What the owner says of the request itself; any node would say the same. */
+const FINAL: readonly ErrorCode[] = ['INVALID_ARGUMENT', 'OUT_OF_RANGE', 'FAILED_PRECONDITION', 'DATA_LOSS'];
+/** An owner that stops in good order fails calls for a moment only, which is not worth a warning. */
+const WARN_AFTER_MS = 2_000;
+const WARN_EVERY_MS = 60_000;
+
+interface Trouble {
+  cause: string;
+  warnAtMs: number;
+  warned: boolean;
+}
+
+export interface ForwarderParts {
+  readonly env: Environment;
+  readonly store: Pick<Store, 'session'>;
+  readonly membership: Membership;
+  readonly peers: Peers;
+}
+
+/** Takes calls one hop to an owner. If no owner answers, this node issues the IDs: still unique, but out of order. */
+export class Forwarder {
+  readonly outcomes = { answered: 0, issued_here: 0 };
+  /** Of the owners whose last answer was a failure. */
+  private readonly troubles = new WeakMap<Member, Trouble>();
+
+  constructor(private readonly parts: ForwarderParts) {}
+
+  async take(keyspace: OpenKeyspace, count: number, shard: number | undefined): Promise<Batch> {
+    const owner = this.pickOwner(keyspace);
+    if (owner) {
+      try {
+        const batch = await this.parts.peers.issue(owner, {
+          keyspace: keyspace.definition.settings.name,
+          count,
+          shardKey: shard?.toString(),
+          form: keyspace.issuer.traits.ranged ? 'FORM_RANGES' : 'FORM_COMPACT',
+        });
+        this.outcomes.answered++;
+        this.noteAnswer(owner);
+        return batch;
+      } catch (thrown) {
+        const error = toIdmintError(thrown);
+        // A busy owner is alive. To stand in for it would break the order, and cost a gap when it gives back.
+        if (FINAL.includes(error.code) || error.reason === 'BUSY') throw error;
+        this.noteFailure(owner, error);
+      }
+    }
+    this.outcomes.issued_here++;
+    for (const member of keyspace.owners) this.warnIfDue(member);
+    return keyspace.take(count, shard ?? 0);
+  }
+
+  private noteAnswer(owner: Member): void {
+    const trouble = this.troubles.get(owner);
+    if (!trouble) return;
+    this.troubles.delete(owner);
+    if (trouble.warned) this.parts.env.log.info({ owner: owner.name }, 'forwarding works again');
+  }
+
+  private noteFailure(owner: Member, { message: cause }: IdmintError): void {
+    const warnAtMs = this.parts.env.clock.monotonicMs() + WARN_AFTER_MS;
+    this.troubles.set(owner, { warnAtMs, warned: false, ...this.troubles.get(owner), cause });
+  }
+
+  private warnIfDue(owner: Member): void {
+    const { clock, log } = this.parts.env;
+    const trouble = this.troubles.get(owner);
+    if (!trouble || clock.monotonicMs() < trouble.warnAtMs) return;
+    trouble.warnAtMs = clock.monotonicMs() + WARN_EVERY_MS;
+    trouble.warned = true;
+    log.warn(
+      { owner: owner.name, address: owner.address, cause: trouble.cause },
+      'forwarding keeps failing; this node issues the IDs itself, out of order',
+    );
+  }
+
+  private pickOwner({ owners, owned }: OpenKeyspace): Member | undefined {
+    if (owned) return undefined;
+    // Different nodes start with different owners, so that a spread keyspace's load is shared.
+    const first = this.parts.membership.number;
+    for (let i = 0; i < owners.length; i++) {
+      const owner = owners[(first + i) % owners.length] as Member;
+      if (this.parts.peers.reachable(owner)) return owner;
+    }
+    // Without the store there is no other way, so a doubtful owner is worth a try.
+    return this.parts.store.session === 0 ? owners[first % owners.length] : undefined;
+  }
+}

@@ -1,0 +1,146 @@
+import { andThen, inBatches } from '../base/async';
+import type { Batch } from '../base/batch';
+import type { Environment } from '../base/environment';
+import { messageOf } from '../base/errors';
+import { RateMeter } from '../base/rate-meter';
+import type { Catalogue } from '../cluster/catalogue';
+import type { Member, Membership } from '../cluster/membership';
+import { type Definition, spreadOf } from '../formats/definition';
+import type { Issuer, Placement } from '../kinds/issuer';
+import type { Sources } from '../kinds/kind-module';
+import { kindOf } from '../kinds/table';
+import type { WriteFence } from '../marks/write-fence';
+
+/** A keyspace that this node has been asked about. */
+export class OpenKeyspace implements Placement {
+  owners: readonly Member[] = [];
+  /** Whether this node is among the owners. */
+  owned = false;
+  mayPrefetch = false;
+  readonly issuer: Issuer;
+
+  constructor(
+    public definition: Definition,
+    readonly issued: RateMeter,
+    sources: Sources,
+  ) {
+    this.issuer = kindOf(definition).issuer(this, sources);
+  }
+
+  /** Issues on this node, whether or not it is an owner. */
+  take(count: number, shard: number): Batch | Promise<Batch> {
+    return andThen(this.issuer.take(count, shard), (batch) => {
+      this.issued.total += count;
+      return batch;
+    });
+  }
+}
+
+export interface RegistryParts {
+  readonly env: Environment;
+  readonly catalogue: Catalogue;
+  readonly membership: Membership;
+  readonly fence: WriteFence;
+  readonly sources: Sources;
+}
+
+/** This node's issuers, kept in step with the catalogue and the ring. */
+export class Registry {
+  readonly keyspaces = new Map<string, OpenKeyspace>();
+  private claimsWorkerIds = false;
+  private mayPrefetch = true;
+
+  constructor(private readonly parts: RegistryParts) {
+    const { catalogue, fence, membership, sources } = parts;
+    catalogue.onChange((definitions) => this.redefine(definitions));
+    fence.onReset(() => this.forget());
+    membership.onChange(() => {
+      for (const keyspace of this.keyspaces.values()) this.place(keyspace);
+      // A member that left may have freed a worker ID.
+      for (const pool of sources.generators.pools()) pool.tending.kick();
+    });
+  }
+
+  open(definition: Definition): OpenKeyspace {
+    const { env, sources } = this.parts;
+    const { name } = definition.settings;
+    let keyspace = this.keyspaces.get(name);
+    if (!keyspace) {
+      keyspace = new OpenKeyspace(definition, new RateMeter(env.clock), sources);
+      this.keyspaces.set(name, keyspace);
+      this.place(keyspace);
+    }
+    return keyspace;
+  }
+
+  /** Claims worker IDs before any call needs them, so that they are there when the store is not. */
+  async claimWorkerIds(): Promise<void> {
+    const { catalogue, sources } = this.parts;
+    this.claimsWorkerIds = true;
+    for (const definition of catalogue.all()) this.prepare(definition);
+    await Promise.allSettled(sources.generators.pools().map((pool) => pool.tending.run()));
+  }
+
+  /** For a node that was out of touch: meanwhile another may have owned a keyspace, or advanced it. */
+  async review(): Promise<void> {
+    await inBatches([...this.keyspaces.values()], async ({ issuer, definition }) =>
+      issuer.segments?.review(spreadOf(definition) === 1),
+    );
+  }
+
+  /** From now on counters reserve only what callers are waiting for. */
+  async giveBackSegments(): Promise<void> {
+    this.mayPrefetch = false;
+    await inBatches([...this.keyspaces.values()], (keyspace) => this.place(keyspace));
+  }
+
+  giveBackWorkerIds(): Promise<void> {
+    this.claimsWorkerIds = false;
+    return this.parts.sources.generators.giveBackAll();
+  }
+
+  private redefine(definitions: readonly Definition[]): void {
+    for (const definition of definitions) {
+      this.prepare(definition);
+      const keyspace = this.keyspaces.get(definition.settings.name);
+      if (!keyspace) continue;
+      keyspace.definition = definition;
+      this.place(keyspace);
+    }
+  }
+
+  private prepare(definition: Definition): void {
+    const { generators } = this.parts.sources;
+    const format = kindOf(definition).tickFormat(definition);
+    if (!format) return;
+    if (definition.retired) generators.leave(format, definition.settings.name);
+    else if (this.claimsWorkerIds) generators.open(format, definition);
+  }
+
+  /** Never rejects: a give-back that fails only leaves a gap. */
+  private async place(keyspace: OpenKeyspace): Promise<void> {
+    const { env, membership } = this.parts;
+    const { definition, mayPrefetch: couldPrefetch } = keyspace;
+    const { name, strict } = definition.settings;
+    keyspace.owners = membership.ring.owners(name, spreadOf(definition));
+    keyspace.owned = keyspace.owners.some(membership.isSelf);
+    keyspace.mayPrefetch = keyspace.owned && this.mayPrefetch && !strict && !definition.retired;
+    if (!couldPrefetch || keyspace.mayPrefetch) return;
+    await keyspace.issuer.segments?.release().catch((error: unknown) => {
+      env.log.warn(
+        { keyspace: name, cause: messageOf(error) },
+        'could not give back unused IDs; they leave a gap',
+      );
+    });
+  }
+
+  /** A store that lost writes may give out again what this node has reserved, so none of that is used or given back. */
+  private forget(): void {
+    for (const keyspace of this.keyspaces.values()) {
+      keyspace.mayPrefetch = false;
+      keyspace.issuer.segments?.drop();
+    }
+    this.keyspaces.clear();
+    this.parts.sources.generators.dropAll();
+  }
+}

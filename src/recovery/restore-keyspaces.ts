@@ -1,0 +1,92 @@
+import { inBatches } from '../base/async';
+import { IdmintError, messageOf, quote } from '../base/errors';
+import { MAX_KEYSPACES } from '../base/limits';
+import { max } from '../base/spans';
+import { examineDefinition } from '../cluster/catalogue';
+import type { Definition } from '../formats/definition';
+import { DEFINITION_RULES, revise } from '../kinds/definitions';
+import { readCluster } from '../marks/cluster-record';
+import { PATHS } from '../store/paths';
+import { put } from '../store/records';
+import type { Operation, Store } from '../store/store';
+import { type Backup, keyspaceNames, nameOf } from './backup';
+
+export const refusal = (message: string): IdmintError =>
+  new IdmintError('INVALID_REQUEST', `${message}; nothing was changed`);
+
+/**
+ * The keyspaces of the store and the backup together, and the writes that put them into the store.
+ * @param abandoned the keyspaces that may be retired if neither has a whole definition of them
+ */
+export async function mergeKeyspaces(
+  store: Store,
+  backup: Backup | undefined,
+  abandoned: readonly string[],
+): Promise<{ definitions: Definition[]; writes: Operation[] }> {
+  const saved = new Map(
+    backup?.keyspaces.map((entry) => [nameOf(entry), 'unreadable' in entry ? undefined : entry]),
+  );
+  const present = new Set(await keyspaceNames(store));
+  const names = [...new Set([...present, ...saved.keys()])];
+  if (names.length > MAX_KEYSPACES) throw refusal(`a cluster holds ${MAX_KEYSPACES} keyspaces at most`);
+  const cluster = await readCluster(store);
+  const isOwnBackup = [cluster?.clusterId, ...(cluster?.record.formerIds ?? [])].includes(backup?.clusterId);
+  const merged = await inBatches(names, async (name) => {
+    const stored = await examineDefinition(store, DEFINITION_RULES, name);
+    const [ours, theirs] = [stored?.record, saved.get(name)];
+    // There is nothing to compare it with, and other settings on the same counter could repeat IDs.
+    if (!ours && present.has(name) && theirs && !isOwnBackup)
+      throw refusal(`keyspace ${quote(name)} is damaged, and a backup of another cluster cannot replace it`);
+    const definition = ours && theirs ? merge(ours, theirs) : (ours ?? theirs ?? abandon(name, abandoned));
+    return {
+      definition,
+      write:
+        definition === ours
+          ? []
+          : put(DEFINITION_RULES.record, PATHS.keyspace(name), definition, stored?.version),
+    };
+  });
+  const definitions = merged.map(({ definition }) => definition);
+  // One that is retired already passes, so that an interrupted restore can be run again.
+  const stray = abandoned.find((name) => !definitions[names.indexOf(name)]?.retired);
+  if (stray !== undefined) throw refusal(`--abandon names ${quote(stray)}, which is not a lost keyspace`);
+  return { definitions, writes: merged.flatMap(({ write }) => write) };
+}
+
+/** A retired keyspace of the kind that has no state. It keeps the name taken, so that the IDs never come again. */
+function abandon(name: string, abandoned: readonly string[]): Definition {
+  if (abandoned.includes(name))
+    return { settings: { name, kind: 'uuid', spread: 'all', version: 7 }, retired: true };
+  throw refusal(
+    `the definition of keyspace ${quote(name)} is lost; restore a backup that has it first, or retire it for good with --abandon ${name}`,
+  );
+}
+
+function merge(stored: Definition, saved: Definition): Definition {
+  try {
+    if (stored.scrambleKey !== saved.scrambleKey || stored.offsetMinutes !== saved.offsetMinutes) {
+      throw new Error('their scramble keys or UTC offsets differ');
+    }
+    const { spread, max: storedMax } = stored.settings;
+    const savedMax = saved.settings.max;
+    const highest = saved.scrambleKey || !savedMax ? savedMax : higher(storedMax, savedMax);
+    const detached = stored.detached || saved.detached;
+    // A detach that one side has finished is not under way because the other side is older.
+    const [a, b] = [stored, saved].map((side) => (detached && !side.detached ? undefined : side.detaching));
+    return {
+      ...revise(stored, { ...saved.settings, spread, max: highest }),
+      retired: stored.retired || saved.retired,
+      detached,
+      detaching: higher(a, b),
+    };
+  } catch (error) {
+    throw refusal(
+      `the backup's keyspace ${quote(saved.settings.name)} does not fit the store's (${messageOf(error)})`,
+    );
+  }
+}
+
+/** Of two numbers in decimal, either of which may be absent. */
+function higher(a: string | undefined, b: string | undefined): string | undefined {
+  return a && b ? `${max(BigInt(a), BigInt(b))}` : (a ?? b);
+}

@@ -1,0 +1,143 @@
+import { inBatches } from '../base/async';
+import type { Environment } from '../base/environment';
+import { quote } from '../base/errors';
+import { max } from '../base/spans';
+import type { Definition } from '../formats/definition';
+import { DEFINITION_RULES } from '../kinds/definitions';
+import { kindOf } from '../kinds/table';
+import { examineMark, markRecord, NEW_MARK } from '../marks/mark-record';
+import { PATHS } from '../store/paths';
+import { put, putEmpty } from '../store/records';
+import type { Operation, Store } from '../store/store';
+import { type Backup, isAttached, markPaths } from './backup';
+import { mergeKeyspaces, refusal } from './restore-keyspaces';
+
+/** More IDs than a counter can have reserved since the newer of the store's state and the backup. */
+export interface Margins {
+  readonly general: bigint;
+  /** By keyspace, in place of the general one. */
+  readonly own: ReadonlyMap<string, bigint>;
+}
+
+export interface RestorePlan {
+  readonly keyspaces: number;
+  readonly counters: number;
+  /** A parent comes before its children. */
+  readonly writes: readonly Operation[];
+}
+
+/**
+ * Reads only. Every mark ends at the higher of the store's and the backup's, and every counter a margin above that.
+ * @param latestMs no node's clock has passed it
+ */
+export async function planRestore(
+  { random }: Environment,
+  store: Store,
+  backup: Backup | undefined,
+  margins: Margins,
+  abandoned: readonly string[],
+  latestMs: number,
+): Promise<RestorePlan> {
+  const { definitions, writes } = await mergeKeyspaces(store, backup, abandoned);
+  const counting = new Map(
+    definitions.filter(DEFINITION_RULES.hasCounter).map((each) => [each.settings.name, each]),
+  );
+  for (const name of margins.own.keys()) {
+    if (!counting.has(name))
+      throw refusal(`--margin names ${quote(name)}, which is no sequence or code keyspace`);
+  }
+  const saved = backup?.marks ?? {};
+  for (const [name, definition] of counting) {
+    const mark = saved[PATHS.counter(name)];
+    if (isAttached(definition) && (!mark || ('lagging' in mark && mark.lagging)) && !margins.own.has(name)) {
+      throw refusal(
+        `nothing says how far the database counter of keyspace ${quote(name)} had come; give --margin ${name}=0 if it was never detached, or else ${name}=N with N above its highest ID`,
+      );
+    }
+  }
+  const inUse = [...counting.values()].map((definition) => countersInUse(definition, latestMs));
+  const current = new Set(inUse.map((paths) => paths.at(-1)));
+  const known = [...(await markPaths(store)), ...Object.keys(saved), ...inUse.flat()];
+  // A backup may hold the counter of a keyspace made while it was taken, which alone would block that name.
+  const paths = [...new Set(known)].filter((path) => !isCounter(path) || counting.has(nameIn(path))).sort();
+  const pools = new Set(paths.filter((path) => !isCounter(path)).map((path) => PATHS.pool(nameIn(path))));
+  const newPools = await inBatches([...pools], async (path) =>
+    (await store.read(path)) ? [] : [putEmpty(path)],
+  );
+  const marks = await inBatches(paths, async (path) => {
+    const stored = await examineMark(store, path);
+    const entry = saved[path];
+    // A lost horizon needs no margin: the cluster's `notBeforeMs` stands in for it.
+    if (!isCounter(path) && !entry && !stored?.damaged) return [];
+    const copy = entry && 'value' in entry ? entry : undefined;
+    const { value, revision, floor = 0n, holders } = stored?.record ?? NEW_MARK;
+    const highest = max(value, copy?.value ?? 0n);
+    const definition = isCounter(path) ? counting.get(nameIn(path)) : undefined;
+    const gone = !stored && !entry && path === PATHS.counter(nameIn(path));
+    const unreadable = (stored && !stored.record) || (entry && !copy);
+    if (definition && (gone || unreadable) && !margins.own.has(nameIn(path)))
+      throw gone ? counterGone(path) : counterUnreadable(path, highest);
+    const margin = definition ? marginOf(definition, margins, current.has(path) ? highest : undefined) : 0n;
+    // Without `window` and `drawn`: neither can be vouched for any more.
+    const moved = {
+      value: highest + margin,
+      revision: revision + 1,
+      token: random.hex(8),
+      floor: max(floor, copy?.floor ?? 0n),
+      holders,
+    };
+    return put(markRecord, path, moved, stored?.version);
+  });
+  return {
+    keyspaces: definitions.length,
+    counters: [...counting.values()].filter((definition) => sizeOf(definition) > 0n).length,
+    writes: [...writes, ...newPools.flat(), ...marks.flat()],
+  };
+}
+
+const isCounter = (path: string): boolean => path.startsWith(`${PATHS.counters}/`);
+const nameIn = (path: string): string => path.split('/')[2] as string;
+
+function counterGone(path: string): Error {
+  const name = nameIn(path);
+  return refusal(
+    `the counter of keyspace ${quote(name)} is gone; give a backup that has it, or --margin ${name}=N with N above all it ever reserved`,
+  );
+}
+
+/** The copy that can be read may be far older than the one that the general margin was chosen for. */
+function counterUnreadable(path: string, highest: bigint): Error {
+  return refusal(
+    `the counter ${path} is damaged in the store or in the backup, and is known only up to a count of ${highest}; give --margin ${nameIn(path)}=N with N above all it has reserved beyond that`,
+  );
+}
+
+/**
+ * A general margin is a guess about the busiest keyspace, so it may not end a small one.
+ * @param value of the mark, if the keyspace counts on it now
+ */
+function marginOf(definition: Definition, { general, own }: Margins, value?: bigint): bigint {
+  const { name } = definition.settings;
+  const given = own.get(name);
+  if (given !== undefined) return given;
+  const left = value === undefined || definition.retired ? 0n : sizeOf(definition) - value;
+  if (left > 0n && general >= left) {
+    throw refusal(
+      `a margin of ${general} would use up keyspace ${quote(name)}, which has ${left} IDs left; give it its own with --margin ${name}=N`,
+    );
+  }
+  return general;
+}
+
+/** How many IDs a keyspace's counter has, in all or in one period. */
+function sizeOf(definition: Definition): bigint {
+  return kindOf(definition).counter(definition)?.size ?? 0n;
+}
+
+/** The marks that a keyspace may count on, whether or not they have survived; the current one last. */
+function countersInUse(definition: Definition, latestMs: number): string[] {
+  const period = kindOf(definition).counter(definition)?.periods?.tickAt(latestMs);
+  // The period before may not have ended yet, or may come back with a clock that is set right.
+  const periods = period === undefined ? [] : [period - 1, period];
+  return [undefined, ...periods].map((each) => PATHS.counter(definition.settings.name, each));
+}

@@ -1,0 +1,149 @@
+import { MAX_WAIT_MS } from '../../base/coalescer';
+import type { Clock } from '../../base/environment';
+import { IdmintError } from '../../base/errors';
+import { type Pacer, pacerOf } from '../../base/pacer';
+import { FairShare } from './fair-share';
+
+/** What a text takes on its way out, in the heap and in buffers together. */
+export const TEXT_BYTES = 128;
+const FLOOR_BYTES = 64 * 1024;
+const CHECK_MS = 250;
+
+/** Where one answer goes. */
+export interface Recipient {
+  /** Equal for the calls of one connection. */
+  readonly connection: unknown;
+  /** Calls `action` when the answer has left this process, or nobody is there to take it. Called once at most. */
+  onDone(action: () => void): void;
+  /** Whether numbers too are sent as text. */
+  readonly asText?: boolean;
+}
+
+interface Claim {
+  readonly bytes: number;
+  start(): void;
+  refuse(error: IdmintError): void;
+}
+
+interface Queue {
+  /** Oldest first. */
+  readonly claims: Set<Claim>;
+  /** Since when the connection has held nothing, and so has waited for others alone. */
+  sinceMs: number;
+}
+
+/** Bounds the memory of answers, from before their IDs are made until they are sent. Connections take turns. */
+export class AnswerBudget {
+  private readonly share: FairShare;
+  private readonly pacer: Pacer;
+  /** By connection, in the order of their turns. */
+  private readonly queues = new Map<unknown, Queue>();
+  private turnSet = false;
+  private checkSet = false;
+
+  constructor(
+    private readonly clock: Clock,
+    capacityBytes: number,
+  ) {
+    this.share = new FairShare(capacityBytes, FLOOR_BYTES);
+    this.pacer = pacerOf(clock);
+  }
+
+  /** Runs `make` once there is room for its answer. May throw as well as reject. */
+  spend<T>(bytes: number, recipient: Recipient, make: () => T | Promise<T>): T | Promise<T> {
+    const { connection } = recipient;
+    // Both must end before the room is free: the making, and the sending.
+    let unfinished = 2;
+    let waiting: Claim | undefined;
+    const finish = (): void => {
+      if (--unfinished === 0) this.release(connection, bytes);
+    };
+    const begin = (): T | Promise<T> => {
+      waiting = undefined;
+      this.share.take(connection, bytes);
+      let answer: T | Promise<T> | undefined;
+      try {
+        answer = make();
+        return answer;
+      } finally {
+        this.pacer.spend(bytes / TEXT_BYTES);
+        if (answer instanceof Promise) answer.then(finish, finish);
+        else finish();
+      }
+    };
+    recipient.onDone(() => {
+      if (!waiting) finish();
+      else if (this.queues.get(connection)?.claims.delete(waiting))
+        waiting.refuse(new IdmintError('CANCELLED', 'the caller has gone'));
+    });
+    if (this.queues.size === 0 && this.pacer.hasRoom && this.share.fits(connection, bytes)) return begin();
+    return new Promise((resolve, refuse) => {
+      const start = (): void => resolve(new Promise((settle) => settle(begin())));
+      waiting = { bytes, start, refuse };
+      const queue = this.queues.get(connection) ?? { claims: new Set(), sinceMs: this.clock.monotonicMs() };
+      queue.claims.add(waiting);
+      this.queues.set(connection, queue);
+      this.setTurn();
+    });
+  }
+
+  private release(connection: unknown, bytes: number): void {
+    this.share.release(connection, bytes);
+    const queue = this.queues.get(connection);
+    if (queue) queue.sinceMs = this.clock.monotonicMs();
+    this.setTurn();
+  }
+
+  private setTurn(): void {
+    if (this.turnSet || this.queues.size === 0) return;
+    this.turnSet = true;
+    this.pacer.later(() => {
+      this.turnSet = false;
+      this.startWhatFits();
+    });
+  }
+
+  private startWhatFits(): void {
+    const { queues, share } = this;
+    // Those who hold something leave this much free, or small answers would starve a large one.
+    let awaitedBytes = 0;
+    // A connection that is served goes to the back, where this loop meets it again.
+    for (const [connection, queue] of queues) {
+      const [claim] = queue.claims;
+      const holds = share.heldBy(connection) > 0;
+      if (!claim) {
+        queues.delete(connection);
+      } else if (!this.pacer.hasRoom) {
+        this.setTurn();
+        return;
+      } else if (share.fits(connection, claim.bytes + (holds ? awaitedBytes : 0))) {
+        queue.claims.delete(claim);
+        queues.delete(connection);
+        queues.set(connection, queue);
+        claim.start();
+      } else if (!holds) {
+        awaitedBytes = Math.max(awaitedBytes, claim.bytes);
+        this.refuseIfLate(connection, queue);
+      }
+    }
+  }
+
+  /** A connection that waits for its own answers to be read is never refused: that is only back pressure. */
+  private refuseIfLate(connection: unknown, { claims, sinceMs }: Queue): void {
+    if (this.clock.monotonicMs() - sinceMs >= MAX_WAIT_MS) {
+      const busy = new IdmintError(
+        'BUSY',
+        'too many answers are under way or unread; ask for fewer IDs at once',
+      );
+      this.queues.delete(connection);
+      for (const claim of claims) claim.refuse(busy);
+      this.setTurn();
+    } else if (!this.checkSet) {
+      this.checkSet = true;
+      this.clock.after(CHECK_MS, () => {
+        this.checkSet = false;
+        this.setTurn();
+      });
+    }
+  }
+}

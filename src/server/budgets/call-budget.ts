@@ -1,0 +1,76 @@
+import type { Clock } from '../../base/environment';
+import { FairShare } from './fair-share';
+
+/** What a request on a stream takes while it waits, or while its answer does if that is small. */
+export const REQUEST_BYTES = 1_024;
+/** The same for a unary or an HTTP call, with all that the transport keeps for it. */
+export const UNARY_CALL_BYTES = 8 * REQUEST_BYTES;
+const NODE_BYTES = 64 * 2 ** 20;
+const FLOOR_BYTES = 64 * REQUEST_BYTES;
+/** gRPC decodes a whole frame of requests at once, so a stream that is not being read still holds up to 1 MiB. */
+const PAUSED_STREAMS = 256;
+
+export interface PausedStream {
+  readonly connection: unknown;
+  /** Whether it must stay paused. */
+  readonly full: boolean;
+  resume(): void;
+}
+
+/** Bounds the calls that a node has read and not yet answered, and the streams that wait to be read. */
+export class CallBudget {
+  private readonly bytes = new FairShare(NODE_BYTES, FLOOR_BYTES);
+  private readonly pauses = new FairShare(PAUSED_STREAMS, 1);
+  private readonly paused = new Set<PausedStream>();
+  private wakeSet = false;
+
+  constructor(private readonly clock: Clock) {}
+
+  /** While it is not, every connection has room. */
+  get crowded(): boolean {
+    return this.bytes.crowded;
+  }
+
+  /** Whether the connection may begin another call, or another message of calls. */
+  hasRoom(connection: unknown): boolean {
+    return !this.crowded || this.bytes.fits(connection, REQUEST_BYTES);
+  }
+
+  take(connection: unknown, bytes: number): void {
+    this.bytes.take(connection, bytes);
+  }
+
+  /** Counts the bytes until `work` has settled. */
+  hold<T>(connection: unknown, bytes: number, work: Promise<T>): Promise<T> {
+    const release = (): void => this.release(connection, bytes);
+    this.take(connection, bytes);
+    work.then(release, release);
+    return work;
+  }
+
+  release(connection: unknown, bytes: number): void {
+    this.bytes.release(connection, bytes);
+    if (this.paused.size === 0 || this.wakeSet) return;
+    this.wakeSet = true;
+    this.clock.after(0, () => {
+      this.wakeSet = false;
+      for (const stream of [...this.paused]) {
+        if (stream.full) continue;
+        this.unpause(stream);
+        stream.resume();
+      }
+    });
+  }
+
+  /** Has the stream resumed once it is no longer full. False if no more streams can wait. */
+  pause(stream: PausedStream): boolean {
+    if (!this.pauses.fits(stream.connection, 1)) return false;
+    this.pauses.take(stream.connection, 1);
+    this.paused.add(stream);
+    return true;
+  }
+
+  unpause(stream: PausedStream): void {
+    if (this.paused.delete(stream)) this.pauses.release(stream.connection, 1);
+  }
+}

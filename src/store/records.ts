@@ -1,0 +1,107 @@
+import { z } from 'zod';
+import { IdmintError } from '../base/errors';
+import { nestsTooDeep, TOO_DEEP } from '../base/nesting';
+import type { Operation, Store } from './store';
+
+/** Of every stored record and of backups. Raise it when an older release would misread one. */
+export const FORMAT = 1;
+
+export const decimal = z.string().regex(/^\d+$/).transform(BigInt);
+
+/** A record that holds nothing: a directory, or a ticket. */
+export const emptyRecord = z.object({});
+
+/** Throws if the text could not be read back, since one bad value would otherwise stay in the store for good. */
+export function encode<T extends object>(schema: z.ZodType<T>, what: string, record: T): string {
+  const text = JSON.stringify({ format: FORMAT, ...record }, (_, value) =>
+    typeof value === 'bigint' ? `${value}` : value,
+  );
+  const [issue] = schema.safeParse(JSON.parse(text)).error?.issues ?? [];
+  if (!issue) return text;
+  throw new IdmintError(
+    'INTERNAL',
+    `${what} was not written, because its ${issue.path.join('.') || 'content'} is not valid`,
+  );
+}
+
+export function decode<T>(schema: z.ZodType<T>, what: string, text: string): T {
+  const json = parseJson(text);
+  if (nestsTooDeep(json)) throw new IdmintError('DAMAGED_STATE', `${what} is ${TOO_DEEP}`);
+  const format = (json as { format?: unknown } | undefined)?.format;
+  const result = format === FORMAT ? schema.safeParse(json) : undefined;
+  if (result?.success) return result.data;
+  if (typeof format === 'number' && format > FORMAT) {
+    throw new IdmintError(
+      'NEWER_FORMAT',
+      `${what} has format ${format}, and this idmint reads up to ${FORMAT}; upgrade idmint`,
+    );
+  }
+  throw new IdmintError('DAMAGED_STATE', `${what} is damaged, or is not idmint's`);
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    // The parser's own message would quote the text, which may hold a key.
+    return undefined;
+  }
+}
+
+export interface Stored<T> {
+  readonly record: T;
+  readonly version: number;
+}
+
+export async function readRecord<T>(
+  store: Store,
+  schema: z.ZodType<T>,
+  path: string,
+): Promise<Stored<T> | undefined> {
+  const entry = await store.read(path);
+  return entry && { record: decode(schema, `the record ${path}`, entry.data), version: entry.version };
+}
+
+export async function requireRecord<T>(store: Store, schema: z.ZodType<T>, path: string): Promise<Stored<T>> {
+  return (await readRecord(store, schema, path)) ?? missingRecord(path);
+}
+
+export function missingRecord(path: string): never {
+  throw new IdmintError(
+    'DAMAGED_STATE',
+    `the record ${path} is gone from the store; recover with idmint restore`,
+  );
+}
+
+/** Writes on condition that the record is still at `version`, or still absent if there is none. */
+export function put<T extends object>(
+  schema: z.ZodType<T>,
+  path: string,
+  record: NoInfer<T>,
+  version?: number,
+): Operation {
+  const data = encode(schema, `the record ${path}`, record);
+  return version === undefined ? { type: 'create', path, data } : { type: 'set', path, data, version };
+}
+
+export function putEmpty(path: string, version?: number): Operation {
+  return put(emptyRecord, path, {}, version);
+}
+
+/** A record that is in the store, read by one who goes on with the other records if it is damaged. */
+export interface Examined<T> {
+  /** Absent if nothing of it can be trusted. */
+  readonly record?: T;
+  readonly version: number;
+  readonly damaged: boolean;
+}
+
+/** Still throws for a newer format, which is no damage and must never be replaced. */
+export function decodeUnlessDamaged<T>(schema: z.ZodType<T>, path: string, text: string): T | undefined {
+  try {
+    return decode(schema, `the record ${path}`, text);
+  } catch (error) {
+    if (error instanceof IdmintError && error.reason === 'DAMAGED_STATE') return undefined;
+    throw error;
+  }
+}
