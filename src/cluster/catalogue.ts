@@ -95,6 +95,11 @@ export class Catalogue {
     return this.entries.size;
   }
 
+  /** The keyspaces whose definitions cannot be read. */
+  damagedNames(): string[] {
+    return [...this.damaged];
+  }
+
   onChange(listener: (definitions: Definition[]) => void): void {
     this.listeners.push(listener);
   }

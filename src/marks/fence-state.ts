@@ -26,7 +26,7 @@ export type FenceEvent =
   | { readonly type: 'checked'; readonly found: Permit; readonly loss?: Loss }
   /** The store holds no cluster, or another one. */
   | { readonly type: 'foreign store'; readonly reason: string }
-  | { readonly type: 'record changed' };
+  | { readonly type: 'record changed'; readonly permit: Permit };
 
 export function nextState(state: FenceState, event: FenceEvent): FenceState {
   switch (event.type) {
@@ -38,7 +38,9 @@ export function nextState(state: FenceState, event: FenceEvent): FenceState {
     case 'foreign store':
       return { status: 'frozen', last: state.last, reason: event.reason, loss: lossIn(state) };
     case 'record changed':
-      return state.status === 'open' ? { status: 'outdated', last: state.last } : state;
+      return state.status === 'open' && state.last === event.permit
+        ? { status: 'outdated', last: state.last }
+        : state;
   }
 }
 

@@ -3,10 +3,11 @@ import type { Environment } from '../base/environment';
 import { IdmintError } from '../base/errors';
 import { PATHS } from '../store/paths';
 import { put } from '../store/records';
-import { failedWith, type Operation, type Outcome, type Store, StoreError } from '../store/store';
+import { type Operation, type Outcome, type Store, StoreError } from '../store/store';
 import { type ClusterRecord, clusterRecord, readCluster } from './cluster-record';
 import type { FenceEvent, FenceState, Loss, Permit } from './fence-state';
 import { isReset, lossIn, nextState } from './fence-state';
+import { GroupCommit } from './group-commit';
 import type { Witness } from './witness';
 
 const POLL_MS = 10_000;
@@ -21,6 +22,7 @@ const FROZEN_POLL_MS = 1_000;
  */
 export class WriteFence {
   private state: FenceState = { status: 'unchecked' };
+  private readonly writes: GroupCommit;
   private readonly checking: BackgroundTask;
   private readonly resetListeners: (() => void)[] = [];
 
@@ -29,6 +31,10 @@ export class WriteFence {
     private readonly store: Store,
     private readonly witness: Witness,
   ) {
+    this.writes = new GroupCommit(env.clock, store, {
+      current: () => this.currentPermit(),
+      refused: (permit) => this.apply({ type: 'record changed', permit }),
+    });
     this.checking = new BackgroundTask(env, 'check the store for lost writes', () => this.check());
   }
 
@@ -75,17 +81,8 @@ export class WriteFence {
   }
 
   /** Resolves with nothing if a condition failed and nothing was written: take a new permit, and read again. */
-  async commit(permit: Permit, operations: readonly Operation[]): Promise<Outcome[] | undefined> {
-    if (permit !== this.currentPermit()) return undefined;
-    const fence = { type: 'check', path: PATHS.cluster(permit.clusterId), version: permit.version } as const;
-    try {
-      return (await this.store.commit([fence, ...operations])).slice(1);
-    } catch (error) {
-      if (!failedWith(error, 'conflict', 'missing')) throw error;
-      if ((await this.store.read(fence.path))?.version !== permit.version)
-        this.apply({ type: 'record changed' });
-      return undefined;
-    }
+  commit(permit: Permit, operations: readonly Operation[]): Promise<Outcome[] | undefined> {
+    return this.writes.commit(permit, operations);
   }
 
   stop(): Promise<void> {

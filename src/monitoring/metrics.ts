@@ -13,7 +13,16 @@ import {
 } from './readings';
 import { Survey } from './survey';
 
-const METHODS = ['Next', 'Reserve', 'Stream', 'Decode', 'Discover', 'HttpNext', 'HttpDecode'] as const;
+const METHODS = [
+  'Next',
+  'Batch',
+  'Reserve',
+  'Stream',
+  'Decode',
+  'Discover',
+  'HttpNext',
+  'HttpDecode',
+] as const;
 export type Method = (typeof METHODS)[number];
 
 /** Gauges of prom-client's that are named like counters. Each has a twin without the suffix. */
@@ -107,7 +116,11 @@ export class Metrics {
 
   observe(method: Method, elapsedMs: number, error?: IdmintError): void {
     this.durations.observe(method, elapsedMs / 1000);
-    if (error) this.errors.inc({ method, code: error.code, reason: error.reason });
+    if (error) this.countError(method, error);
+  }
+
+  countError(method: Method, error: IdmintError): void {
+    this.errors.inc({ method, code: error.code, reason: error.reason });
   }
 }
 

@@ -21,6 +21,8 @@ export interface IssueRequest {
   /** 0 means 1. */
   readonly count: number;
   readonly shardKey?: string;
+  readonly scope?: string;
+  readonly idempotencyKey?: string;
   readonly form?: Form__Output;
 }
 
@@ -120,11 +122,15 @@ export class Minter {
 
 function checkFits(
   { definition, issuer }: OpenKeyspace,
-  { keyspace, form }: IssueRequest,
+  { keyspace, form, scope, idempotencyKey }: IssueRequest,
   count: number,
 ): void {
   const { ranged, maxId, maxCount } = issuer.traits;
   if (definition.retired) throw new IdmintError('KEYSPACE_RETIRED', `keyspace ${quote(keyspace)} is retired`);
+  if (scope !== undefined)
+    throw new IdmintError('INVALID_REQUEST', `keyspace ${quote(keyspace)} has no scopes`);
+  if (idempotencyKey !== undefined)
+    throw new IdmintError('INVALID_REQUEST', `keyspace ${quote(keyspace)} remembers no idempotency keys`);
   if (form === 'FORM_RANGES' && !ranged) {
     throw new IdmintError(
       'WRONG_KIND',

@@ -21,6 +21,8 @@ export interface CallRequest {
   readonly form: CallForm;
   readonly count: number;
   readonly shardKey?: string;
+  readonly scope?: string;
+  readonly idempotencyKey?: string;
 }
 
 export function encodeCalls(calls: readonly CallRequest[]): ExchangeRequest {
@@ -38,7 +40,8 @@ export function encodeCalls(calls: readonly CallRequest[]): ExchangeRequest {
   return { keyspaces, counts, forms, shardKeys };
 }
 
-export function decodeCalls({ keyspaces, counts, forms, shardKeys }: ExchangeRequest__Output): CallRequest[] {
+export function decodeCalls(message: ExchangeRequest__Output): CallRequest[] {
+  const { counts, forms } = message;
   const malformed = (why: string): IdmintError => new IdmintError('INVALID_REQUEST', `the message ${why}`);
   if (counts.length > MAX_CALLS_PER_MESSAGE) throw malformed(`has more than ${MAX_CALLS_PER_MESSAGE} calls`);
   const linesOf = (column: string): string[] | undefined => {
@@ -46,12 +49,21 @@ export function decodeCalls({ keyspaces, counts, forms, shardKeys }: ExchangeReq
     if (lines && lines.length !== counts.length) throw malformed('has columns of different lengths');
     return lines;
   };
-  const names = linesOf(keyspaces);
-  const keys = linesOf(shardKeys);
+  const keyspaces = linesOf(message.keyspaces);
+  const shardKeys = linesOf(message.shardKeys);
+  const scopes = linesOf(message.scopes);
+  const idempotencyKeys = linesOf(message.idempotencyKeys);
   return counts.map((count, i) => {
     const form = FORMS[forms[i] ?? 0];
     if (!form) throw malformed('has a call without a known form');
-    return { keyspace: names?.[i] ?? '', form, count, shardKey: keys?.[i] || undefined };
+    return {
+      keyspace: keyspaces?.[i] ?? '',
+      form,
+      count,
+      shardKey: shardKeys?.[i] || undefined,
+      scope: scopes?.[i] || undefined,
+      idempotencyKey: idempotencyKeys?.[i] || undefined,
+    };
   });
 }
 

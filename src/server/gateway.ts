@@ -1,3 +1,4 @@
+import { allOf } from '../base/async';
 import type { Batch } from '../base/batch';
 import { IdmintError, toIdmintError } from '../base/errors';
 import { MAX_NEXT_COUNT } from '../base/limits';
@@ -6,8 +7,10 @@ import type { Inspector } from '../monitoring/inspector';
 import type { Method, Metrics } from '../monitoring/metrics';
 import type { IdNode } from '../node/id-node';
 import type { IssueRequest } from '../node/minter';
+import type { OpenKeyspace } from '../node/registry';
+import { MAX_CALLS_PER_MESSAGE } from '../protocol/exchange-messages';
 import type { DiscoverResponse__Output } from '../protocol/generated/idmint/v1/DiscoverResponse';
-import { type Access, authorize, type Caller } from './access/access';
+import { type Access, authorize, type Caller, requireRight } from './access/access';
 import { AnswerBudget, type Recipient, TEXT_BYTES } from './budgets/answer-budget';
 import { CallBudget, REQUEST_BYTES, UNARY_CALL_BYTES } from './budgets/call-budget';
 
@@ -17,6 +20,12 @@ const NUMBER_BYTES = 16;
 export const KEYSPACE_BYTES = 1_024;
 const MIB = 2 ** 20;
 
+/** What each call adds to the answer of a batch, beside its IDs. */
+const BATCH_CALL_BYTES = 64;
+
+/** Where a call's IDs come from. */
+type Source = 'memory' | 'store' | 'owner';
+export type Outcome = Batch | IdmintError;
 export type Answer<T> = (error: IdmintError | undefined, value: T) => void;
 
 /** What gRPC and HTTP share: rights, the bounds on work in flight, the call itself, and its metrics. */
@@ -26,7 +35,7 @@ export class Gateway {
    * By where the IDs come from. So a call that is ready never waits behind one that needs the store,
    * and two nodes that forward to each other cannot each wait for the other's room.
    */
-  private readonly answers: Record<'memory' | 'store' | 'owner', AnswerBudget>;
+  private readonly answers: Record<Source, AnswerBudget>;
   private readonly overviews: AnswerBudget;
 
   constructor(
@@ -53,14 +62,58 @@ export class Gateway {
     if (count * TEXT_BYTES <= REQUEST_BYTES || count > MAX_NEXT_COUNT || form === 'FORM_RANGES')
       return minter.issue(request, caller.peer);
     const open = registry.keyspaces.get(keyspace);
-    const traits = open?.issuer.traits;
-    if (traits?.ranged && form !== 'FORM_UNSPECIFIED') return minter.issue(request, caller.peer);
+    if (open?.issuer.traits.ranged && form !== 'FORM_UNSPECIFIED') return minter.issue(request, caller.peer);
     const to = recipient();
-    // A keyspace that is not open yet may be one of texts.
-    const bytes = count * (traits?.maxId === undefined || to.asText ? TEXT_BYTES : NUMBER_BYTES);
-    const forwards = open && !open.owned && !caller.peer;
-    const source = forwards ? 'owner' : open?.issuer.isReady(count) ? 'memory' : 'store';
-    return this.answers[source].spend(bytes, to, () => minter.issue(request, caller.peer));
+    const bytes = count * (to.asText ? TEXT_BYTES : bytesPerId(open));
+    return this.answers[sourceOf(open, count, caller)].spend(bytes, to, () =>
+      minter.issue(request, caller.peer),
+    );
+  }
+
+  /** Many calls with one answer, which has each call's IDs or its refusal. */
+  issueAll(
+    caller: Caller,
+    requests: readonly IssueRequest[],
+    recipient: Recipient,
+  ): Outcome[] | Promise<Outcome[]> {
+    const { minter, registry } = this.node;
+    requireRight(caller, 'issue');
+    let total = 0;
+    let bytes = 0;
+    let source: Source = 'memory';
+    for (const request of requests) {
+      const count = Math.max(1, request.count);
+      const open = registry.keyspaces.get(request.keyspace);
+      total += count;
+      bytes += BATCH_CALL_BYTES + count * bytesPerId(open);
+      const own = sourceOf(open, count, caller);
+      if (source !== 'owner' && own !== 'memory') source = own;
+    }
+    if (requests.length > MAX_CALLS_PER_MESSAGE || total > MAX_NEXT_COUNT) {
+      throw new IdmintError(
+        'INVALID_COUNT',
+        `a batch may have ${MAX_CALLS_PER_MESSAGE} calls for ${MAX_NEXT_COUNT} IDs in all, not ${requests.length} calls for ${total}`,
+      );
+    }
+    const refused = (thrown: unknown): IdmintError => {
+      const error = this.explain('Batch', thrown);
+      this.metrics.countError('Batch', error);
+      return error;
+    };
+    const issueOne = (request: IssueRequest): Outcome | Promise<Outcome> => {
+      try {
+        authorize(caller, 'issue', request.keyspace);
+        const batch = minter.issue(request, caller.peer);
+        return batch instanceof Promise ? batch.catch(refused) : batch;
+      } catch (error) {
+        return refused(error);
+      }
+    };
+    // One claim for all: with one each, two batches could each hold a part of the room and wait for the rest.
+    const outcomes = this.answers[source].spend(bytes, recipient, () => allOf(requests.map(issueOne)));
+    return outcomes instanceof Promise
+      ? this.calls.hold(recipient.connection, requests.length * REQUEST_BYTES, outcomes)
+      : outcomes;
   }
 
   /** Runs an admin call that goes through all keyspaces, once there is room for it. */
@@ -127,10 +180,14 @@ export class Gateway {
 
   /** The rest of `measure`, for work that has thrown. */
   refuse<T>(method: Method | undefined, startMs: number, thrown: unknown, answer: Answer<T>): void {
+    this.finish(method, startMs, this.explain(method, thrown), undefined as T, answer);
+  }
+
+  private explain(method: Method | undefined, thrown: unknown): IdmintError {
     const error = toIdmintError(thrown);
     if (error.code === 'INTERNAL')
       this.node.env.log.error({ err: error.cause ?? error, method }, 'a call failed');
-    this.finish(method, startMs, error, undefined as T, answer);
+    return error;
   }
 
   private finish<T>(
@@ -143,4 +200,14 @@ export class Gateway {
     answer(error, value);
     if (method) this.metrics.observe(method, this.node.env.clock.monotonicMs() - startMs, error);
   }
+}
+
+/** A keyspace that is not open yet may be one of texts. */
+function bytesPerId(keyspace: OpenKeyspace | undefined): number {
+  return keyspace?.issuer.traits.maxId === undefined ? TEXT_BYTES : NUMBER_BYTES;
+}
+
+function sourceOf(keyspace: OpenKeyspace | undefined, count: number, { peer }: Caller): Source {
+  if (keyspace && !keyspace.owned && !peer) return 'owner';
+  return keyspace?.issuer.isReady(count) ? 'memory' : 'store';
 }

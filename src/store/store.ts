@@ -79,6 +79,8 @@ export class StoreError extends IdmintError {
   constructor(
     readonly failure: StoreFailure,
     message: string,
+    /** In a commit that was refused: the position of the first operation that failed. */
+    readonly index?: number,
   ) {
     super('STORE_UNAVAILABLE', message);
   }
@@ -86,4 +88,15 @@ export class StoreError extends IdmintError {
 
 export function failedWith(error: unknown, ...failures: StoreFailure[]): boolean {
   return error instanceof StoreError && failures.includes(error.failure);
+}
+
+/** `map` over a commit's operations. A `StoreError` that it throws names the operation's position. */
+export function applyEach<T>(operations: readonly Operation[], apply: (operation: Operation) => T): T[] {
+  return operations.map((operation, index) => {
+    try {
+      return apply(operation);
+    } catch (error) {
+      throw error instanceof StoreError ? new StoreError(error.failure, error.message, index) : error;
+    }
+  });
 }

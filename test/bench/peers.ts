@@ -2,21 +2,14 @@ import { writeFileSync } from 'node:fs';
 import { ownerOf } from '../support/nodes';
 import { cleanUp } from '../support/process';
 import { grpcNext, httpNext, load, type Measure, type Result, redisBenchmark } from './contenders';
+import { MANY_COUNTER_RACES } from './many-counters';
+import type { Race } from './race';
 import { type Bar, chart, figure, median, table } from './report';
 import { emptyServer, pinnedCluster, pinnedNode, pinnedPostgres, pinnedRedis } from './servers';
 
 const WARM_UPS = 3;
 const ROUNDS = 5;
 const SECONDS = 1.5;
-
-interface Race {
-  key: string;
-  work: string;
-  peer: string;
-  target: number;
-  /** Starts what the race needs: idmint first, then the peer. */
-  start(): Promise<[Measure, Measure]>;
-}
 
 async function standalone(spec: object) {
   const node = await pinnedNode();
@@ -29,7 +22,7 @@ async function callers(spec: object, count: number) {
   return load('client', { server: node.address, keyspace, callers: count });
 }
 
-async function onZooKeeper(spec: object, fallback = false) {
+async function onZooKeeper(spec: object, { callers = 100, fallback = false } = {}) {
   const { nodes, zookeeper } = await pinnedCluster(fallback ? 2 : 1);
   await nodes[0].create('ids', spec);
   let node = nodes[0];
@@ -40,7 +33,7 @@ async function onZooKeeper(spec: object, fallback = false) {
         .fallback;
     node = (await usesFallback(nodes[0])) ? nodes[0] : nodes[1];
   }
-  const ours = load('client', { server: node.address, keyspace: 'ids', callers: 100, fallback });
+  const ours = load('client', { server: node.address, keyspace: 'ids', callers, fallback });
   return { ours, address: zookeeper.connectString() };
 }
 
@@ -66,16 +59,18 @@ const RACES: Race[] = [
     key: 'strict-standalone',
     work: 'strict, standalone',
     peer: 'Redis INCR, appendfsync always',
-    target: 2,
+    target: 1,
     start: async () => [await callers(STRICT, 100), await redis(100, true)],
   },
-  {
-    key: 'strict-redis',
-    work: 'strict, on ZooKeeper',
-    peer: 'Redis INCR, appendfsync always',
-    target: 2,
-    start: async () => [(await onZooKeeper(STRICT)).ours, await redis(100, true)],
-  },
+  ...[100, 1_000].map(
+    (count): Race => ({
+      key: `strict-redis-${count}`,
+      work: `strict, on ZooKeeper, ${count.toLocaleString('en')} callers`,
+      peer: 'Redis INCR, appendfsync always',
+      target: count > 100 ? 4 : 1,
+      start: async () => [(await onZooKeeper(STRICT, { callers: count })).ours, await redis(count, true)],
+    }),
+  ),
   {
     key: 'strict-zookeeper',
     work: 'strict, on ZooKeeper',
@@ -104,7 +99,7 @@ const RACES: Race[] = [
     async start() {
       const { ours, address } = await onZooKeeper(
         { ...SNOWFLAKE, epoch: '2025-01-01', workers: '0-1' },
-        true,
+        { fallback: true },
       );
       return [ours, load('zookeeper', { address, callers: 100 })];
     },
@@ -184,6 +179,7 @@ const RACES: Race[] = [
       return [httpNext(witness.node.httpAddress, witness), httpNext((await emptyServer()).httpAddress)];
     },
   },
+  ...MANY_COUNTER_RACES,
   {
     key: 'bare-stream',
     work: 'client.next, sequence, 1 caller',

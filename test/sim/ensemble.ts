@@ -1,4 +1,11 @@
-import { type Entry, type Operation, type Outcome, type Store, StoreError } from '../../dist/store/store';
+import {
+  applyEach,
+  type Entry,
+  type Operation,
+  type Outcome,
+  type Store,
+  StoreError,
+} from '../../dist/store/store';
 import { ANY_VERSION, skipAnyVersion } from '../../dist/store/versions';
 
 interface Znode extends Entry {
@@ -37,7 +44,7 @@ export class Ensemble {
   }
 
   commit(asked: readonly Operation[], nowMs: number, session?: object): Outcome[] {
-    const { operations, outcomesOf } = skipAnyVersion(asked);
+    const { operations, outcomesOf, indexOf } = skipAnyVersion(asked);
     const transaction = ++this.latest;
     const written: Slot[] = [];
     const touched = new Set<string>();
@@ -49,10 +56,10 @@ export class Ensemble {
     };
     let outcomes: Outcome[];
     try {
-      outcomes = operations.map((operation) => this.apply(operation, write, nowMs, session));
+      outcomes = applyEach(operations, (operation) => this.apply(operation, write, nowMs, session));
     } catch (error) {
       for (const slot of written) slot.history.pop();
-      throw error;
+      throw new StoreError(error.failure, error.message, indexOf(error.index));
     }
     for (const path of touched) this.changed(path);
     return outcomesOf(outcomes);

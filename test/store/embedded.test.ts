@@ -209,23 +209,3 @@ test("the store's clock is the wall clock", async () => {
   wallMs = 5;
   expect(await store.commit([set('/', '', 0)])).toMatchObject([{ modifiedMs: 5 }]);
 });
-
-test('commits that wait together share a write, and each stands or falls alone', async () => {
-  const directory = newDirectory();
-  const store = await openEmbedded(directory);
-  await store.createRoot();
-  await store.commit([create('/a', '0')]);
-  const batch = jest.spyOn(ClassicLevel.prototype, 'batch');
-  const outcomes = await Promise.allSettled([
-    store.commit([set('/a', 'first', 0)]),
-    store.commit([create('/lost', ''), set('/a', 'stale', 0)]),
-    store.commit([set('/a', 'third', 1)]),
-  ]);
-  expect(batch).toHaveBeenCalledTimes(1);
-  batch.mockRestore();
-  expect(outcomes.map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'fulfilled']);
-  await store.close();
-  const reopened = await openEmbedded(directory);
-  expect(await reopened.read('/a')).toEqual({ data: 'third', version: 2 });
-  expect(await reopened.list('/')).toEqual(['a']);
-});

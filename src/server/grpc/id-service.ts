@@ -1,5 +1,6 @@
 import type { Server, ServerDuplexStream } from '@grpc/grpc-js';
 import { andThen } from '../../base/async';
+import type { BatchRequest__Output } from '../../protocol/generated/idmint/v1/BatchRequest';
 import type { DecodeRequest__Output } from '../../protocol/generated/idmint/v1/DecodeRequest';
 import type { DiscoverRequest__Output } from '../../protocol/generated/idmint/v1/DiscoverRequest';
 import type { IdServiceDefinition } from '../../protocol/generated/idmint/v1/IdService';
@@ -9,6 +10,7 @@ import { IdService } from '../../protocol/id-service';
 import type { Gateway } from '../gateway';
 import { recipientOf, unary } from './calls';
 import { encodeIds, rangesOf } from './encode-ids';
+import { encodeOutcomes } from './encode-outcomes';
 import { ExchangeStream } from './exchange-stream';
 import { PlainStream } from './plain-stream';
 
@@ -37,11 +39,15 @@ export function addIdService(server: Server, gateway: Gateway): () => void {
     {
       ...service,
       Next: { ...service.Next, responseSerialize: encodeIds },
+      Batch: { ...service.Batch, responseSerialize: encodeOutcomes },
       Stream: { ...service.Stream, responseSerialize: asIs },
     },
     {
       Next: unary(gateway, 'Next', (request: NextRequest__Output, caller, call) =>
         gateway.issue(caller, request, () => recipientOf(call)),
+      ),
+      Batch: unary(gateway, 'Batch', ({ calls }: BatchRequest__Output, caller, call) =>
+        gateway.issueAll(caller, calls, recipientOf(call)),
       ),
       Reserve: unary(gateway, 'Reserve', (request: ReserveRequest__Output, caller, call) =>
         andThen(

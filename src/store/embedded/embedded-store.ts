@@ -1,26 +1,16 @@
 import type { Clock } from '../../base/environment';
 import { messageOf } from '../../base/errors';
+import { Mutex } from '../../base/mutex';
 import { type Entry, failedWith, type Operation, type Outcome, type Store, StoreError } from '../store';
 import { SealedLevel } from './sealed-level';
 import { type Changes, Tree, type TreeRecord } from './tree';
-
-/** Commits that wait for the disk together share one sync, up to this many. */
-const MAX_GROUP = 64;
-
-interface Queued {
-  readonly operations: readonly Operation[];
-  resolve(outcomes: Outcome[]): void;
-  reject(error: unknown): void;
-}
 
 /** The store of a standalone node: all records in memory, and each commit synced to a locked directory. */
 export class EmbeddedStore implements Store {
   private readonly tree = new Tree();
   private readonly sessionListeners: (() => void)[] = [];
   private readonly watchListeners = new Map<string, (() => void)[]>();
-  /** Settles when every commit accepted so far has. */
-  private queue: Promise<unknown> = Promise.resolve();
-  private readonly queued: Queued[] = [];
+  private readonly turn = new Mutex();
   private writeFailure: StoreError | undefined;
   private closed: Promise<void> | undefined;
 
@@ -59,10 +49,7 @@ export class EmbeddedStore implements Store {
 
   async commit(operations: readonly Operation[]): Promise<Outcome[]> {
     this.checkUsable();
-    return new Promise((resolve, reject) => {
-      this.queued.push({ operations, resolve, reject });
-      this.queue = this.queue.then(() => this.commitGroup(this.queued.splice(0, MAX_GROUP)));
-    });
+    return this.turn.run(() => this.apply(operations));
   }
 
   watch(path: string, listener: () => void): void {
@@ -79,41 +66,24 @@ export class EmbeddedStore implements Store {
 
   close(): Promise<void> {
     if (!this.closed) {
-      this.closed = this.queue.then(() => this.database.close());
+      this.closed = this.turn.run(() => this.database.close());
       if (!this.writeFailure) this.announceEnd();
     }
     return this.closed;
   }
 
-  /** Never rejects. A refusal too waits for the write, since it may rest on an earlier commit of the group. */
-  private async commitGroup(group: readonly Queued[]): Promise<void> {
-    if (group.length === 0) return;
-    const nowMs = this.clock.wallMs();
-    let changes: Changes = new Map();
-    const answers = group.map(({ operations, resolve, reject }) => {
-      try {
-        const plan = this.tree.plan(operations, nowMs, changes);
-        changes = plan.changes;
-        return () => resolve(plan.outcomes);
-      } catch (error) {
-        return () => reject(error);
-      }
-    });
-    try {
-      await this.persist(changes);
-    } catch (error) {
-      for (const { reject } of group) reject(error);
-      return;
-    }
+  private async apply(operations: readonly Operation[]): Promise<Outcome[]> {
+    if (this.writeFailure) throw this.writeFailure;
+    const { changes, outcomes } = this.tree.plan(operations, this.clock.wallMs());
+    await this.persist(changes);
     for (const path of this.tree.apply(changes)) {
       // Deferred, so that a listener that throws cannot fail a commit that has landed.
       for (const listener of this.watchListeners.get(path) ?? []) this.clock.soon(listener);
     }
-    for (const answer of answers) answer();
+    return outcomes;
   }
 
   private async persist(changes: Changes): Promise<void> {
-    if (this.writeFailure) throw this.writeFailure;
     if (changes.size === 0) return;
     const values = new Map<string, string | undefined>();
     for (const [path, record] of changes) {

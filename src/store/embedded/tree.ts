@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { checkedPath } from '../paths';
-import { type Entry, type Operation, type Outcome, StoreError } from '../store';
+import { applyEach, type Entry, type Operation, type Outcome, StoreError } from '../store';
 
 const SEQUENCE_DIGITS = 10;
 
@@ -26,14 +26,10 @@ export class Tree {
     return [...(this.children.get(checkedPath(path)) ?? [])];
   }
 
-  /** Changes nothing. Throws if any operation's condition fails after the `earlier` changes, which the result includes. */
-  plan(
-    operations: readonly Operation[],
-    nowMs: number,
-    earlier: Changes,
-  ): { changes: Changes; outcomes: Outcome[] } {
-    const changes: Changes = new Map(earlier);
-    const outcomes = operations.map((operation) =>
+  /** Changes nothing. Throws if any operation's condition fails. */
+  plan(operations: readonly Operation[], nowMs: number): { changes: Changes; outcomes: Outcome[] } {
+    const changes: Changes = new Map();
+    const outcomes = applyEach(operations, (operation) =>
       operation.type === 'create' ? this.create(operation, changes) : this.change(operation, changes, nowMs),
     );
     return { changes, outcomes };

@@ -87,14 +87,14 @@ export class Znodes {
 
   async commit(asked: readonly Operation[]): Promise<Outcome[]> {
     if (asked.length === 0) return this.barrier().then(() => []);
-    const { operations, outcomesOf } = skipAnyVersion(asked);
+    const { operations, outcomesOf, indexOf } = skipAnyVersion(asked);
     this.checkRequest(operations);
     const [error, results = []] = await this.connection.call<Reply<Result[]>>((client, answer) =>
       this.transaction(client, operations).commit((error, results) => answer([error, results])),
     );
     if (error) {
-      const culprit = operations[results.findIndex(({ err }) => err === error.code)];
-      throw this.refusal(error, this.absolute(culprit?.path ?? '/'));
+      const at = results.findIndex(({ err }) => err === error.code);
+      throw this.refusal(error, this.absolute(operations[at]?.path ?? '/'), at < 0 ? undefined : indexOf(at));
     }
     return outcomesOf(operations.map((operation, index) => this.outcome(operation, results[index])));
   }
@@ -195,12 +195,12 @@ export class Znodes {
     return this.root + checkedPath(path);
   }
 
-  private refusal(error: Exception, absolute: string): Error {
+  private refusal(error: Exception, absolute: string, index?: number): Error {
     if (error.code === BAD_ARGUMENTS) return invalidPath(absolute);
     const [failure, reason] = REFUSALS[error.code] ?? [];
     if (failure === undefined) return this.drop(error.name);
     const advice = failure === 'denied' ? '; the ZooKeeper user and password are wrong or missing' : '';
-    return new StoreError(failure, `ZooKeeper refused ${absolute}: ${reason}${advice}`);
+    return new StoreError(failure, `ZooKeeper refused ${absolute}: ${reason}${advice}`, index);
   }
 
   private drop(reason: string): StoreError {

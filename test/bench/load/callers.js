@@ -1,24 +1,6 @@
 const { promisify } = require('node:util');
 const { closedLoop } = require('./closed-loop');
-
-const MAX_IDS = 40_000_000;
-
-/** Times `call`, which resolves with one ID, and then checks that all were positive and distinct. */
-function oneIdEach(callers, call, List) {
-  const seen = new List(MAX_IDS);
-  return async (request) => {
-    let size = 0;
-    const result = await closedLoop({ callers, ...request }, call, (id) => {
-      seen[size++] = id;
-      return 1;
-    });
-    const sorted = seen.subarray(0, size).sort();
-    if (size > MAX_IDS || !sorted.every((id, i) => id > (i === 0 ? 0 : sorted[i - 1]))) {
-      throw new Error('an ID was repeated, or was no ID');
-    }
-    return result;
-  };
-}
+const { distinctIds } = require('./distinct');
 
 function connect(server) {
   const { IdmintClient } = require('../../../dist/client');
@@ -31,13 +13,13 @@ module.exports = {
     const decoded = await client.decode(keyspace, await client.next(keyspace));
     if (Boolean(decoded.fallback) !== Boolean(fallback))
       throw new Error('the IDs come from the wrong source');
-    return oneIdEach(callers, () => client.next(keyspace), BigInt64Array);
+    return distinctIds(callers, () => client.next(keyspace), BigInt64Array);
   },
 
   async redis({ url, callers }) {
     const Redis = require('ioredis');
     const redis = new Redis(url, { enableAutoPipelining: true });
-    return oneIdEach(callers, () => redis.incr('counter'), Float64Array);
+    return distinctIds(callers, () => redis.incr('counter'), Float64Array);
   },
 
   async emptyStream({ address }) {
@@ -71,7 +53,7 @@ module.exports = {
       await remove(path, -1);
       return Number(path.slice('/ticket/n'.length)) + 1;
     };
-    return oneIdEach(callers, call, Float64Array);
+    return distinctIds(callers, call, Float64Array);
   },
 
   async postgres({ url, callers }) {
@@ -80,7 +62,7 @@ module.exports = {
     const pool = new Pool({ connectionString: url, max: 4 });
     await pool.query('CREATE TABLE ticket (last bigint); INSERT INTO ticket VALUES (0)');
     const query = { name: 'next', text: 'UPDATE ticket SET last = last + 1 RETURNING last' };
-    return oneIdEach(callers, async () => Number((await pool.query(query)).rows[0].last), Float64Array);
+    return distinctIds(callers, async () => Number((await pool.query(query)).rows[0].last), Float64Array);
   },
 
   /** Counts only the IDs whose timestamps fall within the run, so that running ahead of time gains nothing. */

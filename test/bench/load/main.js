@@ -1,5 +1,10 @@
 // One contender's load, in a process of its own so that no contender warms or slows another's code.
-const loads = { ...require('./callers'), ...require('./in-process'), ...require('./interfaces') };
+const loads = {
+  ...require('./callers'),
+  ...require('./in-process'),
+  ...require('./interfaces'),
+  ...require('./many-counters'),
+};
 
 const [name, settings] = process.argv.slice(2);
 const ready = loads[name](JSON.parse(settings));

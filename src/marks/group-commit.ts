@@ -1,0 +1,139 @@
+import type { Clock } from '../base/environment';
+import { PATHS } from '../store/paths';
+import { failedWith, type Operation, type Outcome, type Store, StoreError } from '../store/store';
+import type { Permit } from './fence-state';
+
+/** A ZooKeeper server keeps its last 500 transactions in memory, so large ones would fill its heap. */
+const MAX_GROUP_BYTES = 64 * 1024;
+/** What the wire adds to an operation's path and data, roughly. */
+const OPERATION_BYTES = 40;
+/** More would make the groups smaller. With only one, each write would wait for the round trip before its own. */
+const MAX_IN_FLIGHT = 2;
+
+/** One caller's operations, which stand or fall together. */
+interface Write {
+  readonly permit: Permit;
+  readonly operations: readonly Operation[];
+  resolve(outcomes: Outcome[] | undefined): void;
+  reject(error: unknown): void;
+}
+
+export interface Permits {
+  /** The permit with which writes may be sent now, if any. */
+  current(): Permit | undefined;
+  /** The store has refused the permit: the cluster's record is at another version. */
+  refused(permit: Permit): void;
+}
+
+/**
+ * Sends all the writes that are waiting as one transaction, which is conditional on the cluster's record.
+ *
+ * 1. A write is sent only while its permit is the current one. So none is sent after this node has frozen.
+ * 2. A write whose condition fails is dropped whole, and the others are sent again. It fails no other caller.
+ * 3. Nothing is sent again after an unknown outcome.
+ */
+export class GroupCommit {
+  private readonly waiting: Write[] = [];
+  private inFlight = 0;
+  private flushSet = false;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly store: Store,
+    private readonly permits: Permits,
+  ) {}
+
+  /** Resolves with nothing if a condition failed, or the permit is out of date. Nothing was written then. */
+  commit(permit: Permit, operations: readonly Operation[]): Promise<Outcome[] | undefined> {
+    return new Promise((resolve, reject) => {
+      this.waiting.push({ permit, operations, resolve, reject });
+      this.flushSoon();
+    });
+  }
+
+  private flushSoon(): void {
+    if (this.flushSet) return;
+    this.flushSet = true;
+    this.clock.soon(() => {
+      this.flushSet = false;
+      while (this.waiting.length > 0 && this.inFlight < MAX_IN_FLIGHT) {
+        this.inFlight++;
+        void this.send(this.nextGroup(), false).then(() => {
+          this.inFlight--;
+          if (this.waiting.length > 0) this.flushSoon();
+        });
+      }
+    });
+  }
+
+  /** The oldest writes, up to the limit in bytes and up to the first that touches a record for the second time. */
+  private nextGroup(): Write[] {
+    const paths = new Set<string>();
+    let bytes = 0;
+    let size = 0;
+    for (const { operations } of this.waiting) {
+      let repeats = false;
+      for (const operation of operations) {
+        bytes += OPERATION_BYTES + operation.path.length + ('data' in operation ? operation.data.length : 0);
+        repeats ||= paths.has(operation.path);
+      }
+      if (size > 0 && (repeats || bytes > MAX_GROUP_BYTES)) break;
+      for (const { path } of operations) paths.add(path);
+      size++;
+    }
+    return this.waiting.splice(0, size);
+  }
+
+  /**
+   * Settles every write of the group, and never rejects.
+   * @param again whether the group has lost a write already
+   */
+  private async send(candidates: readonly Write[], again: boolean): Promise<void> {
+    const permit = this.permits.current();
+    const group: Write[] = [];
+    for (const write of candidates) {
+      if (write.permit === permit) group.push(write);
+      else write.resolve(undefined);
+    }
+    const [first] = group;
+    if (!first) return;
+    const { clusterId, version } = first.permit;
+    const operations: Operation[] = [{ type: 'check', path: PATHS.cluster(clusterId), version }];
+    for (const write of group) for (const operation of write.operations) operations.push(operation);
+    try {
+      const outcomes = await this.store.commit(operations);
+      let at = 1;
+      for (const write of group) {
+        write.resolve(outcomes.slice(at, at + write.operations.length));
+        at += write.operations.length;
+      }
+    } catch (error) {
+      const rest = this.dropFailed(group, error);
+      // The store names only the first failure. Without halving, many conflicts would cost a round trip each.
+      const parts = again ? [rest.slice(0, rest.length >> 1), rest.slice(rest.length >> 1)] : [rest];
+      await Promise.all(parts.map((part) => this.send(part, true)));
+    }
+  }
+
+  /** Settles the writes that the error is about, and returns those that may be sent again. */
+  private dropFailed(group: readonly Write[], error: unknown): Write[] {
+    const index = error instanceof StoreError ? error.index : undefined;
+    const lostRace = failedWith(error, 'conflict', 'missing');
+    const culprit = index ? ownerOf(group, index - 1) : undefined;
+    if (index === 0 && lostRace) this.permits.refused((group[0] as Write).permit);
+    for (const write of culprit ? [culprit] : group) {
+      if (lostRace) write.resolve(undefined);
+      else write.reject(error);
+    }
+    return culprit ? group.filter((write) => write !== culprit) : [];
+  }
+}
+
+/** The write that the operation at this index belongs to. */
+function ownerOf(group: readonly Write[], index: number): Write | undefined {
+  let end = 0;
+  return group.find(({ operations }) => {
+    end += operations.length;
+    return index < end;
+  });
+}
