@@ -169,6 +169,7 @@ export class Link {
         // Only here, so that a node which answers pings but refuses calls is tried less and less often.
         this.failures = 0;
       },
+      handOver: (calls) => this.write(calls),
       failed: (error) => {
         // A busy node still works on the calls of the other streams.
         if (error.reason === 'BUSY') return;

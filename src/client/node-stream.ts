@@ -22,6 +22,8 @@ export interface NodeStreamEvents {
   topology(topology: Topology__Output): IdmintError | undefined;
   /** The node has sent IDs. */
   served(): void;
+  /** Calls that were not sent before the stream stopped taking new ones. */
+  handOver(calls: Call[]): void;
   /** Called before the calls under way are refused. */
   failed(error: IdmintError): void;
 }
@@ -132,7 +134,10 @@ export class NodeStream implements AnswerReader {
 
   private beat(): void {
     this.quietBeats++;
-    if (++this.beats >= OPEN_BEATS) this.open = false;
+    if (++this.beats === OPEN_BEATS) {
+      this.open = false;
+      if (this.unsent.length > 0) this.events.handOver(this.unsent.splice(0));
+    }
     if (this.idle) {
       if (!this.open || this.quietBeats >= 2) this.end();
     } else if (this.quietBeats > this.events.patience() || this.beats > LAST_BEAT) {

@@ -1,6 +1,5 @@
 import type { Segments } from '../allocation/counters/segments';
 import type { Generator } from '../allocation/ticks/generator';
-import { andThen } from '../base/async';
 import type { Batch, Range } from '../base/batch';
 import { IdmintError, messageOf, quote } from '../base/errors';
 import type { DecodedId } from '../formats/decoded';
@@ -45,10 +44,12 @@ export class CodeIssuer implements Issuer {
     return (this.generator ?? this.segments)?.isReady(count) ?? false;
   }
 
-  take(count: number, shard: number): Batch | Promise<Batch> {
-    return andThen((this.generator ?? this.currentCounter()).take(count), (numbers) =>
-      renderRanges(this.sources.env.clock, numbers, (ranges) => this.print(ranges, shard)),
-    );
+  reserve(count: number): Range[] | Promise<Range[]> {
+    return (this.generator ?? this.currentCounter()).take(count);
+  }
+
+  print(numbers: Range[], shard: number): Batch | Promise<Batch> {
+    return renderRanges(this.sources.env.clock, numbers, (ranges) => this.printSlice(ranges, shard));
   }
 
   decode(code: string): DecodedId {
@@ -80,7 +81,7 @@ export class CodeIssuer implements Issuer {
     return { left, renewsMs: time?.timeline.startMs((this.period as number) + 1), endsMs };
   }
 
-  private print(ranges: Range[], shard: number): Batch {
+  private printSlice(ranges: Range[], shard: number): Batch {
     const { groupSize, infixes, firstNumber, scrambler } = this;
     const ids: string[] = [];
     for (const { first, count } of ranges) {

@@ -1,5 +1,5 @@
 import type { CounterPlacement, Segments } from '../allocation/counters/segments';
-import type { Batch } from '../base/batch';
+import type { Batch, Range } from '../base/batch';
 import type { DecodedId } from '../formats/decoded';
 import type { Definition, Settings } from '../formats/definition';
 
@@ -29,10 +29,12 @@ export interface Issuer {
   readonly traits: Traits;
   /** The counter that is in use, in a kind that counts. */
   readonly segments?: Segments;
-  /** Whether `take` is likely to need neither the store nor a later tick. */
+  /** Whether `reserve` is likely to need neither the store nor a later tick. */
   isReady(count: number): boolean;
-  /** Exactly `count` IDs, and no promise if they are at hand. A refusal uses up no counter's IDs. */
-  take(count: number, shard: number): Batch | Promise<Batch>;
+  /** The numbers behind exactly `count` IDs, with no promise if they are in memory. A refusal uses up no counter's numbers. */
+  reserve(count: number): Range[] | Promise<Range[]>;
+  /** Makes the IDs from those numbers. Unlike the numbers, they may take much time and memory. */
+  print(numbers: Range[], shard: number): Batch | Promise<Batch>;
   decode(id: string): DecodedId;
   outlook(): Promise<Outlook>;
 }

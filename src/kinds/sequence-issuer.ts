@@ -1,6 +1,5 @@
 import type { Segments } from '../allocation/counters/segments';
 import { ExternalSupply } from '../allocation/external/external-supply';
-import { andThen } from '../base/async';
 import { type Batch, batchOf, countOf, type Range } from '../base/batch';
 import { IdmintError, quote } from '../base/errors';
 import { MAX_ID } from '../base/limits';
@@ -50,8 +49,12 @@ export class SequenceIssuer implements Issuer {
     return this.segments.isReady(count);
   }
 
-  take(count: number): Batch | Promise<Batch> {
-    return andThen(this.segments.take(count), this.scrambler ? this.render : batchOf);
+  reserve(count: number): Range[] | Promise<Range[]> {
+    return this.segments.take(count);
+  }
+
+  print(numbers: Range[]): Batch | Promise<Batch> {
+    return this.scrambler ? renderRanges(this.sources.env.clock, numbers, this.scramble) : batchOf(numbers);
   }
 
   decode(text: string): DecodedId {
@@ -73,18 +76,17 @@ export class SequenceIssuer implements Issuer {
     return { left: await this.segments.countUnreserved() };
   }
 
-  private readonly render = (indexes: Range[]): Batch | Promise<Batch> =>
-    renderRanges(this.sources.env.clock, indexes, (ranges) => {
-      const ids = new BigInt64Array(countOf(ranges));
-      let at = 0;
-      for (const { first, count } of ranges) {
-        countInto(ids.subarray(at, at + count), first);
-        at += count;
-      }
-      this.scrambler?.scramble(ids, 0n);
-      for (let i = 0; i < ids.length; i++) ids[i] = this.start + (ids[i] as bigint) * this.step;
-      return { shape: 'numbers', ids };
-    });
+  private readonly scramble = (ranges: Range[]): Batch => {
+    const ids = new BigInt64Array(countOf(ranges));
+    let at = 0;
+    for (const { first, count } of ranges) {
+      countInto(ids.subarray(at, at + count), first);
+      at += count;
+    }
+    this.scrambler?.scramble(ids, 0n);
+    for (let i = 0; i < ids.length; i++) ids[i] = this.start + (ids[i] as bigint) * this.step;
+    return { shape: 'numbers', ids };
+  };
 
   /** `max` can be raised while the issuer lives. */
   private current(): NonNullable<SequenceIssuer['known']> {

@@ -1,5 +1,5 @@
 import type { Generator } from '../allocation/ticks/generator';
-import { andThen } from '../base/async';
+import type { Range } from '../base/batch';
 import { type Batch, batchOf } from '../base/batch';
 import type { DecodedId } from '../formats/decoded';
 import type { Definition, Settings } from '../formats/definition';
@@ -64,8 +64,12 @@ class SnowflakeIssuer implements Issuer {
     return this.generator.isReady();
   }
 
-  take(count: number): Batch | Promise<Batch> {
-    return andThen(this.generator.take(count), batchOf);
+  reserve(count: number): Range[] | Promise<Range[]> {
+    return this.generator.take(count);
+  }
+
+  print(numbers: Range[]): Batch {
+    return batchOf(numbers);
   }
 
   decode(id: string): DecodedId {

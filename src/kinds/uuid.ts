@@ -1,7 +1,10 @@
+import { randomInt } from 'node:crypto';
 import { v4, v7, validate, version as versionOf } from 'uuid';
-import type { Batch } from '../base/batch';
+import type { Batch, Range } from '../base/batch';
+import { countOf } from '../base/batch';
 import type { Clock } from '../base/environment';
 import { IdmintError, quote } from '../base/errors';
+import { MAX_SKEW_MS } from '../cluster/timekeeper';
 import type { DecodedId } from '../formats/decoded';
 import type { Settings } from '../formats/definition';
 import type { Issuer, Outlook, Traits } from './issuer';
@@ -18,6 +21,21 @@ export const uuid: KindModule<Settings<'uuid', 'version'>> = {
   issuer: ({ definition }, { env }) => new UuidIssuer(env.clock, definition.settings.version),
 };
 
+/** The time and the counter of this process's last UUID of version 7. */
+const last = { msecs: 0, seq: 0 };
+
+/** Rises within the process. Unlike the library's own state, it follows a clock that is set back by much. */
+function nextV7(nowMs: number): string {
+  if (nowMs > last.msecs || nowMs < last.msecs - MAX_SKEW_MS) {
+    last.msecs = nowMs;
+    // Half of the counter's values are left for counting, which is more than 10 s can use.
+    last.seq = randomInt(2 ** 31);
+  } else {
+    last.seq++;
+  }
+  return v7(last);
+}
+
 /** Unique by chance, not by reservation, so it needs no store. */
 class UuidIssuer implements Issuer {
   readonly traits: Traits;
@@ -33,8 +51,13 @@ class UuidIssuer implements Issuer {
     return true;
   }
 
-  take(count: number): Batch | Promise<Batch> {
-    return inSlices(this.clock, count, this.make);
+  /** UUIDs come from no numbers, so this only carries the count. */
+  reserve(count: number): Range[] {
+    return [{ first: 0n, count, step: 1n }];
+  }
+
+  print(numbers: Range[]): Batch | Promise<Batch> {
+    return inSlices(this.clock, countOf(numbers), this.make);
   }
 
   decode(id: string): DecodedId {
@@ -56,7 +79,8 @@ class UuidIssuer implements Issuer {
 
   private readonly make = (count: number): Batch => {
     const ids: string[] = [];
-    for (let i = 0; i < count; i++) ids.push(this.version === 7 ? v7() : v4());
+    const nowMs = this.clock.wallMs();
+    for (let i = 0; i < count; i++) ids.push(this.version === 7 ? nextV7(nowMs) : v4());
     return { shape: 'texts', ids };
   };
 }

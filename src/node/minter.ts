@@ -14,7 +14,7 @@ import type { Form__Output } from '../protocol/generated/idmint/v1/Form';
 import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
 import type { Forwarder } from './forwarder';
 import type { LifecycleView } from './lifecycle';
-import type { OpenKeyspace, Registry } from './registry';
+import type { OpenKeyspace, PrintGate, Registry } from './registry';
 
 export interface IssueRequest {
   readonly keyspace: string;
@@ -69,19 +69,18 @@ export class Minter {
    * No promise if the IDs are at hand. May throw as well as reject.
    * @param forwarded by another node, and so never again
    */
-  issue(request: IssueRequest, forwarded = false): Batch | Promise<Batch> {
+  issue(request: IssueRequest, forwarded = false, gate?: PrintGate): Batch | Promise<Batch> {
     const count = request.count || 1;
     checkCount(count, request.form === 'FORM_RANGES' ? MAX_RESERVE_COUNT : MAX_NEXT_COUNT);
     const { lifecycle, fence, registry, forwarder } = this.parts;
     lifecycle.refuseUnlessRunning();
     fence.refuseIfFrozen();
     const keyspace = registry.keyspaces.get(request.keyspace);
-    if (!keyspace) return this.open(request.keyspace).then(() => this.issue(request, forwarded));
+    if (!keyspace) return this.open(request.keyspace).then(() => this.issue(request, forwarded, gate));
     checkFits(keyspace, request, count);
     const shard = shardOf(keyspace, request);
-    return keyspace.owned || forwarded
-      ? keyspace.take(count, shard ?? 0)
-      : forwarder.take(keyspace, count, shard);
+    if (keyspace.owned || forwarded) return keyspace.take(count, shard ?? 0, gate);
+    return gate ? gate(() => forwarder.take(keyspace, count, shard)) : forwarder.take(keyspace, count, shard);
   }
 
   /** @param revealVolume whether to give the fields that `scramble` is there to hide */
@@ -108,7 +107,8 @@ export class Minter {
     };
   }
 
-  private async open(name: string): Promise<OpenKeyspace> {
+  /** Rejects if there is no such keyspace. */
+  async open(name: string): Promise<OpenKeyspace> {
     const { lifecycle, catalogue, registry } = this.parts;
     lifecycle.refuseUnlessRunning();
     await catalogue.find(name);

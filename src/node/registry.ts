@@ -1,5 +1,5 @@
-import { andThen, inBatches } from '../base/async';
-import type { Batch } from '../base/batch';
+import { inBatches } from '../base/async';
+import type { Batch, Range } from '../base/batch';
 import type { Environment } from '../base/environment';
 import { messageOf } from '../base/errors';
 import { RateMeter } from '../base/rate-meter';
@@ -10,6 +10,9 @@ import type { Issuer, Placement } from '../kinds/issuer';
 import type { Sources } from '../kinds/kind-module';
 import { kindOf } from '../kinds/table';
 import type { WriteFence } from '../marks/write-fence';
+
+/** Decides when numbers that are reserved already are printed. */
+export type PrintGate = (print: () => Batch | Promise<Batch>) => Batch | Promise<Batch>;
 
 /** A keyspace that this node has been asked about. */
 export class OpenKeyspace implements Placement {
@@ -28,11 +31,16 @@ export class OpenKeyspace implements Placement {
   }
 
   /** Issues on this node, whether or not it is an owner. */
-  take(count: number, shard: number): Batch | Promise<Batch> {
-    return andThen(this.issuer.take(count, shard), (batch) => {
-      this.issued.total += count;
-      return batch;
-    });
+  take(count: number, shard: number, gate?: PrintGate): Batch | Promise<Batch> {
+    const numbers = this.issuer.reserve(count);
+    return numbers instanceof Promise
+      ? numbers.then((reserved) => this.print(reserved, count, shard, gate))
+      : this.print(numbers, count, shard, gate);
+  }
+
+  private print(numbers: Range[], count: number, shard: number, gate?: PrintGate): Batch | Promise<Batch> {
+    this.issued.total += count;
+    return gate ? gate(() => this.issuer.print(numbers, shard)) : this.issuer.print(numbers, shard);
   }
 }
 

@@ -7,7 +7,7 @@ import type { Inspector } from '../monitoring/inspector';
 import type { Method, Metrics } from '../monitoring/metrics';
 import type { IdNode } from '../node/id-node';
 import type { IssueRequest } from '../node/minter';
-import type { OpenKeyspace } from '../node/registry';
+import type { OpenKeyspace, PrintGate } from '../node/registry';
 import { MAX_CALLS_PER_MESSAGE } from '../protocol/exchange-messages';
 import type { DiscoverResponse__Output } from '../protocol/generated/idmint/v1/DiscoverResponse';
 import { type Access, authorize, type Caller, requireRight } from './access/access';
@@ -20,6 +20,8 @@ const NUMBER_BYTES = 16;
 export const KEYSPACE_BYTES = 1_024;
 const MIB = 2 ** 20;
 
+/** Not memory: it bounds how many numbers are reserved long before they can be sent. */
+const UNPRINTED_BYTES = 8;
 /** What each call adds to the answer of a batch, beside its IDs. */
 const BATCH_CALL_BYTES = 64;
 
@@ -64,9 +66,15 @@ export class Gateway {
     const open = registry.keyspaces.get(keyspace);
     if (open?.issuer.traits.ranged && form !== 'FORM_UNSPECIFIED') return minter.issue(request, caller.peer);
     const to = recipient();
+    if (!open) return minter.open(keyspace).then(() => this.issue(caller, request, () => to));
     const bytes = count * (to.asText ? TEXT_BYTES : bytesPerId(open));
-    return this.answers[sourceOf(open, count, caller)].spend(bytes, to, () =>
-      minter.issue(request, caller.peer),
+    const source = sourceOf(open, count, caller);
+    if (source !== 'store')
+      return this.answers[source].spend(bytes, to, () => minter.issue(request, caller.peer));
+    // Numbers take little room until they are printed, so many more calls can share one write.
+    const gate: PrintGate = (print) => this.answers.memory.spend(bytes, to, print, { refusable: false });
+    return this.answers.store.spend(count * UNPRINTED_BYTES, to, () =>
+      minter.issue(request, caller.peer, gate),
     );
   }
 

@@ -48,6 +48,16 @@ test('a store that takes 1.1 s costs no call and no strict number, straight to t
   expect(countersOf(codes).findIndex((counter, i) => counter !== i + 1)).toBe(-1);
 });
 
+test('with such a store, calls for many codes each share writes too, and so end within the default timeout', async () => {
+  await nodes[0].create('bulk', STRICT_CODE);
+  const client = clientOf(await ownerOf(nodes, 'bulk'));
+  await client.nextText('bulk', { shardKey: 0 });
+  link.delayMs = 1_100;
+  await Promise.all(times(1_500, (shardKey) => client.nextManyText('bulk', 500, { shardKey })));
+  link.delayMs = 0;
+  expect(countersOf([await client.nextText('bulk', { shardKey: 0 })])).toEqual([750_002]);
+});
+
 test('calls that wait for the store hold up no other call of their client, small or large', async () => {
   const names = times(3_000, (i) => `first-use-${i}`);
   const specs = names.map((name) => ({ name, ...STRICT_CODE, spread: 'all' }));
@@ -57,7 +67,6 @@ test('calls that wait for the store hold up no other call of their client, small
   await client.nextText('uuids');
   link.delayMs = 1_500;
   let served = 0;
-  // Together their answers are more than the node has room for.
   const waiting = names.map((name) => client.nextManyText(name, 60, { shardKey: 1 }).then(() => served++));
   await Promise.all([client.next('default'), client.nextManyText('uuids', 5_000)]);
   expect(served).toBe(0);

@@ -137,12 +137,14 @@ test.each([
     await node.create('invoices', { kind: 'code', template: '{time:yyyy-MM-dd}/{counter:6}' });
     await node.create('orders', { kind: 'code', template: '{time:yyyy-MM-dd HHmmss}/{infix:1}{serial:6}' });
     const stub = plainStub(node.address);
+    await node.create('uuids', { kind: 'uuid' });
     const codes: string[] = [];
     const expectDatesOf = async (errorMs: number) => {
       const drawn = [...(await stub.texts('invoices')), ...(await stub.texts('orders'))];
       codes.push(...drawn);
       const date = new Date(Date.now() + errorMs).toISOString().slice(0, 10);
-      expect(drawn.map((code) => code.slice(0, 10))).toEqual([date, date]);
+      const { time } = await stub.call('Decode', { keyspace: 'uuids', id: (await stub.texts('uuids'))[0] });
+      expect([...drawn, time].map((text) => text.slice(0, 10))).toEqual([date, date, date]);
     };
     await eventually(() => expectDatesOf(offsetMs));
     const load = new Load([node], ['default']);

@@ -1,11 +1,13 @@
 import { once } from 'node:events';
 import { Agent } from 'node:http';
+import { connect } from 'node:net';
 import { AdminClient } from '../../dist/client/admin-client';
 import { clientOf } from '../client/support';
 import { memoryOf, memoryProbe } from '../support/memory';
 import { type NodeProcess, ownerOf, startCluster } from '../support/nodes';
 import { cleanUp } from '../support/process';
 import { plainStub } from '../support/stub';
+import { eventually } from '../support/wait';
 import type { ZooKeeper } from '../support/zookeeper';
 import { httpCall, outcomeOf, SERVED } from './fixtures';
 
@@ -136,4 +138,20 @@ test('hundreds of backups, lists and statuses of 5,000 keyspaces at once are ser
   ]);
   expect(await Promise.all(calls.flat().map(outcomeOf))).toContain(SERVED);
   await expectAllWell();
+});
+
+test('connections that pipeline more HTTP requests than there is room for are closed', async () => {
+  const { owner } = await newKeyspace('pipelined');
+  const request =
+    'POST /v1/keyspaces/pipelined/ids?count=500&shard_key=1 HTTP/1.1\r\nHost: localhost\r\n\r\n';
+  const sockets = times(200, () =>
+    connect(owner.httpPort, '127.0.0.1')
+      .on('error', () => {})
+      .resume(),
+  );
+  for (const socket of sockets) socket.write(request.repeat(1_000));
+  await eventually(() => sockets.filter(({ closed }) => closed).length >= 180, { timeoutMs: 40_000 });
+  for (const socket of sockets) socket.destroy();
+  await expectAllWell();
+  expect(await plainStub(owner.address).texts('pipelined', 50_000, 1)).toHaveLength(50_000);
 });

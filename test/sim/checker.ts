@@ -107,9 +107,9 @@ export class Checker {
         process,
         this.keyspaces.find(({ spec }) => spec.name === definition.settings.name),
       );
-      opened.take = (count, shard) => {
+      opened.take = (...request) => {
         const check = begin();
-        const batch = take(count, shard);
+        const batch = take(...request);
         return batch instanceof Promise ? batch.then(check) : check(batch);
       };
       return opened;

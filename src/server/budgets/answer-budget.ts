@@ -7,20 +7,26 @@ import { FairShare } from './fair-share';
 /** What a text takes on its way out, in the heap and in buffers together. */
 export const TEXT_BYTES = 128;
 const FLOOR_BYTES = 64 * 1024;
+/** Well below the grace of an aged connection, which would otherwise be cut with its numbers reserved. */
+const LONGEST_WAIT_MS = 10_000;
 const CHECK_MS = 250;
 
 /** Where one answer goes. */
 export interface Recipient {
   /** Equal for the calls of one connection. */
   readonly connection: unknown;
-  /** Calls `action` when the answer has left this process, or nobody is there to take it. Called once at most. */
+  /** Calls `action` when the answer has left this process, or nobody is there to take it. */
   onDone(action: () => void): void;
   /** Whether numbers too are sent as text. */
   readonly asText?: boolean;
+  /** Whether it relies on back pressure, and so may wait for its own answers to be read without a limit. */
+  readonly patient?: boolean;
 }
 
 interface Claim {
   readonly bytes: number;
+  readonly refusable: boolean;
+  readonly deadlineMs: number;
   start(): void;
   refuse(error: IdmintError): void;
 }
@@ -28,7 +34,7 @@ interface Claim {
 interface Queue {
   /** Oldest first. */
   readonly claims: Set<Claim>;
-  /** Since when the connection has held nothing, and so has waited for others alone. */
+  /** When the connection began to wait, or last freed some room. */
   sinceMs: number;
 }
 
@@ -49,8 +55,16 @@ export class AnswerBudget {
     this.pacer = pacerOf(clock);
   }
 
-  /** Runs `make` once there is room for its answer. May throw as well as reject. */
-  spend<T>(bytes: number, recipient: Recipient, make: () => T | Promise<T>): T | Promise<T> {
+  /**
+   * Runs `make` once there is room for its answer. May throw as well as reject.
+   * @param refusable false if numbers are reserved already, so that `BUSY` would skip them
+   */
+  spend<T>(
+    bytes: number,
+    recipient: Recipient,
+    make: () => T | Promise<T>,
+    { refusable = true } = {},
+  ): T | Promise<T> {
     const { connection } = recipient;
     // Both must end before the room is free: the making, and the sending.
     let unfinished = 2;
@@ -79,11 +93,14 @@ export class AnswerBudget {
     if (this.queues.size === 0 && this.pacer.hasRoom && this.share.fits(connection, bytes)) return begin();
     return new Promise((resolve, refuse) => {
       const start = (): void => resolve(new Promise((settle) => settle(begin())));
-      waiting = { bytes, start, refuse };
-      const queue = this.queues.get(connection) ?? { claims: new Set(), sinceMs: this.clock.monotonicMs() };
+      const nowMs = this.clock.monotonicMs();
+      const deadlineMs = recipient.patient ? Number.POSITIVE_INFINITY : nowMs + LONGEST_WAIT_MS;
+      waiting = { bytes, refusable, deadlineMs, start, refuse };
+      const queue = this.queues.get(connection) ?? { claims: new Set(), sinceMs: nowMs };
       queue.claims.add(waiting);
       this.queues.set(connection, queue);
       this.setTurn();
+      this.setCheck();
     });
   }
 
@@ -123,27 +140,34 @@ export class AnswerBudget {
         claim.start();
       } else if (!holds) {
         awaitedBytes = Math.max(awaitedBytes, claim.bytes);
-        this.refuseIfLate(connection, queue);
       }
     }
   }
 
-  /** A connection that waits for its own answers to be read is never refused: that is only back pressure. */
-  private refuseIfLate(connection: unknown, { claims, sinceMs }: Queue): void {
-    if (this.clock.monotonicMs() - sinceMs >= MAX_WAIT_MS) {
-      const busy = new IdmintError(
-        'BUSY',
-        'too many answers are under way or unread; ask for fewer IDs at once',
-      );
-      this.queues.delete(connection);
-      for (const claim of claims) claim.refuse(busy);
+  private setCheck(): void {
+    if (this.checkSet || this.queues.size === 0) return;
+    this.checkSet = true;
+    this.clock.after(CHECK_MS, () => {
+      this.checkSet = false;
+      this.refuseLateClaims();
       this.setTurn();
-    } else if (!this.checkSet) {
-      this.checkSet = true;
-      this.clock.after(CHECK_MS, () => {
-        this.checkSet = false;
-        this.setTurn();
-      });
+      this.setCheck();
+    });
+  }
+
+  private refuseLateClaims(): void {
+    const nowMs = this.clock.monotonicMs();
+    const busy = new IdmintError(
+      'BUSY',
+      'too many answers are under way or unread; ask for fewer IDs at once',
+    );
+    for (const [connection, { claims, sinceMs }] of this.queues) {
+      const shutOut = this.share.heldBy(connection) === 0 && nowMs - sinceMs >= MAX_WAIT_MS;
+      for (const claim of claims) {
+        if (!claim.refusable || (!shutOut && nowMs < claim.deadlineMs)) continue;
+        claims.delete(claim);
+        claim.refuse(busy);
+      }
     }
   }
 }

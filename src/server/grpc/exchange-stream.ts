@@ -77,7 +77,7 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
   }
 
   private readonly recipient = (): Room => {
-    this.room = this.newRoom();
+    this.room = this.newRoom(false);
     return this.room;
   };
 

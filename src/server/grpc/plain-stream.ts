@@ -42,7 +42,7 @@ export class PlainStream extends RequestStream<StreamRequest__Output, Buffer> {
       return;
     }
     const recipient = (): Room => {
-      room = this.newRoom();
+      room = this.newRoom(true);
       return room;
     };
     gateway.measure(

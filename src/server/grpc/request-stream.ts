@@ -9,7 +9,7 @@ import { callerOf, statusOf } from './calls';
 
 /** The room that one answer holds in the node's budget. */
 export interface Room extends Recipient {
-  free?: () => void;
+  readonly onFree: (() => void)[];
 }
 
 /** What both kinds of stream share: who is calling, back pressure, and an end that leaves no answer owed. */
@@ -64,19 +64,19 @@ export abstract class RequestStream<Request, Response> implements PausedStream {
     this.endIfPaid();
   }
 
-  protected newRoom(): Room {
-    const room: Room = {
-      connection: this.connection,
-      onDone: (action) => {
-        room.free = action;
-        this.rooms.add(room);
-      },
+  protected newRoom(patient: boolean): Room {
+    const onFree: (() => void)[] = [];
+    const onDone = (action: () => void): void => {
+      if (this.rooms.has(room)) onFree.push(action);
+      else action();
     };
+    const room: Room = { connection: this.connection, patient, onFree, onDone };
+    this.rooms.add(room);
     return room;
   }
 
   protected freeRoom(room: Room): void {
-    if (this.rooms.delete(room)) room.free?.();
+    if (this.rooms.delete(room)) for (const action of room.onFree) action();
   }
 
   /** For the stream's first answer, and for the first after a change. */

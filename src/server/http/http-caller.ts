@@ -39,5 +39,9 @@ export function httpCallerOf({ node, access }: Gateway, request: IncomingMessage
 export function httpRecipientOf(request: IncomingMessage): Recipient {
   request.socket.setTimeout(STALLED_MS);
   // A request whose body nobody reads closes once its answer is written, or its connection is lost.
-  return { connection: request.socket, onDone: (action) => request.once('close', action), asText: true };
+  const onDone = (action: () => void): void => {
+    if (request.closed) action();
+    else request.once('close', action);
+  };
+  return { connection: request.socket, onDone, asText: true };
 }

@@ -6,6 +6,7 @@ import type { Address } from '../../base/address';
 import { IdmintError, quote } from '../../base/errors';
 import type { Method } from '../../monitoring/metrics';
 import type { Certificates } from '../access/tls';
+import { UNARY_CALL_BYTES } from '../budgets/call-budget';
 import type { Answer, Gateway } from '../gateway';
 import { type Listener, listenError } from '../listener';
 import { decodeOverHttp, issueOverHttp } from './http-api';
@@ -73,6 +74,16 @@ function handle(gateway: Gateway, request: IncomingMessage, response: ServerResp
   }
 }
 
+/** Even a refusal would wait in memory behind the earlier answers, so a connection without room is closed. */
+function admitPipelined({ calls }: Gateway, request: IncomingMessage): boolean {
+  const { socket } = request;
+  if (!calls.hasRoom(socket)) socket.destroy();
+  if (socket.destroyed) return false;
+  calls.take(socket, UNARY_CALL_BYTES);
+  request.once('close', () => calls.release(socket, UNARY_CALL_BYTES));
+  return true;
+}
+
 export async function listenHttp(
   gateway: Gateway,
   address: Address,
@@ -87,7 +98,8 @@ export async function listenHttp(
   let closing = false;
   server.on('request', (request: IncomingMessage, response: ServerResponse) => {
     if (closing) response.shouldKeepAlive = false;
-    handle(gateway, request, response);
+    // A response has no socket while an earlier one on its connection is unfinished.
+    if (response.socket || admitPipelined(gateway, request)) handle(gateway, request, response);
   });
   await once(server.listen(address.port, address.host), 'listening').catch((error: unknown) => {
     throw listenError(address, '--http', error);
