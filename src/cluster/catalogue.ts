@@ -124,6 +124,9 @@ export class Catalogue {
     checkKeyspaceName(name);
     const definition = this.get(name);
     if (definition) return definition;
+    // After a freeze or a thaw, the keyspaces have to be read again before one counts as absent.
+    this.fence.refuseIfFrozen();
+    if (!this.head) throw new IdmintError('STARTING', 'this node is reading the keyspaces');
     throw new IdmintError(
       'KEYSPACE_NOT_FOUND',
       `there is no keyspace ${quote(name)}; make it with: idmint keyspace create ${name} --kind KIND`,

@@ -1,3 +1,4 @@
+import type { Batch } from '../../dist/base/batch';
 import type { IdmintError } from '../../dist/base/errors';
 import { PATHS } from '../../dist/store/paths';
 import type { Checker } from './checker';
@@ -29,15 +30,25 @@ export class Callers {
     for (let left = dice.between(1, 5); left > 0; left--) world.after(dice.scale(1, 40) - 1, call);
   }
 
-  /** Resolves with the refusal, if any. Never, if the process dies first. */
   draw(process: Process, keyspace: Keyspace, count: number) {
-    const { world } = this.cluster;
     const { name } = keyspace.spec;
     const check = this.checker.begin(keyspace, count);
+    return this.ask(process, keyspace, count, (batch) => {
+      const ids = check(batch);
+      this.cluster.world.note?.(
+        process.host.label,
+        `gives ${name} ${ids[0]}${count > 1 ? ` … ${ids.at(-1)}` : ''}`,
+      );
+    });
+  }
+
+  /** Resolves with the refusal, if any. Never, if the process dies first. */
+  ask(process: Process, keyspace: Keyspace, count: number, receive: (batch: Batch) => void) {
+    const { world } = this.cluster;
+    const { name } = keyspace.spec;
     const made = this.latecomer === 'made';
     return this.on(process, `${count} of ${name}`, async () => {
-      const ids = check(await process.node.minter.issue({ keyspace: name, count }));
-      world.note?.(process.host.label, `gives ${name} ${ids[0]}${count > 1 ? ` … ${ids.at(-1)}` : ''}`);
+      receive(await process.node.minter.issue({ keyspace: name, count }));
     }).then((refusal) => {
       if (refusal && !this.mayRefuse(keyspace, refusal, made))
         world.fail(`wrong refusal: ${refusal.message}`);
@@ -88,8 +99,10 @@ export class Callers {
     if (reason === 'KEYSPACE_NOT_FOUND') return keyspace === LATECOMER && !made;
     if (reason === 'KEYSPACE_RETIRED') return keyspace === LATECOMER && this.latecomer === 'perhaps retired';
     if (reason === 'KEYSPACE_EXHAUSTED') return this.nearlySpent(keyspace);
-    // No run loses a confirmed write, so a freeze is a false alarm. Load alone can fill the tiny layouts.
-    return code === 'UNAVAILABLE' && reason !== 'FROZEN' && (this.faulty || !keyspace.counts);
+    // No run loses a confirmed write, so any other freeze is a false alarm.
+    if (reason === 'FROZEN') return this.cluster.wasFrozen;
+    // Load alone can fill the tiny layouts.
+    return code === 'UNAVAILABLE' && (this.faulty || !keyspace.counts);
   }
 
   /** Only nearly: a refused call may be large, and a give-back may have come since. */

@@ -3,6 +3,7 @@ import { layOut, newCluster, readStoreTime } from '../../dist/cluster/setup';
 import { parseSpec } from '../../dist/formats/keyspace-spec';
 import { DEFINITION_RULES, define } from '../../dist/kinds/definitions';
 import { IdNode } from '../../dist/node/id-node';
+import { PATHS } from '../../dist/store/paths';
 import { Ensemble } from './ensemble';
 import { Host } from './host';
 import { Network } from './network';
@@ -22,6 +23,7 @@ type MessageFault = (typeof MESSAGE_FAULTS)[number];
 /** Eight points on the ring, which take one hash. */
 const WEIGHT = 1 / 256;
 const STOP_TIMEOUT_MS = 10_000;
+const CLUSTER_ID = 'simulated';
 
 /** What outlasts a process: an address, a wall clock and a data directory. */
 export interface Machine {
@@ -61,6 +63,7 @@ export class Cluster {
     for (const { process } of this.machines) process?.store.notify(path);
   });
   storeClockErrorMs = 0;
+  wasFrozen = false;
   /** The chance of each, per message. */
   odds: Partial<Record<MessageFault, number>> = {};
   private boots = 0;
@@ -98,11 +101,25 @@ export class Cluster {
     const definitions = specs.map((spec) => define(parseSpec(spec), START_MS, env.random));
     await layOut(
       store,
-      'simulated',
+      CLUSTER_ID,
       newCluster(env.random),
       definitions.flatMap((each) => creationOf(DEFINITION_RULES, each)),
     );
     await readStoreTime(env, store);
+  }
+
+  /** Why the cluster's record says that issuing is frozen. */
+  get frozen(): string | undefined {
+    return JSON.parse(this.ensemble.read(PATHS.cluster(CLUSTER_ID)).data).frozen;
+  }
+
+  /** Without a reason, it thaws the cluster. */
+  freeze(frozen?: string) {
+    const path = PATHS.cluster(CLUSTER_ID);
+    const { data, version } = this.ensemble.read(path);
+    this.wasFrozen = true;
+    const changed = JSON.stringify({ ...JSON.parse(data), frozen });
+    this.ensemble.commit([{ type: 'set', path, data: changed, version }], this.storeMs());
   }
 
   addMachine(name: string, workerIds: number) {

@@ -34,6 +34,11 @@ export class Faults {
     'store outage': (_, durationMs) => {
       for (const { process } of this.cluster.machines) process?.store.cut(durationMs);
     },
+    freeze: (_, durationMs) => {
+      const { cluster } = this;
+      cluster.freeze('a node says so');
+      cluster.world.after(durationMs, () => cluster.freeze());
+    },
     'session expiry': ({ store }) => store.expireNow(),
     'stale reads': ({ store }, durationMs) => store.lag(durationMs),
     'second node of one name': ({ machine }) => {

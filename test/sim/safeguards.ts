@@ -141,17 +141,58 @@ export const SAFEGUARDS: Safeguard[] = [
     breaks: /^future timestamp/,
   },
   {
-    name: 'strict keeps no surplus',
+    name: 'a strict keyspace reserves nothing ahead',
     file: 'node/registry.ts',
     find: ' && !strict',
     replace: '',
     breaks: /^strict order/,
   },
   {
+    name: "a strict surplus is dropped: what a caller who gave up leaves is nobody's",
+    file: 'client/merged-call.ts',
+    find: `const cursor = new BatchCursor(this.parts ? joinBatches(this.parts) : part);
+      for (const call of this.calls) if (!call.settled) call.answer(cursor);`,
+    replace: `const kept = (this.calls[0].application.kept ??= {});
+      const cursor = new BatchCursor(joinBatches([...(kept[this.keyspace] ?? []), part]));
+      for (const call of this.calls) if (!call.settled) call.answer(cursor);
+      kept[this.keyspace] = [cursor.take(cursor.left)];`,
+    breaks: /^strict order/,
+  },
+  {
+    name: "one write's conflict fails no other caller",
+    file: 'marks/group-commit.ts',
+    find: 'const rest = this.dropFailed(group, error);',
+    replace: `const rest = [];
+      for (const write of this.dropFailed(group, error)) write.reject(error);`,
+    breaks: /^wrong refusal/,
+  },
+  {
+    name: 'the other writes of a failed transaction count as not done',
+    file: 'marks/group-commit.ts',
+    find: 'const rest = this.dropFailed(group, error);',
+    replace: `const rest = [];
+      for (const write of this.dropFailed(group, error)) write.resolve(write.operations);`,
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'no write is sent after the node has frozen',
+    file: 'marks/group-commit.ts',
+    find: 'if (write.permit === permit) group.push(write);',
+    replace: 'if (true) group.push(write);',
+    breaks: /^frozen: .* sent/,
+  },
+  {
+    name: "every transaction is conditional on the cluster's record",
+    file: 'marks/group-commit.ts',
+    find: 'path: PATHS.cluster(clusterId), version }',
+    replace: 'path: PATHS.cluster(clusterId) }',
+    breaks: /^frozen: .* landed/,
+  },
+  {
     name: 'no record is left at version -1',
     file: 'store/versions.ts',
-    find: 'const operations: Operation[] = [];',
-    replace: 'return { operations: asked, outcomesOf: (outcomes) => outcomes }; const operations = [];',
+    find: 'sent.every((each) => each === undefined)',
+    replace: 'true',
     breaks: DUPLICATE,
   },
   {

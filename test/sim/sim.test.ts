@@ -20,8 +20,14 @@ test('every promise holds through 500 runs that meet every kind of keyspace and 
 
   expect(summary).toContain('seeds 1 to 500 passed');
   expect(summary.match(/^ +\d+ {2}IDs: /gm)).toHaveLength(10);
-  expect(summary.match(/^ +\d+ {2}fault: /gm)).toHaveLength(21);
-  for (const path of ['fallback IDs', 'forwarded calls', 'advances confirmed', 'runs without faults'])
+  expect(summary.match(/^ +\d+ {2}fault: /gm)).toHaveLength(23);
+  for (const path of [
+    'fallback IDs',
+    'forwarded calls',
+    'advances confirmed',
+    'shared a transaction',
+    'runs without faults',
+  ])
     expect(summary).toContain(path);
 }, 180_000);
 

@@ -1,3 +1,4 @@
+import { Application } from './application';
 import { Callers } from './callers';
 import { Checker, type WrongClocks } from './checker';
 import { Cluster, type Process } from './cluster';
@@ -70,10 +71,13 @@ class Run {
   private scheduleLoad() {
     const { world, cluster, faults } = this;
     const { dice } = world;
+    const application = new Application(cluster, this.checker, this.callers, this.keyspaces);
     let restartedMs = 0;
     for (let i = 0; i < BURSTS; i++) {
       const atMs = dice.between(LOAD_FROM_MS, LOAD_UNTIL_MS);
       world.after(atMs, () => this.callers.burst());
+      for (let left = dice.pick([0, 0, 1, 3]); left > 0; left--)
+        world.after(atMs + dice.scale(1, 40), () => application.sendMessage());
       if (!dice.chance(0.6)) continue;
       world.after(atMs + dice.between(-20, 60), () => {
         if (faults) return faults.strike();

@@ -62,9 +62,16 @@ export class StoreLink implements Store {
   commit(operations: readonly Operation[]) {
     const { cluster, host } = this;
     const { ensemble, world } = cluster;
+    const marks = operations.filter((each) => 'data' in each && each.data.includes('"revision":')).length;
+    const sender = cluster.machines.find(({ process }) => process?.store === this)?.process;
+    if (marks > 0 && sender?.node.fence.frozen)
+      world.fail(`frozen: ${host.label} sent a write after it froze`);
     return this.call((session) => {
       try {
         const outcomes = ensemble.commit(operations, cluster.storeMs(), session);
+        if (marks > 0 && cluster.frozen)
+          world.fail(`frozen: a write by ${host.label} landed in a frozen store`);
+        if (marks > 1) world.count('writes that shared a transaction', marks);
         world.note?.(host.label, `wrote ${describe(operations)}`);
         return outcomes;
       } finally {
