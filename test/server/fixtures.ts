@@ -88,6 +88,10 @@ export async function outcomes(node: NodeProcess, keyspace: string, token?: stri
   const all = await Promise.all([
     ...['Next', 'Reserve', 'Discover'].map((method) => outcomeOf(stub.call(method, { keyspace }))),
     asker(stub)(keyspace),
+    stub.call('Batch', { calls: [{ keyspace }] }).then(
+      ({ answers: [{ refusal }] }) => refusal?.reason ?? SERVED,
+      (error) => outcomeOf(Promise.reject(error)),
+    ),
     httpOutcome(node, keyspace, { headers }),
   ]);
   return [...new Set(all)];

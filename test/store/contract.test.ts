@@ -106,6 +106,13 @@ describe.each([
     expect(store.session).toBe(1);
   });
 
+  test('names the first operation that failed, by its position', async () => {
+    await store.commit([create('/a'), create('/b')]);
+    const failed = store.commit([check('/a', 0), set('/a', 'new', 0), set('/b', 'new', 5), remove('/c')]);
+    await expect(failed).rejects.toMatchObject({ failure: 'conflict', index: 2 });
+    await expect(store.commit([check('/a', 1), create('/c')])).rejects.toMatchObject({ index: 0 });
+  });
+
   test('refuses to remove a record that gained a child in the same commit', async () => {
     const commit = store.commit([create('/a'), create('/a/b'), remove('/a')]);
     await expect(commit).rejects.toMatchObject(failure('conflict'));

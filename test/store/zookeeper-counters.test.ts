@@ -45,6 +45,12 @@ test('a record steps from version -2 over -1, with one winner and one outcome pe
   expect(await store.read('/steps')).toEqual({ data: 'won', version: outcomes[1].version });
 });
 
+test('the step over -1 does not shift the position of the operation that failed', async () => {
+  const store = await storeWithVersion('/shifts', -2);
+  const failed = store.commit([set('/shifts', 'new', -2), set('/absent', 'new', 0), create('/other')]);
+  await expect(failed).rejects.toMatchObject({ failure: 'missing', index: 1 });
+});
+
 test('of two writers to a record that another tool left at version -1, only one wins', async () => {
   const store = await storeWithVersion('/left', -1);
   const winner = store.commit([set('/left', 'won', -1)]);
