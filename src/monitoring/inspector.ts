@@ -115,6 +115,7 @@ export class Inspector {
       keyspaceCount: catalogue.size,
       problems: [
         ...members.flatMap(problemsOf),
+        ...damageOf(catalogue.damagedNames().sort()),
         ...failuresOf(unread),
         ...endingsOf(forecasts, time.safeMs()),
       ],
@@ -138,6 +139,15 @@ export class Inspector {
 /** Follows the name of the first of `items`. */
 const andMore = ({ length }: readonly unknown[]): string =>
   length > 1 ? ` and ${plural(length - 1, 'other')}` : '';
+
+function damageOf(names: readonly string[]): string[] {
+  return names
+    .slice(0, 1)
+    .map(
+      (name) =>
+        `the definition of keyspace ${quote(name)}${andMore(names)} is damaged; recover with idmint restore`,
+    );
+}
 
 function failuresOf(unread: readonly Forecast[]): string[] {
   return unread

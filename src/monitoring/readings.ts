@@ -146,8 +146,8 @@ export function surveyReadings(node: IdNode, includes: KeyspaceFilter, survey: S
     },
     {
       name: 'idmint_keyspaces_unreadable',
-      help: 'Keyspaces whose counter could not be read, so that their time left is unknown. From one member.',
-      read: () => survey.latest()?.keyspaces.filter(({ failure }) => failure).length,
+      help: 'Keyspaces whose definition or counter could not be read, so that their time left is unknown. From one member.',
+      read: () => survey.latest()?.unreadable,
     },
     {
       name: 'idmint_worker_ids_free',

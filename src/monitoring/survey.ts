@@ -18,6 +18,8 @@ export interface PoolUsage {
 
 export interface SurveyResult {
   readonly keyspaces: readonly Forecast[];
+  /** How many keyspaces have a damaged definition, or a counter that could not be read. */
+  readonly unreadable: number;
   readonly pools: readonly PoolUsage[];
   /** On the monotonic clock. */
   readonly takenMs: number;
@@ -49,9 +51,13 @@ export class Survey {
     this.dueMs = Number.POSITIVE_INFINITY;
     try {
       const keyspaces = await this.inspector.forecasts();
+      const failed = keyspaces
+        .filter(({ failure }) => failure)
+        .map(({ definition }) => definition.settings.name);
+      const unreadable = new Set([...failed, ...this.node.catalogue.damagedNames()]).size;
       const pools = await this.countWorkerIds();
       const takenMs = clock.monotonicMs();
-      this.result = { keyspaces, pools, takenMs };
+      this.result = { keyspaces, unreadable, pools, takenMs };
       pauseMs = Math.min(MAX_PAUSE_MS, Math.max(pauseMs, (takenMs - startMs) * PAUSE_PER_DURATION));
     } catch (error) {
       log.warn({ cause: messageOf(error) }, 'could not survey the keyspaces and worker IDs');

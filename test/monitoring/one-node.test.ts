@@ -145,6 +145,23 @@ test('a store that never answers holds up neither a scrape nor the status, which
   expect((await surveyed()).idmint_keyspaces_unreadable).toBe(1);
 });
 
+test('a damaged definition shows in the status and counts as unreadable', async () => {
+  const before = await assemble();
+  await before.start(numbered('orders', 2, () => ({ kind: 'sequence' })));
+  const names = (await before.store.list(PATHS.counters)).sort();
+  await before.node.leave();
+  await before.node.stop();
+  for (const path of names.map(PATHS.keyspace))
+    await before.store.commit([{ type: 'set', path, data: '{', version: 0 }]);
+  await before.store.close();
+  const { inspector, start, surveyed } = await assemble(before.dataDir);
+  await start();
+  expect((await inspector.status()).problems).toEqual([
+    `the definition of keyspace "${names[0]}" and 1 other is damaged; recover with idmint restore`,
+  ]);
+  expect((await surveyed()).idmint_keyspaces_unreadable).toBe(2);
+});
+
 test('status warns of keyspaces beyond its list: one that only refuses, and an idle one whose time ends', async () => {
   const before = await assemble();
   const epoch = `${Date.now() + 20 * DAY_MS - 2 ** 31}`;
