@@ -87,15 +87,18 @@ describe.each(['pg', 'maria', 'mysql'])('in %s', (database) => {
     ['a constraint', 'ALTER TABLE $t ADD CHECK (id < 1000)'],
   ])('a detach leaves the counter as it was if %s keeps it from closing', async (_, sql) => {
     const counter = await counterWith(database, sql);
-    const keyspace = await keyspaceOn(node, counter);
+    // A detach adds 1 to a counter that holds the same number as another keyspace's.
+    const alone = await nodeWith({ [database]: counter.server.url });
+    const keyspace = await keyspaceOn(alone, counter);
     await expect(keyspace.detach()).rejects.toMatchObject(unusable(/trigger|constraint/i));
-    expect(await node.cli('backup')).not.toContain('detaching');
+    expect(await alone.cli('backup')).not.toContain('detaching');
     expect([await drawOnce(counter), await keyspace.next()]).toEqual([['101'], ['102']]);
     expect(await keyspace.detach({ past: 0 })).toEqual({
       detached: true,
       passed: '102',
       notClosed: expect.stringMatching(/trigger|constraint/i),
     });
+    await alone.stop();
   });
 
   test('a view of a plain counter works', async () => {
@@ -133,6 +136,12 @@ const IDENTITY = 'ALTER TABLE $t ALTER id SET NOT NULL, ALTER id ADD GENERATED B
 const MARIA_DEFAULT = `${SEQUENCE}; ALTER TABLE $t MODIFY id bigint DEFAULT NEXT VALUE FOR $t_s`;
 const VIEWS = `ALTER TABLE $t RENAME TO $t_base; CREATE VIEW $t_inner AS SELECT id AS n FROM $t_base;
   CREATE VIEW $t AS SELECT n AS id FROM $t_inner`;
+const RENAME = 'ALTER TABLE $t RENAME TO $t_base';
+const defaultCalls = (volatility: string, body: string) =>
+  `CREATE FUNCTION $t_f() RETURNS bigint ${volatility} LANGUAGE sql AS $$ SELECT ${body} $$;
+  ALTER TABLE $t ALTER id SET DEFAULT $t_f()`;
+const BESIDE_SERIAL = `ALTER TABLE $t ADD n serial PRIMARY KEY; ${RENAME}`;
+const viewBesideSerial = (query: string) => `${BESIDE_SERIAL}; CREATE VIEW $t AS ${query}`;
 const AUTO_INCREMENT = 'ALTER TABLE $t MODIFY id bigint AUTO_INCREMENT PRIMARY KEY';
 
 test.each([
@@ -142,12 +151,21 @@ test.each([
     'a default that finds it by name',
     `${SEQUENCE}; ALTER TABLE $t ALTER id SET DEFAULT 1 + nextval('$t_s'::text)`,
   ],
+  ['pg', 'a function in its default', `${SEQUENCE}; ${defaultCalls('', "nextval('$t_s')")}`],
   [
     'pg',
-    'a function in its default',
-    `${SEQUENCE}; CREATE FUNCTION $t_f() RETURNS bigint LANGUAGE sql AS 'SELECT nextval(''$t_s'')';
-    ALTER TABLE $t ALTER id SET DEFAULT $t_f()`,
+    'a function that calls another',
+    `${SEQUENCE}; CREATE FUNCTION $t_g() RETURNS bigint RETURN nextval('$t_s'); ${defaultCalls('', '$t_g()')}`,
   ],
+  [
+    'pg',
+    'a function wrongly declared immutable',
+    `${SEQUENCE}; ${defaultCalls('IMMUTABLE', "NEXTVAL('$t_s')")}`,
+  ],
+  ['pg', 'a view that swaps names', viewBesideSerial('SELECT n AS id, id AS n FROM $t_base')],
+  ['pg', 'a view that computes it', viewBesideSerial('SELECT n + 0 AS id FROM $t_base')],
+  ['pg', 'a subquery', viewBesideSerial('SELECT n AS id FROM (SELECT id, n FROM $t_base) AS s')],
+  ['pg', 'a union', viewBesideSerial('SELECT id FROM $t_base WHERE false UNION SELECT n FROM $t_base')],
   ['pg', 'ownership', `${SEQUENCE} OWNED BY $t.id`],
   ['pg', 'an identity', IDENTITY],
   [
@@ -184,4 +202,25 @@ test.each([
     await counterWith(database, `${SEQUENCE}; ALTER TABLE $t ${change}`),
   );
   expect(await keyspace.next()).toEqual(['101']);
+});
+
+test.each([
+  ['pg', 'a view that also shows a serial column', viewBesideSerial('SELECT * FROM $t_base')],
+  [
+    'pg',
+    'views that rename it and filter by a serial column',
+    `${BESIDE_SERIAL}; CREATE VIEW $t_inner AS SELECT n, id AS "a b" FROM $t_base;
+    CREATE VIEW $t AS SELECT "a b" AS id FROM $t_inner WHERE n = 1`,
+  ],
+  ['pg', 'an immutable function in its default', defaultCalls('IMMUTABLE', '0::bigint')],
+  ['pg', 'a stable function in its default', defaultCalls('STABLE', '0::bigint')],
+  [
+    'maria',
+    'a view that also shows an AUTO_INCREMENT column',
+    `ALTER TABLE $t ADD n int AUTO_INCREMENT PRIMARY KEY; ${RENAME}; CREATE VIEW $t AS SELECT * FROM $t_base`,
+  ],
+])('in %s, a counter with %s is accepted', async (database, _, sql) => {
+  const counter = await counterWith(database, sql);
+  const keyspace = await keyspaceOn(node, counter);
+  expect([await keyspace.next(), await drawOnce(counter)]).toEqual([['101'], ['102']]);
 });

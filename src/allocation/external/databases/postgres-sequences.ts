@@ -1,9 +1,15 @@
+/** In a view's stored query: a result column's number, then the table and column that it shows, or 0 for neither. */
+const RESULT_COLUMN = String.raw`:resno (\d+) :resname (?:\\.|[^ \\])+ :ressortgroupref \d+ :resorigtbl (\d+) :resorigcol (\d+)`;
+
 /**
  * An SQL expression: whether a sequence may fill the column. Both arguments are SQL literals.
  *
- * It looks at the column, at the same column of its table's parents and children, and at every column that a view
- * reads, since the catalogue does not say which of those is which. A function of the user's own in a default
- * counts as a sequence, since it may call one.
+ * It looks at the column, at the same column of its table's parents and children, and at the column that a view
+ * shows in its place. Only the view's stored query says which that is. If the query does not, as for a computed
+ * column, every column that the view reads counts. So do the subqueries' columns with the same number.
+ *
+ * A volatile function of the user's own in a default counts as a sequence, since it may call one. Any other has
+ * promised not to change the database, and is believed unless its text names `nextval`.
  */
 export function filledFromSequence(table: string, column: string): string {
   return `EXISTS (
@@ -11,10 +17,15 @@ export function filledFromSequence(table: string, column: string): string {
       SELECT ${table}::regclass::oid, ${column}::name
       UNION
       SELECT linked.* FROM reached, LATERAL (
-        SELECT attrelid, attname FROM pg_rewrite AS rule
+        SELECT source.attrelid, source.attname FROM pg_rewrite AS rule
+          JOIN pg_attribute AS shown ON shown.attrelid = ev_class AND shown.attname = name
           JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = rule.oid AND refclassid = 'pg_class'::regclass
-          JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
-          WHERE ev_class = relation AND ev_type = '1'
+          JOIN pg_attribute AS source ON source.attrelid = refobjid AND source.attnum = refobjsubid
+          WHERE ev_class = relation AND ev_type = '1' AND (
+            SELECT bool_or(part[3] = '0' OR part[2]::oid = refobjid AND part[3]::int = refobjsubid)
+              FROM regexp_matches(ev_action::text, $pattern$${RESULT_COLUMN}$pattern$, 'g') AS part
+              WHERE part[1]::int = shown.attnum
+          ) IS NOT FALSE
         UNION ALL SELECT inhparent, name FROM pg_inherits WHERE inhrelid = relation
         UNION ALL SELECT inhrelid, name FROM pg_inherits WHERE inhparent = relation
       ) AS linked
@@ -25,7 +36,8 @@ export function filledFromSequence(table: string, column: string): string {
       LEFT JOIN pg_attrdef AS own ON adrelid = attrelid AND adnum = attnum
       WHERE COALESCE(pg_get_expr(adbin, adrelid), typdefault) LIKE '%nextval(%'
         OR EXISTS (
-          SELECT FROM pg_depend WHERE refclassid = 'pg_proc'::regclass
+          SELECT FROM pg_depend JOIN pg_proc AS called ON refclassid = 'pg_proc'::regclass AND called.oid = refobjid
+            WHERE (provolatile = 'v' OR prokind = 'f' AND pg_get_functiondef(called.oid) ILIKE '%nextval%')
             AND (classid = 'pg_attrdef'::regclass AND objid = own.oid
               OR classid = 'pg_type'::regclass AND objid = type.oid AND typdefault IS NOT NULL)
         )

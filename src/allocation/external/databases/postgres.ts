@@ -80,7 +80,7 @@ function connection(url: string, lost: () => void): Connection {
       if (rows[0]?.sequenced) {
         throw unusable(
           counter,
-          'a PostgreSQL sequence or a function in a default fills its column, or a column that its view reads, and an update does not move a sequence',
+          "a PostgreSQL sequence or a volatile function may fill its column, and an update does not move a sequence; if no sequence does, drop the column's default, and have any view show the column unchanged",
         );
       }
       return {
