@@ -19,7 +19,7 @@ export function addDetachCommand(group: Command): void {
       )
       .option(
         '--past <id>',
-        'for a counter that is gone, has gone back or cannot be closed: it gave out no higher ID',
+        'for a counter that is gone, has gone back, is closed already or cannot be closed: it gave out no higher ID',
         int63,
       ),
   ).action(detach);

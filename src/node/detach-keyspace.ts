@@ -1,5 +1,6 @@
-import { checkSoleKeyspace, detach, hasPassed, resumeDetach } from '../allocation/external/detach';
+import { detach, hasPassed } from '../allocation/external/detach';
 import type { ExternalParts } from '../allocation/external/external-counter';
+import { checkSoleByName } from '../allocation/external/sole-keyspace';
 import { watchCounter } from '../allocation/external/watch-counter';
 import { IdmintError, quote } from '../base/errors';
 import { WATCH_SECONDS } from '../formats/counter-location';
@@ -42,19 +43,16 @@ export async function detachKeyspace(
       `keyspace ${quote(name)} is detached already; move it on with advance`,
     );
   if (detached) return { detached, counterValue: definition.detaching };
-  let outcome = await resumeDetach(parts, settings, past);
-  if (!outcome) {
-    checkSoleKeyspace(parts, settings);
-    const since = request.since === undefined ? undefined : BigInt(request.since);
-    const watched = await watchCounter(parts, settings, {
-      watchMs: watchSeconds * 1000,
-      past,
-      since,
-      cancelled,
-    });
-    if (request.watchOnly) return { position: watched.position?.toString() };
-    outcome = await detach(parts, settings, watched.next, past !== undefined);
-  }
+  checkSoleByName(parts, settings);
+  const since = request.since === undefined ? undefined : BigInt(request.since);
+  const watched = await watchCounter(parts, settings, {
+    watchMs: watchSeconds * 1000,
+    past,
+    since,
+    cancelled,
+  });
+  if (request.watchOnly) return { position: watched.position?.toString() };
+  const outcome = await detach(parts, settings, watched.next, past !== undefined);
   // What a silent node holds is its own by the counter, so it need not be waited for.
   await syncAll();
   return { detached: true, ...outcome, passed: `${outcome.passed}` };

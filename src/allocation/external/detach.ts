@@ -1,12 +1,13 @@
-import { IdmintError, quote } from '../../base/errors';
+import { IdmintError, messageOf, toIdmintError } from '../../base/errors';
 import { MAX_ID } from '../../base/limits';
 import { max, min } from '../../base/spans';
-import { isSameCounter } from '../../formats/counter-location';
-import type { Definition } from '../../formats/definition';
 import { countUpTo, type SequenceSettings } from '../../formats/sequence-settings';
 import { raiseFloor } from '../counters/advance';
+import { OutcomeUnknown } from './databases/database';
+import { forgetDetaching, recordDetach } from './detach-record';
 import type { ExternalParts } from './external-counter';
 import { CounterAtMaximum, ExternalCounter } from './external-counter';
+import { checkSoleByMoving } from './sole-keyspace';
 
 /** Each failed try to close the counter means that somebody has added to it. */
 const MAX_ATTEMPTS = 20;
@@ -22,28 +23,16 @@ export interface Detached {
   readonly notClosed?: string;
 }
 
-/** Closing the counter would stop any other keyspace on it, and two that count by themselves would collide. */
-export function checkSoleKeyspace({ catalogue }: ExternalParts, own: SequenceSettings): void {
-  const other = catalogue
-    .all()
-    .find(
-      ({ settings, detached, retired }) =>
-        settings.name !== own.name && !detached && !retired && isSameCounter(settings, own),
-    );
-  if (!other) return;
-  throw new IdmintError(
-    'COUNTER_IN_USE',
-    `keyspace ${quote(other.settings.name)} draws from the same counter; move its callers to ${quote(own.name)} and retire it, then detach again`,
-  );
-}
-
 /**
  * Closes a sequence's counter, and makes the sequence count on its mark alone. It may be interrupted anywhere:
  *
  * 1. The mark moves above the counter's value. What nodes have drawn is theirs by the counter, and unique by the mark.
  * 2. The definition records that value as `detaching`, which also makes nodes hold back their draws.
  * 3. The counter is set to its maximum, unless it has risen. If it has, all starts again.
- * 4. The definition records `detached`. Whoever finds `detaching` and a counter at its maximum may do this.
+ * 4. The definition records `detached`.
+ *
+ * Only the call that saw step 3 succeed does step 4 without the operator's word. To anybody else, `detaching` and a
+ * counter at its maximum prove nothing: the counter may have stayed open, and given out more before it got there.
  *
  * @param next above all that the counter is known to have given out
  * @param vouched the operator has named the last ID, so a counter that cannot be closed is no obstacle
@@ -54,81 +43,56 @@ export async function detach(
   next: bigint,
   vouched: boolean,
 ): Promise<Detached> {
+  const { catalogue } = parts;
+  const { name } = settings;
   const external = new ExternalCounter(parts, settings);
-  let above = next;
+  const { title, toNextFree } = external.location;
+  const earlier = catalogue.require(name).detaching;
+  let above = earlier === undefined ? next : max(next, BigInt(earlier) + toNextFree);
   let recorded: string | undefined;
-  try {
+
+  const close = async (): Promise<Detached> => {
+    const skipped = await checkSoleByMoving(parts, settings);
     for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-      const reading = await external.read(await parts.marks.ofCounter(settings.name).read());
-      above = max(above, reading.value + external.location.toNextFree);
+      const reading = await external.read(await parts.marks.ofCounter(name).read());
+      // The number that the check took is this keyspace's own, so it need not become a gap.
+      const value = reading.value === skipped ? skipped - 1n : reading.value;
+      above = max(above, value + toNextFree);
       const passed = await pass(parts, settings, above);
-      recorded = `${reading.value}`;
-      await amend(parts, settings, ({ detached }) => !detached && { detaching: recorded });
-      if (!(await external.close(reading))) continue;
-      await amend(parts, settings, () => ({ detached: true, detaching: recorded }));
-      return { passed, counterValue: recorded };
+      recorded = `${value}`;
+      await recordDetach(catalogue, name, ({ detached }) => !detached && { detaching: recorded });
+      if (await external.close(reading)) return { passed, counterValue: recorded };
     }
-    throw new IdmintError(
-      'COUNTER_IN_USE',
-      `${external.location.title} kept moving while it was being closed; detach again`,
-    );
+    throw new IdmintError('COUNTER_IN_USE', `${title} kept moving while it was being closed; detach again`);
+  };
+
+  let closed: Detached;
+  try {
+    closed = await close();
   } catch (error) {
-    if (!(error instanceof IdmintError)) throw error;
-    const finished = await passIfClosed(parts, settings, above, error);
-    if (finished) return finished;
-    if (vouched && DATABASE_FAULTS.includes(error.reason)) {
+    const atMaximum = error instanceof CounterAtMaximum;
+    if (vouched && error instanceof IdmintError && DATABASE_FAULTS.includes(error.reason)) {
       const passed = await pass(parts, settings, above);
-      await amend(parts, settings, ({ detached }) => !detached && { detached: true, detaching: undefined });
-      return { passed, notClosed: error.message };
+      await recordDetach(
+        catalogue,
+        name,
+        ({ detached }) => !detached && { detached: true, detaching: undefined },
+      );
+      return atMaximum ? { passed } : { passed, notClosed: error.message };
     }
-    // After a lost reply the counter may be closed, so the record stays.
-    if (recorded && error.code !== 'UNAVAILABLE') await forgetDetaching(parts, settings, recorded);
+    const mayBeClosed = atMaximum || error instanceof OutcomeUnknown;
+    if (recorded !== undefined && !mayBeClosed) await forgetDetaching(catalogue, name, recorded);
     throw error;
   }
-}
-
-/** Finishes a detach that was interrupted after it had closed the counter. Resolves with nothing if there is none. */
-export async function resumeDetach(
-  parts: ExternalParts,
-  settings: SequenceSettings,
-  past = -1n,
-): Promise<Detached | undefined> {
-  if (parts.catalogue.require(settings.name).detaching === undefined) return undefined;
-  return new ExternalCounter(parts, settings).read(await parts.marks.ofCounter(settings.name).read()).then(
-    () => undefined,
-    (error: unknown) => passIfClosed(parts, settings, past + 1n, error),
+  await recordDetach(catalogue, name, () => ({ detached: true, detaching: recorded })).catch(
+    (error: unknown) => {
+      throw new IdmintError(
+        toIdmintError(error).reason,
+        `${title} is closed, but that could not be recorded (${messageOf(error)}); finish with: idmint keyspace detach ${name} --past ${closed.passed}`,
+      );
+    },
   );
-}
-
-/**
- * Does a detach's last step, if `error` from reading the counter shows that the others are done.
- * Resolves with what the counter held, if so.
- */
-export async function finishIfClosed(
-  parts: ExternalParts,
-  settings: SequenceSettings,
-  error: unknown,
-): Promise<string | undefined> {
-  if (!(error instanceof CounterAtMaximum)) return undefined;
-  await amend(
-    parts,
-    settings,
-    ({ detached, detaching }) => !detached && detaching !== undefined && { detached: true },
-  );
-  return parts.catalogue.require(settings.name).detaching;
-}
-
-/** Takes back the record of a value at which the counter will not be closed any more. */
-export function forgetDetaching(
-  parts: ExternalParts,
-  settings: SequenceSettings,
-  value: string,
-): Promise<void> {
-  return amend(
-    parts,
-    settings,
-    ({ detached, detaching }) => !detached && detaching === value && { detaching: undefined },
-  );
+  return closed;
 }
 
 /** Whether the sequence's floor is above this ID, as it is after a detach that was given it. */
@@ -141,38 +105,8 @@ export async function hasPassed(
   return floor >= countUpTo(settings, id);
 }
 
-/** `finishIfClosed`, for a caller that knows of numbers below `next` which the closing detach may not have known. */
-async function passIfClosed(
-  parts: ExternalParts,
-  settings: SequenceSettings,
-  next: bigint,
-  error: unknown,
-): Promise<Detached | undefined> {
-  if (!(error instanceof CounterAtMaximum)) return undefined;
-  await parts.catalogue.sync();
-  const { detaching } = parts.catalogue.require(settings.name);
-  if (detaching === undefined) return undefined;
-  const { toNextFree } = new ExternalCounter(parts, settings).location;
-  const passed = await pass(parts, settings, max(next, BigInt(detaching) + toNextFree));
-  await finishIfClosed(parts, settings, error);
-  return { passed, counterValue: detaching };
-}
-
 /** Moves the mark and its floor above all numbers below `next`. Resolves with the highest of them that can be an ID. */
 async function pass(parts: ExternalParts, settings: SequenceSettings, next: bigint): Promise<bigint> {
   await raiseFloor(parts.marks.ofCounter(settings.name), new ExternalCounter(parts, settings).indexAt(next));
   return min(MAX_ID, max(0n, next - 1n));
-}
-
-/** `plan` sees the latest definition, and returns false to leave it alone. */
-function amend(
-  { catalogue }: ExternalParts,
-  { name }: SequenceSettings,
-  plan: (definition: Definition) => Pick<Definition, 'detached' | 'detaching'> | false,
-): Promise<void> {
-  return catalogue.change(() => {
-    const definition = catalogue.require(name);
-    const change = plan(definition);
-    return change ? [{ ...definition, ...change }] : [];
-  });
 }

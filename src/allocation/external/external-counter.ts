@@ -3,11 +3,13 @@ import { IdmintError } from '../../base/errors';
 import { max, min, type Span } from '../../base/spans';
 import type { Catalogue } from '../../cluster/catalogue';
 import { type CounterLocation, locationOf } from '../../formats/counter-location';
+import type { Definition } from '../../formats/definition';
 import { countUpTo, type SequenceSettings } from '../../formats/sequence-settings';
 import type { Marks } from '../../marks/mark';
 import type { MarkRecord } from '../../marks/mark-record';
 import type { WriteFence } from '../../marks/write-fence';
 import { type Database, type Reading, unusable } from './databases/database';
+import { forgetDetaching } from './detach-record';
 
 /** A counter as it stood at one moment. */
 export interface Position {
@@ -23,13 +25,23 @@ export interface Position {
 
 /** The counter is at its type's maximum, which does not tell how many numbers it gave out. */
 export class CounterAtMaximum extends IdmintError {
-  constructor(location: CounterLocation, keyspace: string) {
+  /** @param recorded what an unfinished detach of this keyspace had read */
+  constructor(location: CounterLocation, keyspace: string, recorded: string | undefined) {
+    const known =
+      recorded === undefined
+        ? ''
+        : ` It held ${recorded} when a detach of this keyspace began, and may have given out more since.`;
     const { reason, message } = unusable(
       location,
-      `it is at the highest number that it can hold, so a detach closed it or others used it up; a keyspace on it goes on after: idmint keyspace detach ${keyspace} --past ID, with an ID above all that are in use`,
+      `it is at the highest number that it can hold, so a detach closed it or others used it up.${known} A detach of another keyspace may have closed it: then use only that keyspace, or both will issue the same IDs. Otherwise run: idmint keyspace detach ${keyspace} --past ID, with an ID above all that are in use`,
     );
     super(reason, message);
   }
+}
+
+/** Whether the keyspace still draws from a counter in a database. */
+export function isAttached(definition: Definition): definition is Definition<SequenceSettings> {
+  return definition.settings.counter !== undefined && !definition.detached && !definition.retired;
 }
 
 export interface ExternalParts {
@@ -51,7 +63,7 @@ export class ExternalCounter {
   private readonly step: bigint;
 
   constructor(
-    private readonly parts: Pick<ExternalParts, 'database'>,
+    private readonly parts: Pick<ExternalParts, 'database' | 'catalogue'>,
     private readonly settings: SequenceSettings,
   ) {
     this.location = locationOf(settings) as CounterLocation;
@@ -68,8 +80,13 @@ export class ExternalCounter {
     const { location } = this;
     const reading = await this.database.read(location);
     if (reading.value === reading.highest && drawn?.at(-1)?.to !== reading.value + location.toNextFree)
-      throw new CounterAtMaximum(location, this.settings.name);
+      throw new CounterAtMaximum(location, this.settings.name, this.detaching);
     return reading;
+  }
+
+  /** The stored number, even if it is the maximum. */
+  async peek(): Promise<bigint> {
+    return (await this.database.read(this.location)).value;
   }
 
   /** @param mark read before this call, so that a counter which is below it has gone back */
@@ -78,6 +95,9 @@ export class ExternalCounter {
     const { location, settings, step } = this;
     const start = BigInt(settings.start);
     const { value, highest, stride } = await this.read(mark);
+    const { detaching } = this;
+    if (detaching !== undefined && value > BigInt(detaching))
+      await forgetDetaching(this.parts.catalogue, settings.name, detaching);
     if (stride && (step % stride.every !== 0n || (start - stride.offset) % stride.every !== 0n)) {
       throw unusable(
         location,
@@ -111,6 +131,13 @@ export class ExternalCounter {
     return base === undefined ? undefined : { from: base + toNextFree, to: base + toNextFree + amount };
   }
 
+  /** Adds 1, and resolves with the sum; with nothing if the counter would then look closed. */
+  async skipOne(): Promise<bigint | undefined> {
+    const { highest } = await this.database.read(this.location);
+    const base = await this.database.add(this.location, { amount: 1n, least: 0n, most: highest - 2n });
+    return base === undefined ? undefined : base + 1n;
+  }
+
   /** Sets the counter to its type's maximum. Resolves with false if it has risen since the reading. */
   close(reading: Reading): Promise<boolean> {
     return this.database.close(this.location, reading);
@@ -128,6 +155,10 @@ export class ExternalCounter {
     }
     // For the right to write.
     await this.database.add(location, { amount: 0n, least: 0n, most: end - location.toNextFree });
+  }
+
+  private get detaching(): string | undefined {
+    return this.parts.catalogue.get(this.settings.name)?.detaching;
   }
 
   private get database(): Database {

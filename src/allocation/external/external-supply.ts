@@ -6,7 +6,7 @@ import type { SequenceSettings } from '../../formats/sequence-settings';
 import type { MarkSupply } from '../counters/mark-supply';
 import type { Demand, Segment, Supply } from '../counters/supply';
 import { sizeToReserve } from '../counters/supply';
-import { finishIfClosed, forgetDetaching } from './detach';
+import { forgetDetaching } from './detach-record';
 import type { ExternalParts } from './external-counter';
 import { CounterAtMaximum, ExternalCounter } from './external-counter';
 
@@ -47,12 +47,12 @@ export class ExternalSupply implements Supply {
         const segment = await this.draw(demand);
         // The counter has moved on, so that detach can no longer close it.
         if (segment && interrupted)
-          await forgetDetaching(this.parts, this.definition().settings, interrupted);
+          await forgetDetaching(this.parts.catalogue, this.definition().settings.name, interrupted);
         return segment;
       } catch (error) {
         // After a detach that this node has yet to hear of, the counter is closed, and may rightly be gone.
         await this.parts.catalogue.sync().catch(() => undefined);
-        await finishIfClosed(this.parts, this.definition().settings, error);
+        if (error instanceof CounterAtMaximum) await this.waitForClosing();
         if (this.attached) throw error;
       }
     }
@@ -75,8 +75,10 @@ export class ExternalSupply implements Supply {
     try {
       this.lastLeft = (await this.counter().locate(await this.own.mark.read())).left;
     } catch (error) {
-      if (!(error instanceof CounterAtMaximum)) throw error;
-      if (!(await finishIfClosed(this.parts, this.definition().settings, error))) this.lastLeft = 0n;
+      if (!this.attached) return;
+      // After an unfinished detach, the error tells the operator more than a count of 0.
+      if (!(error instanceof CounterAtMaximum) || this.definition().detaching !== undefined) throw error;
+      this.lastLeft = 0n;
     }
   }
 

@@ -29,7 +29,7 @@ export interface Watched {
 
 /** Rejects if anybody but idmint moves a sequence's counter. Nodes go on drawing throughout. */
 export async function watchCounter(
-  parts: Pick<ExternalParts, 'env' | 'marks' | 'database'>,
+  parts: Pick<ExternalParts, 'env' | 'marks' | 'database' | 'catalogue'>,
   settings: SequenceSettings,
   options: WatchOptions,
 ): Promise<Watched> {

@@ -25,7 +25,7 @@ beforeAll(async () => {
     startRedis(),
   ]);
   const urls = Object.fromEntries(Object.entries(servers).map(([name, { url }]) => [name, url]));
-  node = await nodeWith({ ...urls, alias: servers.redis.url });
+  node = await nodeWith(urls);
 });
 afterAll(cleanUp);
 
@@ -91,21 +91,20 @@ test('a detach is refused while another keyspace draws from the same counter', a
   expect(await first.detach()).toMatchObject({ passed: '101' });
 });
 
-test('a keyspace that knows the counter by another name never takes the maximum for its position', async () => {
+test('a keyspace whose counter was closed by others never takes the maximum for its position', async () => {
   const name = newName();
   const counter = await redisKey(servers.redis, name, 100n);
-  const aliased = { counter: `alias/${name}` };
-  const other = await keyspaceOn(node, counter, aliased);
-  await (await keyspaceOn(node, counter)).detach();
+  const keyspace = await keyspaceOn(node, counter);
+  await servers.redis.ask('SET', name, BIGINT);
 
   const closed = unusable(/highest number that it can hold/);
-  expect(await refusalOf(other.next())).toMatchObject(closed);
-  await expect(other.detach()).rejects.toMatchObject(closed);
+  expect(await refusalOf(keyspace.next())).toMatchObject(closed);
+  await expect(keyspace.detach()).rejects.toMatchObject(closed);
   await expect(keyspaceOn(node, counter)).rejects.toMatchObject(closed);
-  expect(JSON.parse(await node.cli('backup')).marks[`/counters/${other.name}`]).toEqual({
+  expect(JSON.parse(await node.cli('backup')).marks[`/counters/${keyspace.name}`]).toEqual({
     value: '0',
     lagging: true,
   });
-  expect(await other.detach({ past: 5_000 })).toMatchObject({ passed: '5000' });
-  expect(await other.next()).toEqual(['5001']);
+  expect(await keyspace.detach({ past: 5_000 })).toEqual({ detached: true, passed: '5000' });
+  expect(await keyspace.next()).toEqual(['5001']);
 });

@@ -107,7 +107,11 @@ describe('detach', () => {
     const { record: stale } = await requireRecord(store, definitionShape, PATHS.keyspace('deaf'));
     const mark = new Marks({ env, store, fence, witness }).ofCounter('deaf');
     const own = new MarkSupply(mark, () => MAX_ID, { nodeId: 'deaf', name: 'deaf' });
-    const deaf = new ExternalSupply({ env, fence, database: () => database }, () => stale, own);
+    const deaf = new ExternalSupply(
+      { env, fence, catalogue: { get: () => stale }, database: () => database },
+      () => stale,
+      own,
+    );
     await detach('deaf');
     // As after a failover to a replica that has not seen the counter close.
     await redis.ask('SET', 'deaf', '0');

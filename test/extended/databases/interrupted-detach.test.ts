@@ -10,6 +10,7 @@ import { drawOnce, redisKey } from './counters';
 import { keyspaceOn, newName, nodeWith, unusable } from './keyspaces';
 
 const MAX = `${2n ** 63n - 1n}`;
+const ASKS_FOR_PAST = unusable(/held 100 when a detach.*--past ID/);
 let redis: DatabaseServer;
 let node: NodeProcess;
 /** Is called in place of passing on the next request that would close a counter. */
@@ -37,11 +38,18 @@ beforeAll(async () => {
   });
   node = await nodeWith({ redis: redis.urlAt(port) });
 });
+// A detach would compare its counter with those of the tests before.
+afterEach(async () => {
+  const [{ keyspaces }] = await node.admin.collect('ListKeyspaces');
+  for (const { spec } of keyspaces.filter(({ detached }) => detached === false))
+    await node.admin.call('RetireKeyspace', { name: spec.name });
+});
 afterAll(cleanUp);
 
 /** Starts a detach of a counter at 100, and resolves when the request that closes it is on its way. */
 async function aboutToClose(options: object = {}) {
-  const counter = await redisKey(redis, newName(), 100n);
+  const key = newName();
+  const counter = await redisKey(redis, key, 100n);
   const keyspace = await keyspaceOn(node, counter);
   const closing = new Promise<() => void>((resolve) => (onClosing = resolve));
   const answer = keyspace.detach(options).catch((error) => error);
@@ -49,11 +57,11 @@ async function aboutToClose(options: object = {}) {
     closing,
     answer.then(() => Promise.reject(new Error('nothing was closed'))),
   ]);
-  return { counter, keyspace, answer, passOn };
+  return { key, counter, keyspace, answer, passOn };
 }
 
 async function killedWhileClosing(lands: boolean, options?: object) {
-  const { counter, keyspace, passOn } = await aboutToClose(options);
+  const { key, counter, keyspace, passOn } = await aboutToClose(options);
   await node.kill();
   const land = async () => {
     passOn();
@@ -62,7 +70,7 @@ async function killedWhileClosing(lands: boolean, options?: object) {
   if (lands) await land();
   await node.start();
   await eventually(() => node.admin.collect('ListKeyspaces'));
-  return { counter, keyspace, land };
+  return { key, counter, keyspace, land };
 }
 
 test('an old writer that draws just before the counter closes is passed too', async () => {
@@ -74,16 +82,20 @@ test('an old writer that draws just before the counter closes is passed too', as
 });
 
 describe('when the node is killed after the counter closed', () => {
-  test.each([{}, { past: 7 }])('a second run with %j goes by the recorded value', async (options) => {
+  test('calls and a second run name the recorded value, and ask for the last ID', async () => {
     const { keyspace } = await killedWhileClosing(true);
-    expect(await keyspace.detach(options)).toEqual({ detached: true, passed: '100', counterValue: '100' });
+    expect(await refusalOf(keyspace.next())).toMatchObject(ASKS_FOR_PAST);
+    await expect(keyspace.detach()).rejects.toMatchObject(ASKS_FOR_PAST);
+    expect((await node.status()).problems).toContainEqual(ASKS_FOR_PAST.message);
+    expect(await keyspace.detach({ past: 7 })).toEqual({ detached: true, passed: '100' });
     expect(await keyspace.next()).toEqual(['101']);
   });
 
-  test('the next call finishes the detach, above what the operator named', async () => {
+  test('the same command finishes a detach that named the last ID', async () => {
     const { keyspace } = await killedWhileClosing(true, { past: 700 });
-    expect(await eventually(() => keyspace.next())).toEqual(['701']);
-    expect(await keyspace.detach({ past: 700 })).toEqual({ detached: true, counterValue: '100' });
+    expect(await keyspace.detach({ past: 700 })).toEqual({ detached: true, passed: '700' });
+    expect(await keyspace.next()).toEqual(['701']);
+    expect(await keyspace.detach({ past: 700 })).toEqual({ detached: true });
     await expect(keyspace.detach({ past: 701 })).rejects.toThrow(/detached already; move it on with advance/);
   });
 
@@ -104,14 +116,25 @@ describe('when the node is killed before the counter closed', () => {
   test('a request that lands late is noticed', async () => {
     const { keyspace, land } = await killedWhileClosing(false);
     await land();
-    expect(await eventually(() => keyspace.next())).toEqual(['101']);
+    expect(await refusalOf(keyspace.next())).toMatchObject(ASKS_FOR_PAST);
   });
 
-  test('the recorded value is forgotten once the counter has moved on', async () => {
-    const { counter, keyspace } = await killedWhileClosing(false);
-    await eventually(() => keyspace.next());
-    await drawOnce(counter);
-    await redis.ask('SET', (counter.spec as { counter: string }).counter.split('/')[1], MAX);
-    expect(await refusalOf(keyspace.next())).toMatchObject(unusable(/highest number/));
+  test('a counter that old writers use up unseen is not taken for closed', async () => {
+    const { key, keyspace } = await killedWhileClosing(false);
+    await redis.ask('INCRBY', key, `${BigInt(MAX) - 100n}`);
+    expect(await refusalOf(keyspace.next())).toMatchObject(ASKS_FOR_PAST);
+  });
+
+  test.each([
+    ['a draw', ({ keyspace }) => keyspace.next()],
+    ['the status', ({ counter }) => drawOnce(counter).then(() => node.status())],
+    ['a backup', ({ counter }) => drawOnce(counter).then(() => node.cli('backup'))],
+  ])('the recorded value is forgotten once %s finds that the counter has moved on', async (_, look) => {
+    const { key, counter, keyspace } = await killedWhileClosing(false);
+    await look({ counter, keyspace });
+    await redis.ask('SET', key, MAX);
+    const refusal = await refusalOf(keyspace.next());
+    expect(refusal).toMatchObject(unusable(/highest number/));
+    expect(refusal.message).not.toContain('held 100');
   });
 });

@@ -72,6 +72,9 @@ export interface Driver {
   connection(url: string, lost: () => void): Connection;
 }
 
+/** A call was sent and failed, and nothing shows that the database did not carry it out. */
+export class OutcomeUnknown extends IdmintError {}
+
 export function unusable({ title }: CounterLocation, why: string): IdmintError {
   return new IdmintError('COUNTER_UNUSABLE', `${title} cannot be used: ${why}`);
 }
@@ -111,6 +114,9 @@ function baseOf(
 
 /** SQLSTATE classes and Redis errors that blame the counter or the rights to it, so that waiting will not help. */
 const REFUSALS = /^((0A|22|23|3F|42|44|45|55|P0)\w{3}|ER_CHECK_CONSTRAINT_VIOLATED|WRONGTYPE|NOPERM|ERR)$/;
+/** Errors with which a database says that it changed nothing: a lock, a deadlock, its own timeout, or being read-only. */
+const NOT_CARRIED_OUT =
+  /^(55P03|ER_LOCK_WAIT_TIMEOUT|40P01|40001|57014|25006|READONLY|ER_OPTION_PREVENTS_STATEMENT)$/;
 const CAUSES: readonly [RegExp, string][] = [
   [/^(28\w{3}|WRONGPASS|NOAUTH)$/, 'it refuses the user or password'],
   [/^(3D000|ER_BAD_DB_ERROR)$/, 'the server has no such database'],
@@ -190,7 +196,12 @@ export class DatabaseLink implements Database {
       } catch (error) {
         // This rolls back an open transaction, and leaves a server that a failover has demoted.
         this.disconnect();
-        throw error instanceof IdmintError ? error : this.explain(error, connected && counter);
+        const failure = error instanceof IdmintError ? error : this.explain(error, connected && counter);
+        const known =
+          !connected ||
+          failure.code !== 'UNAVAILABLE' ||
+          codesOf(error).some((code) => NOT_CARRIED_OUT.test(code));
+        throw known ? failure : new OutcomeUnknown(failure.reason, failure.message);
       } finally {
         cancelDeadline();
         this.cancelIdle = clock.after(IDLE_MS, () => this.disconnect());

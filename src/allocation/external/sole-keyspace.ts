@@ -1,0 +1,89 @@
+import { IdmintError, messageOf, quote } from '../../base/errors';
+import { Mutex } from '../../base/mutex';
+import { isSameCounter } from '../../formats/counter-location';
+import type { SequenceSettings } from '../../formats/sequence-settings';
+import { unusable } from './databases/database';
+import { ExternalCounter, type ExternalParts, isAttached } from './external-counter';
+
+/** Two equal counters that were tested at the same moment would move together. */
+const testing = new Mutex();
+
+/** Closing the counter would stop any other keyspace on it, and two that count by themselves would collide. */
+export function checkSoleByName(parts: ExternalParts, own: SequenceSettings): void {
+  const other = othersOf(parts, own).find((settings) => isSameCounter(settings, own));
+  if (other) throw shared(own, other);
+}
+
+/**
+ * Finds another keyspace on the counter under any name: a schema, a view, a second URL, a key in other letters.
+ * If another keyspace's counter holds the same number, this adds 1 to its own, and sees whether the other follows.
+ * Resolves with what the counter held after that add, if there was one. Nobody else was given that one number.
+ */
+export function checkSoleByMoving(parts: ExternalParts, own: SequenceSettings): Promise<bigint | undefined> {
+  return testing.run(async () => {
+    await parts.catalogue.sync();
+    checkSoleByName(parts, own);
+    const equal = await keepEqual(parts, own, othersOf(parts, own));
+    const [suspect] = equal;
+    if (!suspect) return undefined;
+    const external = new ExternalCounter(parts, own);
+    const skipped = await external.skipOne().catch((error: unknown) => {
+      throw undecided(suspect, error);
+    });
+    if (skipped === undefined) {
+      throw unusable(
+        external.location,
+        `it is too near its maximum to test whether keyspace ${quote(suspect.name)} draws from it too; if it does, retire that keyspace, and if not, detach with --past ID`,
+      );
+    }
+    const [follower] = await keepEqual(parts, own, equal);
+    if (follower) throw shared(own, follower);
+    return skipped;
+  });
+}
+
+function othersOf({ catalogue }: ExternalParts, own: SequenceSettings): SequenceSettings[] {
+  return catalogue
+    .all()
+    .filter(isAttached)
+    .map(({ settings }) => settings)
+    .filter(({ name }) => name !== own.name);
+}
+
+/** Nodes go on drawing, so a reading of the same counter lies between one before it and one after it. */
+async function keepEqual(
+  parts: ExternalParts,
+  own: SequenceSettings,
+  others: readonly SequenceSettings[],
+): Promise<SequenceSettings[]> {
+  const external = new ExternalCounter(parts, own);
+  const mark = parts.marks.ofCounter(own.name);
+  const before = (await external.read(await mark.read())).value;
+  const readings: { other: SequenceSettings; value: bigint }[] = [];
+  // One at a time: a database takes no more, and a call waits only so long for its turn.
+  for (const other of others) {
+    try {
+      readings.push({ other, value: await new ExternalCounter(parts, other).peek() });
+    } catch (error) {
+      // No keyspace draws from a row that is gone or refused.
+      if (!(error instanceof IdmintError && error.reason === 'COUNTER_UNUSABLE'))
+        throw undecided(other, error);
+    }
+  }
+  const after = await external.peek();
+  return readings.filter(({ value }) => before <= value && value <= after).map(({ other }) => other);
+}
+
+function shared(own: SequenceSettings, other: SequenceSettings): IdmintError {
+  return new IdmintError(
+    'COUNTER_IN_USE',
+    `keyspace ${quote(other.name)} draws from the same counter; move its callers to ${quote(own.name)} and retire it, then detach again`,
+  );
+}
+
+function undecided(other: SequenceSettings, error: unknown): IdmintError {
+  return new IdmintError(
+    'COUNTER_IN_USE',
+    `idmint could not test whether keyspace ${quote(other.name)} draws from the same counter: ${messageOf(error)}`,
+  );
+}
