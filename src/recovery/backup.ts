@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { ExternalParts } from '../allocation/external/external-counter';
-import { ExternalCounter } from '../allocation/external/external-counter';
+import { ExternalCounter, isAttached } from '../allocation/external/external-counter';
 import { inBatches } from '../base/async';
 import { IdmintError, quote } from '../base/errors';
 import { max } from '../base/spans';
@@ -15,6 +15,7 @@ import { examineMark, NEW_MARK } from '../marks/mark-record';
 import { PATHS } from '../store/paths';
 import { decimal, decode, encode } from '../store/records';
 import { type Store, StoreError } from '../store/store';
+import { isAbandoned } from './abandoned';
 
 const savedMark = z.object({
   value: decimal,
@@ -100,7 +101,10 @@ export async function takeBackup(parts: BackupParts): Promise<{ text: string; wa
   const expected = definitions
     .filter(DEFINITION_RULES.hasCounter)
     .map(({ settings }) => PATHS.counter(settings.name));
-  await inBatches([...new Set([...(await markPaths(store)), ...expected])], async (path) => {
+  // Nothing reads the counters of an abandoned keyspace again, and no restore repairs them.
+  const abandoned = new Set(definitions.filter(isAbandoned).map(nameOf));
+  const found = (await markPaths(store)).filter((path) => !(isCounter(path) && abandoned.has(nameIn(path))));
+  await inBatches([...new Set([...found, ...expected])], async (path) => {
     const { record, damaged = true } = (await examineMark(store, path)) ?? {};
     if (damaged) warn(path, record !== undefined);
     marks.set(path, record && { value: record.value, floor: record.floor });
@@ -143,15 +147,14 @@ async function takeInCounter(
   }
 }
 
-/** Whether the keyspace still draws from a counter in a database. */
-export function isAttached(definition: Definition): definition is Definition<SequenceSettings> {
-  return definition.settings.counter !== undefined && !definition.detached && !definition.retired;
-}
-
 /** With those of which only the counter is left. A name may come twice. */
 export async function keyspaceNames(store: Store): Promise<string[]> {
   return [...(await store.list(PATHS.keyspaces)), ...(await store.list(PATHS.counters))];
 }
+
+export const isCounter = (path: string): boolean => path.startsWith(`${PATHS.counters}/`);
+/** The keyspace or pool that a mark belongs to. */
+export const nameIn = (path: string): string => path.split('/')[2] as string;
 
 export async function markPaths(store: Store): Promise<string[]> {
   const childrenOf = async (path: string): Promise<string[]> =>

@@ -9,6 +9,7 @@ import { readCluster } from '../marks/cluster-record';
 import { PATHS } from '../store/paths';
 import { put } from '../store/records';
 import type { Operation, Store } from '../store/store';
+import { abandonedDefinition, isAbandoned } from './abandoned';
 import { type Backup, keyspaceNames, nameOf } from './backup';
 
 export const refusal = (message: string): IdmintError =>
@@ -37,7 +38,9 @@ export async function mergeKeyspaces(
     // There is nothing to compare it with, and other settings on the same counter could repeat IDs.
     if (!ours && present.has(name) && theirs && !isOwnBackup)
       throw refusal(`keyspace ${quote(name)} is damaged, and a backup of another cluster cannot replace it`);
-    const definition = ours && theirs ? merge(ours, theirs) : (ours ?? theirs ?? abandon(name, abandoned));
+    const definition = withoutUnfinishedDetach(
+      ours && theirs ? merge(ours, theirs, isOwnBackup) : (ours ?? theirs ?? abandon(name, abandoned)),
+    );
     return {
       definition,
       write:
@@ -53,16 +56,23 @@ export async function mergeKeyspaces(
   return { definitions, writes: merged.flatMap(({ write }) => write) };
 }
 
-/** A retired keyspace of the kind that has no state. It keeps the name taken, so that the IDs never come again. */
+/** The counter may have moved on since the copy was made, so its recorded value would mislead. */
+function withoutUnfinishedDetach(definition: Definition): Definition {
+  const { detached, detaching } = definition;
+  return detached || detaching === undefined ? definition : { ...definition, detaching: undefined };
+}
+
 function abandon(name: string, abandoned: readonly string[]): Definition {
-  if (abandoned.includes(name))
-    return { settings: { name, kind: 'uuid', spread: 'all', version: 7 }, retired: true };
+  if (abandoned.includes(name)) return abandonedDefinition(name);
   throw refusal(
     `the definition of keyspace ${quote(name)} is lost; restore a backup that has it first, or retire it for good with --abandon ${name}`,
   );
 }
 
-function merge(stored: Definition, saved: Definition): Definition {
+function merge(stored: Definition, saved: Definition, isOwnBackup: boolean): Definition {
+  // In another cluster's backup, the same name is another keyspace.
+  if (isOwnBackup && isAbandoned(stored)) return stored;
+  if (isOwnBackup && isAbandoned(saved)) return { ...stored, retired: true };
   try {
     if (stored.scrambleKey !== saved.scrambleKey || stored.offsetMinutes !== saved.offsetMinutes) {
       throw new Error('their scramble keys or UTC offsets differ');
@@ -70,13 +80,11 @@ function merge(stored: Definition, saved: Definition): Definition {
     const { spread, max: storedMax } = stored.settings;
     const savedMax = saved.settings.max;
     const highest = saved.scrambleKey || !savedMax ? savedMax : higher(storedMax, savedMax);
-    const detached = stored.detached || saved.detached;
-    // A detach that one side has finished is not under way because the other side is older.
-    const [a, b] = [stored, saved].map((side) => (detached && !side.detached ? undefined : side.detaching));
+    const [a, b] = [stored, saved].map((side) => withoutUnfinishedDetach(side).detaching);
     return {
       ...revise(stored, { ...saved.settings, spread, max: highest }),
       retired: stored.retired || saved.retired,
-      detached,
+      detached: stored.detached || saved.detached,
       detaching: higher(a, b),
     };
   } catch (error) {

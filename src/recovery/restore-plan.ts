@@ -1,3 +1,4 @@
+import { isAttached } from '../allocation/external/external-counter';
 import { inBatches } from '../base/async';
 import type { Environment } from '../base/environment';
 import { quote } from '../base/errors';
@@ -9,7 +10,7 @@ import { examineMark, markRecord, NEW_MARK } from '../marks/mark-record';
 import { PATHS } from '../store/paths';
 import { put, putEmpty } from '../store/records';
 import type { Operation, Store } from '../store/store';
-import { type Backup, isAttached, markPaths } from './backup';
+import { type Backup, isCounter, markPaths, nameIn } from './backup';
 import { mergeKeyspaces, refusal } from './restore-keyspaces';
 
 /** More IDs than a counter can have reserved since the newer of the store's state and the backup. */
@@ -94,9 +95,6 @@ export async function planRestore(
     writes: [...writes, ...newPools.flat(), ...marks.flat()],
   };
 }
-
-const isCounter = (path: string): boolean => path.startsWith(`${PATHS.counters}/`);
-const nameIn = (path: string): string => path.split('/')[2] as string;
 
 function counterGone(path: string): Error {
   const name = nameIn(path);

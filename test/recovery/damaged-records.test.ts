@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { connect, newRoot } from '../store/fixtures';
 import { formed, idmint, startCluster, startNode } from '../support/nodes';
-import { cleanUp, onCleanUp } from '../support/process';
+import { cleanUp, onCleanUp, tempDirectory } from '../support/process';
 import { plainStub, refusalOf } from '../support/stub';
 import { startZooKeeper, type ZooKeeper } from '../support/zookeeper';
 import { backUp, errorOf, restoreWithoutWaiting } from './commands';
@@ -148,6 +148,41 @@ test('a keyspace whose definition is in no backup must be abandoned, and its nam
   expect(await refusalOf(draw('orders'))).toMatchObject({ reason: 'KEYSPACE_RETIRED' });
   await expect(node.create('orders', { kind: 'sequence' })).rejects.toThrow('its name stays taken');
   expect((await draw('other')).ids).toEqual(['21']);
+});
+
+test('an abandoned keyspace leaves no warning in later backups', async () => {
+  const { node, store, draw, edit, whileStopped, into } = await usedCluster();
+  const [year] = await store.list('/counters/yearly');
+  await whileStopped(async () => {
+    for (const path of ['/keyspaces/yearly', '/counters/yearly', `/counters/yearly/${year}`])
+      await edit(path, garbage);
+    await restoreWithoutWaiting([...into, '--abandon', 'yearly']);
+  });
+  const newer = await backUp(node);
+  expect(JSON.parse(readFileSync(newer, 'utf8')).warnings).toBeUndefined();
+  expect(await refusalOf(draw('yearly'))).toMatchObject({ reason: 'KEYSPACE_RETIRED' });
+});
+
+test('an abandoned keyspace stays retired when a backup from before is restored, in either order', async () => {
+  const { node, older, draw, edit, whileStopped, into } = await usedCluster();
+  await whileStopped(async () => {
+    await edit('/keyspaces/pins', garbage);
+    await restoreWithoutWaiting([...into, '--abandon', 'pins']);
+    await restoreWithoutWaiting([older, ...into]);
+  });
+  expect(await refusalOf(draw('pins'))).toMatchObject({ reason: 'KEYSPACE_RETIRED' });
+
+  const stranger = await startNode();
+  await stranger.create('pins', { kind: 'sequence' });
+  expect(await errorOf('restore', await backUp(stranger), ...into)).toMatch(/"pins" does not fit/);
+
+  const dataDir = tempDirectory();
+  for (const file of [older, await backUp(node)])
+    await restoreWithoutWaiting([file, '--data-dir', dataDir, '--margin', '100']);
+  const restored = await startNode({ dataDir });
+  expect(await refusalOf(plainStub(restored.address).next('pins'))).toMatchObject({
+    reason: 'KEYSPACE_RETIRED',
+  });
 });
 
 test("a worker ID's damaged horizon stops no call, and a restore replaces it", async () => {

@@ -95,10 +95,10 @@ test('a counter that is gone from the store is not started afresh by a general m
 });
 
 test.each([
-  [{ detaching: '70' }, {}, { detaching: '70' }],
-  [{}, { detaching: '70' }, { detaching: '70' }],
-  [{ detaching: '100' }, { detaching: '70' }, { detaching: '100' }],
-  [{ detaching: '70' }, { detaching: '100' }, { detaching: '100' }],
+  [{ detaching: '70' }, {}, {}],
+  [{}, { detaching: '70' }, {}],
+  [{ detaching: '100' }, { detaching: '70' }, {}],
+  [{ detaching: '70' }, { detaching: '100' }, {}],
   [{ detached: true }, { detaching: '70' }, { detached: true }],
   [{ detaching: '70' }, { detached: true }, { detached: true }],
 ])(
