@@ -182,7 +182,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "The counters of {{ $value }} keyspaces cannot be read."
+          summary: "{{ $value }} keyspaces cannot be read."
           runbook: docs/operations.md#idmintkeyspacesunreadable
 
       - alert: IdmintSurveyStale

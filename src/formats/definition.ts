@@ -18,7 +18,7 @@ export interface Definition<S extends Settings = Settings> {
   readonly retired?: boolean;
   /** For a sequence with a counter in a database: it counts on its mark alone, for good. */
   readonly detached?: boolean;
-  /** The number that the counter held just before a detach closed it. It is recorded first, and stays afterwards. */
+  /** What the counter held when a detach began. Without `detached`, it does not prove that the counter stopped there. */
   readonly detaching?: string;
 }
 

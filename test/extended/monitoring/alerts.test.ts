@@ -190,7 +190,7 @@ const CASES: Record<string, Case> = {
   'a burst that soon passes': { a: timeLeft(lately(5, 1_000 * DAY, 3_600)) },
   'counters that cannot be read': {
     a: { idmint_keyspaces_unreadable: steady(2) },
-    fires: { IdmintKeyspacesUnreadable: ['The counters of 2 keyspaces cannot be read.'] },
+    fires: { IdmintKeyspacesUnreadable: ['2 keyspaces cannot be read.'] },
   },
   'a surveyor that is not scraped': {
     a: { idmint_survey_age_seconds: GONE },

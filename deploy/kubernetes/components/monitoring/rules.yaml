@@ -188,7 +188,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: "The counters of {{ $value }} keyspaces cannot be read."
+            summary: "{{ $value }} keyspaces cannot be read."
             runbook: docs/operations.md#idmintkeyspacesunreadable
 
         - alert: IdmintSurveyStale
