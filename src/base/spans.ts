@@ -1,56 +1,86 @@
+import type { Range } from './batch';
+
 /** The integers from `from` up to, but without, `to`. */
 export interface Span {
   readonly from: bigint;
   readonly to: bigint;
 }
 
-/** Reserved indexes that are not yet issued, lowest first. */
+/** Counts in plain numbers, so that a take stores no new big integer, which the garbage collector would have to move. */
+interface Stock {
+  readonly from: bigint;
+  readonly length: number;
+  taken: number;
+}
+
+/** Reserved indexes that are not yet issued, lowest first. It holds fewer than 2^53. */
 export class Spans {
-  size = 0n;
-  private spans: { from: bigint; to: bigint }[] = [];
+  size = 0;
+  private stocks: Stock[] = [];
 
   get lowest(): bigint | undefined {
-    return this.spans[0]?.from;
+    return this.stocks[0] && spanOf(this.stocks[0]).from;
   }
 
   add({ from, to }: Span): void {
     if (from === to) return;
-    const last = this.spans.at(-1);
+    const length = Number(to - from);
+    const top = this.top();
     // What lies between two spans that do not touch is another process's.
-    if (last?.to === from) last.to = to;
-    else this.spans.push({ from, to });
-    this.size += to - from;
+    if (top?.to === from)
+      this.stocks.splice(-1, 1, { from: top.from, length: Number(to - top.from), taken: 0 });
+    else this.stocks.push({ from, length, taken: 0 });
+    this.size += length;
   }
 
-  /** All of `count`, or nothing. */
-  take(count: bigint): Span[] | undefined {
+  /** All of `count`, or nothing. Index k is given as `start + k * step`. */
+  take(count: number, start = 0n, step = 1n): Range[] | undefined {
     if (count > this.size) return undefined;
     this.size -= count;
-    const taken: Span[] = [];
-    for (let wanted = count; wanted > 0n; ) {
-      const span = this.spans[0] as { from: bigint; to: bigint };
-      const to = min(span.from + wanted, span.to);
-      taken.push({ from: span.from, to });
-      wanted -= to - span.from;
-      if (to === span.to) this.spans.shift();
-      else span.from = to;
+    const first = this.takeFromLowest(count, start, step);
+    const ranges = [first];
+    for (let wanted = count - first.count; wanted > 0; ) {
+      const range = this.takeFromLowest(wanted, start, step);
+      ranges.push(range);
+      wanted -= range.count;
     }
-    return taken;
+    return ranges;
   }
 
   dropBelow(floor: bigint): void {
     let below = 0n;
-    for (const { from, to } of this.spans) below += max(0n, min(to, floor) - from);
-    this.take(below);
+    for (const stock of this.stocks) {
+      const { from, to } = spanOf(stock);
+      below += max(0n, min(to, floor) - from);
+    }
+    if (below > 0n) this.take(Number(below));
   }
 
   /** Forgets everything, and returns the unbroken span at the top. */
   clear(): Span | undefined {
-    const top = this.spans.at(-1);
-    this.spans = [];
-    this.size = 0n;
+    const top = this.top();
+    this.stocks = [];
+    this.size = 0;
     return top;
   }
+
+  private top(): Span | undefined {
+    const last = this.stocks.at(-1);
+    return last && spanOf(last);
+  }
+
+  private takeFromLowest(most: number, start: bigint, step: bigint): Range {
+    const stock = this.stocks[0] as Stock;
+    const count = Math.min(most, stock.length - stock.taken);
+    const first = start + (stock.from + BigInt(stock.taken)) * step;
+    stock.taken += count;
+    if (stock.taken === stock.length) this.stocks.shift();
+    return { first, count, step };
+  }
+}
+
+function spanOf({ from, length, taken }: Stock): Span {
+  return { from: from + BigInt(taken), to: from + BigInt(length) };
 }
 
 export const min = (a: bigint, b: bigint): bigint => (a < b ? a : b);

@@ -6,7 +6,8 @@ import type { ExchangeRequest } from '../protocol/generated/idmint/v1/ExchangeRe
 import type { ExchangeResponse__Output } from '../protocol/generated/idmint/v1/ExchangeResponse';
 import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
 import { errorOfStatus } from '../protocol/statuses';
-import { type Call, type MergedCall, mergeCalls } from './merged-call';
+import { type Call, mergeCalls } from './merged-call';
+import { SentCalls } from './sent-calls';
 
 /** Silence is counted in beats, not in time, so that a stall of this process is not blamed on the node. */
 const BEAT_MS = 200;
@@ -34,11 +35,9 @@ export class NodeStream implements AnswerReader {
   open = true;
   over = false;
   private unsent: Call[] = [];
-  /** By the number that the node knows it by. */
-  private readonly sent = new Map<number, MergedCall>();
+  private readonly sent = new SentCalls();
   private pings: { resolve(): void; reject(error: IdmintError): void }[] = [];
   private readonly timer = setInterval(() => this.beat(), BEAT_MS).unref();
-  private nextNumber = 0;
   private writing = false;
   private beats = 0;
   private quietBeats = 0;
@@ -57,7 +56,7 @@ export class NodeStream implements AnswerReader {
 
   /** Whether the node owes it nothing. */
   get idle(): boolean {
-    return this.sent.size === 0 && this.unsent.length === 0 && this.pings.length === 0;
+    return this.sent.isEmpty && this.unsent.length === 0 && this.pings.length === 0;
   }
 
   /** Takes the array over. */
@@ -80,21 +79,22 @@ export class NodeStream implements AnswerReader {
   abort(error: IdmintError): void {
     this.end();
     for (const { reject } of this.pings.splice(0)) reject(error);
-    const merged = [...this.sent.values()];
+    const merged = this.sent.all();
     this.sent.clear();
     for (const each of merged) each.refuse(error);
     for (const call of this.unsent.splice(0)) if (!call.settled) call.refuse(error);
   }
 
   answered(number: number, part: Batch): void {
-    if (this.sent.get(number)?.receive(part)) this.sent.delete(number);
+    if (this.sent.get(number)?.receive(part)) this.sent.remove(number);
   }
 
   refused(number: number, error: IdmintError): void {
     const merged = this.sent.get(number);
-    this.sent.delete(number);
-    if (!merged || merged.calls.length === 1 || !asksTooMuch(error)) {
-      merged?.refuse(error);
+    if (!merged) return;
+    this.sent.remove(number);
+    if (merged.calls.length === 1 || !asksTooMuch(error)) {
+      merged.refuse(error);
       return;
     }
     // Their sum was too much; each alone may not be.
@@ -107,9 +107,10 @@ export class NodeStream implements AnswerReader {
     if (this.writing || this.over || this.unsent.length === 0) return;
     const merged = mergeCalls(this.unsent);
     if (merged.length === 0) return;
-    for (const each of merged) this.sent.set(this.nextNumber++, each);
+    const message = encodeCalls(merged);
+    this.sent.add(merged);
     this.writing = true;
-    this.call.write(encodeCalls(merged), this.written);
+    this.call.write(message, this.written);
   }
 
   private readonly written = (): void => {
@@ -152,8 +153,7 @@ export class NodeStream implements AnswerReader {
   private abandoned(): boolean {
     const gaveUp = (calls: readonly Call[]): boolean => calls.every(({ settled }) => settled);
     if (this.pings.length > 0 || !gaveUp(this.unsent)) return false;
-    for (const { calls } of this.sent.values()) if (!gaveUp(calls)) return false;
-    return true;
+    return this.sent.all().every(({ calls }) => gaveUp(calls));
   }
 
   private fail(error: IdmintError): void {

@@ -89,7 +89,7 @@ export class Mark {
 
   private async tryMove(plan: MarkPlan): Promise<MarkMove | typeof LOST_RACE> {
     const { env, fence, witness } = this.parts;
-    const permit = await fence.permit();
+    const permit = fence.currentPermit() ?? (await fence.permit());
     const { remembered } = this;
     this.remembered = undefined;
     const recalled = remembered?.permit === permit && env.clock.monotonicMs() < remembered.untilMs;
@@ -107,10 +107,8 @@ export class Mark {
       drawn: change.drawn ?? record.drawn,
       window: change.window,
     };
-    const outcomes = await fence.commit(permit, [
-      put(markRecord, this.path, after, version),
-      ...(change.alongside ?? []),
-    ]);
+    const write = put(markRecord, this.path, after, version);
+    const outcomes = await fence.commit(permit, change.alongside ? [write, ...change.alongside] : [write]);
     if (!outcomes) return LOST_RACE;
     witness.wrote(this.path, after, change.value);
     const untilMs = env.clock.monotonicMs() + REMEMBER_MS;
@@ -127,7 +125,8 @@ export class Mark {
     return missingRecord(this.path);
   }
 
-  private stateOf(record: MarkRecord): MarkState {
-    return { ...record, ours: record.token.startsWith(this.holder) };
+  private stateOf({ value, revision, token, floor, holders, drawn, window }: MarkRecord): MarkState {
+    // Field by field, because a spread takes five times as long, on every strict call.
+    return { value, revision, token, floor, holders, drawn, window, ours: token.startsWith(this.holder) };
   }
 }

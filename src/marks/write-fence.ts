@@ -89,7 +89,8 @@ export class WriteFence {
     return this.checking.stop();
   }
 
-  private currentPermit(): Permit | undefined {
+  /** The permit, if it needs no check of the store. */
+  currentPermit(): Permit | undefined {
     const { state } = this;
     return state.status === 'open' && state.last.session === this.store.session ? state.last : undefined;
   }

@@ -39,7 +39,7 @@ export class Inspector {
       // One that is used up would stop with the store as well.
       if (!mayPrefetch || !issuer.segments?.left || issued.total === 0) continue;
       // It is the call after the last ID that fails, and in an idle keyspace that is far off.
-      seconds = Math.min(seconds, (Number(issuer.segments.reservedCount) + 1) / issued.perSecond());
+      seconds = Math.min(seconds, (issuer.segments.reservedCount + 1) / issued.perSecond());
     }
     return Number.isFinite(seconds) ? Math.floor(seconds) : undefined;
   }

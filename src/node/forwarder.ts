@@ -41,7 +41,7 @@ export class Forwarder {
           keyspace: keyspace.definition.settings.name,
           count,
           shardKey: shard?.toString(),
-          form: keyspace.issuer.traits.ranged ? 'FORM_RANGES' : 'FORM_COMPACT',
+          form: keyspace.rules.ranged ? 'FORM_RANGES' : 'FORM_COMPACT',
         });
         this.outcomes.answered++;
         this.noteAnswer(owner);

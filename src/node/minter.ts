@@ -14,7 +14,7 @@ import type { Form__Output } from '../protocol/generated/idmint/v1/Form';
 import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
 import type { Forwarder } from './forwarder';
 import type { LifecycleView } from './lifecycle';
-import type { OpenKeyspace, PrintGate, Registry } from './registry';
+import type { CallRules, OpenKeyspace, PrintGate, Registry } from './registry';
 
 export interface IssueRequest {
   readonly keyspace: string;
@@ -77,8 +77,8 @@ export class Minter {
     fence.refuseIfFrozen();
     const keyspace = registry.keyspaces.get(request.keyspace);
     if (!keyspace) return this.open(request.keyspace).then(() => this.issue(request, forwarded, gate));
-    checkFits(keyspace, request, count);
-    const shard = shardOf(keyspace, request);
+    checkFits(keyspace.rules, request, count);
+    const shard = shardOf(keyspace.rules, request);
     if (keyspace.owned || forwarded) return keyspace.take(count, shard ?? 0, gate);
     return gate ? gate(() => forwarder.take(keyspace, count, shard)) : forwarder.take(keyspace, count, shard);
   }
@@ -121,12 +121,11 @@ export class Minter {
 }
 
 function checkFits(
-  { definition, issuer }: OpenKeyspace,
+  { retired, ranged, numeric, maxCount }: CallRules,
   { keyspace, form, scope, idempotencyKey }: IssueRequest,
   count: number,
 ): void {
-  const { ranged, maxId, maxCount } = issuer.traits;
-  if (definition.retired) throw new IdmintError('KEYSPACE_RETIRED', `keyspace ${quote(keyspace)} is retired`);
+  if (retired) throw new IdmintError('KEYSPACE_RETIRED', `keyspace ${quote(keyspace)} is retired`);
   if (scope !== undefined)
     throw new IdmintError('INVALID_REQUEST', `keyspace ${quote(keyspace)} has no scopes`);
   if (idempotencyKey !== undefined)
@@ -137,7 +136,7 @@ function checkFits(
       `the IDs of keyspace ${quote(keyspace)} do not come in ranges; ask for them with Next`,
     );
   }
-  if (form === 'FORM_COMPACT_NUMBERS' && maxId === undefined) {
+  if (form === 'FORM_COMPACT_NUMBERS' && !numeric) {
     throw new IdmintError(
       'WRONG_KIND',
       `the IDs of keyspace ${quote(keyspace)} are text; ask for them with nextText`,
@@ -151,8 +150,7 @@ function checkFits(
   }
 }
 
-function shardOf({ definition }: OpenKeyspace, { keyspace, shardKey }: IssueRequest): number | undefined {
-  const { shards } = definition.settings;
+function shardOf({ shards }: CallRules, { keyspace, shardKey }: IssueRequest): number | undefined {
   if (shards === undefined && shardKey === undefined) return undefined;
   if (shards === undefined)
     throw new IdmintError(

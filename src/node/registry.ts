@@ -6,13 +6,19 @@ import { RateMeter } from '../base/rate-meter';
 import type { Catalogue } from '../cluster/catalogue';
 import type { Member, Membership } from '../cluster/membership';
 import { type Definition, spreadOf } from '../formats/definition';
-import type { Issuer, Placement } from '../kinds/issuer';
+import type { Issuer, Placement, Traits } from '../kinds/issuer';
 import type { Sources } from '../kinds/kind-module';
 import { kindOf } from '../kinds/table';
 import type { WriteFence } from '../marks/write-fence';
 
 /** Decides when numbers that are reserved already are printed. */
 export type PrintGate = (print: () => Batch | Promise<Batch>) => Batch | Promise<Batch>;
+
+export interface CallRules extends Pick<Traits, 'ranged' | 'maxCount'> {
+  readonly retired: boolean;
+  readonly numeric: boolean;
+  readonly shards: number | undefined;
+}
 
 /** A keyspace that this node has been asked about. */
 export class OpenKeyspace implements Placement {
@@ -21,6 +27,8 @@ export class OpenKeyspace implements Placement {
   owned = false;
   mayPrefetch = false;
   readonly issuer: Issuer;
+  /** What each call is checked against, in one place: with many keyspaces, each object visited is a cache miss. */
+  rules: CallRules;
 
   constructor(
     public definition: Definition,
@@ -28,6 +36,12 @@ export class OpenKeyspace implements Placement {
     sources: Sources,
   ) {
     this.issuer = kindOf(definition).issuer(this, sources);
+    this.rules = this.currentRules();
+  }
+
+  redefine(definition: Definition): void {
+    this.definition = definition;
+    this.rules = this.currentRules();
   }
 
   /** Issues on this node, whether or not it is an owner. */
@@ -36,6 +50,12 @@ export class OpenKeyspace implements Placement {
     return numbers instanceof Promise
       ? numbers.then((reserved) => this.print(reserved, count, shard, gate))
       : this.print(numbers, count, shard, gate);
+  }
+
+  private currentRules(): CallRules {
+    const { retired = false, settings } = this.definition;
+    const { ranged, maxId, maxCount } = this.issuer.traits;
+    return { retired, ranged, numeric: maxId !== undefined, maxCount, shards: settings.shards };
   }
 
   private print(numbers: Range[], count: number, shard: number, gate?: PrintGate): Batch | Promise<Batch> {
@@ -112,7 +132,7 @@ export class Registry {
       this.prepare(definition);
       const keyspace = this.keyspaces.get(definition.settings.name);
       if (!keyspace) continue;
-      keyspace.definition = definition;
+      keyspace.redefine(definition);
       this.place(keyspace);
     }
   }

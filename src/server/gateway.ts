@@ -64,7 +64,7 @@ export class Gateway {
     if (count * TEXT_BYTES <= REQUEST_BYTES || count > MAX_NEXT_COUNT || form === 'FORM_RANGES')
       return minter.issue(request, caller.peer);
     const open = registry.keyspaces.get(keyspace);
-    if (open?.issuer.traits.ranged && form !== 'FORM_UNSPECIFIED') return minter.issue(request, caller.peer);
+    if (open?.rules.ranged && form !== 'FORM_UNSPECIFIED') return minter.issue(request, caller.peer);
     const to = recipient();
     if (!open) return minter.open(keyspace).then(() => this.issue(caller, request, () => to));
     const bytes = count * (to.asText ? TEXT_BYTES : bytesPerId(open));
@@ -212,7 +212,7 @@ export class Gateway {
 
 /** A keyspace that is not open yet may be one of texts. */
 function bytesPerId(keyspace: OpenKeyspace | undefined): number {
-  return keyspace?.issuer.traits.maxId === undefined ? TEXT_BYTES : NUMBER_BYTES;
+  return keyspace?.rules.numeric ? NUMBER_BYTES : TEXT_BYTES;
 }
 
 function sourceOf(keyspace: OpenKeyspace | undefined, count: number, { peer }: Caller): Source {

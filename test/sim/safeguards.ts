@@ -11,8 +11,8 @@ export interface Safeguard {
 }
 
 const DUPLICATE = /^duplicate/;
-const MARK_COMMIT = `const outcomes = await fence.commit(permit, [
-  put(markRecord, this.path, after, version), ...(change.alongside ?? []), ]);`;
+const MARK_COMMIT =
+  'const outcomes = await fence.commit(permit, change.alongside ? [write, ...change.alongside] : [write]);';
 const onUnknownOutcome = (test: string) => `${MARK_COMMIT.slice(0, -1)}.catch(async (error) => {
   if (${test}) return [{ path: this.path, version: (version ?? -1) + 1 }];
   throw error;

@@ -13,8 +13,10 @@ import type { Supply } from './supply';
 
 const TARGET_SECONDS = 600;
 const MIN_TARGET = 1_000;
-/** The rate is looked at again whenever this part of what was in hand has been issued. */
-const CHECKS_PER_SEGMENT = 16n;
+/** Far more than a node can issue in that time, and few enough to count exactly in a plain number. */
+const MAX_TARGET = 2 ** 50;
+/** How often the rate is looked at again while a segment is used up. */
+const CHECKS_PER_SEGMENT = 16;
 
 /** This node's part in serving a counter. It changes over time. */
 export interface CounterPlacement {
@@ -46,7 +48,7 @@ export class Segments {
   private readonly waiting: Coalescer;
   private readonly prefetching: BackgroundTask;
   private readonly handover: Handover;
-  private checkAtSize = 0n;
+  private checkAtSize = 0;
   /** As of the last segment. */
   left?: bigint;
   /** Whether the supply may count this node among the holders. */
@@ -70,7 +72,7 @@ export class Segments {
     );
   }
 
-  get reservedCount(): bigint {
+  get reservedCount(): number {
     return this.reserved.size;
   }
 
@@ -103,7 +105,7 @@ export class Segments {
    */
   review(alone: boolean): Promise<void> {
     return this.turn.run(async () => {
-      if (this.reserved.size === 0n) return;
+      if (this.reserved.size === 0) return;
       const state = await this.options.supply.inspect().catch((error: unknown) => {
         // One damaged mark must not keep this node out of the ring.
         if (!(error instanceof IdmintError && error.reason === 'DAMAGED_STATE')) throw error;
@@ -118,18 +120,17 @@ export class Segments {
   }
 
   private takeReserved(count: number): Range[] | undefined {
-    const { start, step } = this.options;
-    const spans = this.reserved.take(BigInt(count));
-    if (spans && this.reserved.size <= this.checkAtSize) this.checkStock();
-    return spans?.map(({ from, to }) => ({ first: start + from * step, count: Number(to - from), step }));
+    const ranges = this.reserved.take(count, this.options.start, this.options.step);
+    if (ranges && this.reserved.size <= this.checkAtSize) this.checkStock();
+    return ranges;
   }
 
   private checkStock(): void {
     const { size } = this.reserved;
-    this.checkAtSize = size - size / CHECKS_PER_SEGMENT;
+    this.checkAtSize = size - Math.floor(size / CHECKS_PER_SEGMENT);
     if (this.shortfall() === 0n) return;
     // From here the task tries again by itself, and the next segment sets a new check.
-    this.checkAtSize = -1n;
+    this.checkAtSize = -1;
     this.prefetching.kick();
   }
 
@@ -137,19 +138,21 @@ export class Segments {
   private shortfall(): bigint {
     const { mayPrefetch, issued } = this.options.placement;
     if (!mayPrefetch) return 0n;
-    const wanted = BigInt(Math.max(MIN_TARGET, Math.round(issued.perSecond() * TARGET_SECONDS)));
+    const needed = Math.round(issued.perSecond() * TARGET_SECONDS);
+    const wanted = BigInt(Math.min(MAX_TARGET, Math.max(MIN_TARGET, needed)));
     const target = this.left === undefined ? wanted : min(wanted, this.options.supply.spareLimit(this.left));
-    return this.reserved.size * 2n < target ? target - this.reserved.size : 0n;
+    const size = BigInt(this.reserved.size);
+    return size * 2n < target ? target - size : 0n;
   }
 
   private async fetch(count: number): Promise<Range[]> {
     const { exhausted } = this.options;
-    if (!this.holding) await this.handover.wait();
+    if (!this.holding && this.handover.remainingMs > 0) await this.handover.wait();
     for (;;) {
       const ranges = this.takeReserved(count);
       if (ranges) return ranges;
-      if (!(await this.reserve(BigInt(count) - this.reserved.size))) {
-        throw exhausted(count, this.reserved.size + (await this.countUnreserved()));
+      if (!(await this.reserve(BigInt(count - this.reserved.size)))) {
+        throw exhausted(count, BigInt(this.reserved.size) + (await this.countUnreserved()));
       }
     }
   }

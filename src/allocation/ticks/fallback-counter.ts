@@ -51,14 +51,15 @@ export class FallbackCounter {
   /** Up to `count` numbers from the blocks in hand; none if they hold fewer than `least`. */
   draw(count: number, least: number): Range[] | undefined {
     const { format, reserved, sequences } = this;
-    if (reserved.size === 0n) return undefined;
+    if (reserved.size === 0) return undefined;
     reserved.dropBelow(BigInt(format.timeline.tickAt(this.parts.time.safeMs() - BLOCK_AGE_MS)) * sequences);
     if (reserved.size < least) return undefined;
     const ranges: Range[] = [];
-    for (const span of reserved.take(min(BigInt(count), reserved.size)) ?? []) {
-      for (let from = span.from; from < span.to; ) {
+    for (const taken of reserved.take(Math.min(count, reserved.size)) ?? []) {
+      const end = taken.first + BigInt(taken.count);
+      for (let from = taken.first; from < end; ) {
         const tick = from / sequences;
-        const to = min(span.to, (tick + 1n) * sequences);
+        const to = min(end, (tick + 1n) * sequences);
         const first = format.compose(Number(tick), format.fallbackWorker, Number(from % sequences));
         ranges.push({ first, count: Number(to - from), step: format.step });
         from = to;
@@ -73,7 +74,7 @@ export class FallbackCounter {
    */
   async refill(count: number): Promise<number> {
     if (this.window && !this.isStale(this.window)) {
-      await this.takeTickets(this.window, count - Number(this.reserved.size));
+      await this.takeTickets(this.window, count - this.reserved.size);
       return 0;
     }
     return this.openWindow();

@@ -1,4 +1,4 @@
-import { type Client, createClient } from 'node-zookeeper-client';
+import { type Client, createClient, type Exception } from 'node-zookeeper-client';
 import { messageOf } from '../../base/errors';
 import { StoreError } from '../store';
 import { FrameReader } from './frames';
@@ -9,6 +9,10 @@ export const SILENCE_LIMIT_MS = 2000;
 const TICK_MS = 100;
 const HEARTBEAT_MS = 500;
 const LAST_REQUEST_NUMBER = 2 ** 31 - 1;
+/** The type of a delete. For it the library reads no more of the reply than its header. */
+const HEADER_ONLY = 2;
+
+export type Reply<T> = [error: Exception | null | undefined, value: T | undefined];
 
 export interface ConnectionOptions {
   readonly server: Server;
@@ -34,6 +38,8 @@ export class Connection {
   /** Counted in ticks, not read from a clock, so that a stall of this process counts as one tick. */
   private silentMs = 0;
   private idleMs = 0;
+  /** The reply that the library is handling. */
+  private frame: Buffer = Buffer.alloc(0);
 
   constructor(private readonly options: ConnectionOptions) {
     this.server = options.server.label;
@@ -71,6 +77,20 @@ export class Connection {
   call<T>(send: (client: Client, answer: (value: T) => void) => void): Promise<T> {
     if (!this.isOpen) return Promise.reject(this.unavailable('the connection was closed'));
     return this.track((answer) => send(this.client, answer));
+  }
+
+  /** `call`, for a request that is encoded already. If `read` throws, the connection ends. */
+  callEncoded<T>(request: Buffer, read: (reply: Buffer) => T): Promise<Reply<T>> {
+    const header = { type: HEADER_ONLY, xid: 0 };
+    const toBuffer = (): Buffer => {
+      request.writeInt32BE(header.xid, 4);
+      return request;
+    };
+    return this.call((client, answer) =>
+      client.connectionManager.queue({ header, toBuffer }, (error) =>
+        answer([error, error ? undefined : read(this.frame)]),
+      ),
+    );
   }
 
   /** Lets open calls finish, then ends the session; on a dead link, leaves the session to time out. */
@@ -116,6 +136,7 @@ export class Connection {
     try {
       for (const frame of this.frames.read(chunk)) {
         if (this.state === 'ended') return;
+        this.frame = frame;
         handleFrame(frame);
       }
       // A long reply on its way is progress. Watch events are not: they come even if our requests are lost.

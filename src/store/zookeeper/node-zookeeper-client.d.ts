@@ -9,18 +9,6 @@ declare module 'node-zookeeper-client' {
 
   export interface Stat {
     readonly version: number;
-    /** Unix milliseconds, as 64 bits, big-endian. */
-    readonly mtime: Buffer;
-  }
-
-  export interface Result {
-    readonly path?: string;
-    readonly stat?: Stat;
-    readonly err?: number;
-  }
-
-  export interface AccessRule {
-    readonly permission: number;
   }
 
   export type Callback<Values extends unknown[]> = (
@@ -28,13 +16,10 @@ declare module 'node-zookeeper-client' {
     ...values: Partial<Values>
   ) => void;
 
-  export interface Transaction {
-    readonly ops: { version?: number }[];
-    create(path: string, data: Buffer, rules: AccessRule[], mode: number): this;
-    setData(path: string, data: Buffer): this;
-    check(path: string): this;
-    remove(path: string): this;
-    commit(callback: Callback<[Result[]]>): void;
+  export interface Request {
+    /** The library sets `xid` before it calls `toBuffer`, and reads the reply as `type` says. */
+    readonly header: { readonly type: number; xid: number };
+    toBuffer(): Buffer;
   }
 
   export interface ConnectionManager {
@@ -42,6 +27,7 @@ declare module 'node-zookeeper-client' {
     readonly connectTimeoutHandler?: NodeJS.Timeout;
     /** The number of the next request. */
     xid: number;
+    queue(request: Request, callback: Callback<[]>): void;
     findNextServer(dial: (server: { host: string; port: number }) => void): void;
     onSocketData(chunk: Buffer): void;
     onSocketError(error: NodeJS.ErrnoException): void;
@@ -59,11 +45,7 @@ declare module 'node-zookeeper-client' {
     getData(path: string, callback: Callback<[Buffer, Stat]>): void;
     getChildren(path: string, watcher: (() => void) | undefined, callback: Callback<[string[]]>): void;
     exists(path: string, watcher: (() => void) | undefined, callback: Callback<[Stat | null]>): void;
-    transaction(): Transaction;
   }
 
   export function createClient(servers: string, options: { sessionTimeout: number; retries: 0 }): Client;
-
-  export const ACL: Record<'OPEN_ACL_UNSAFE' | 'CREATOR_ALL_ACL', AccessRule[]>;
-  export const CreateMode: Record<'PERSISTENT' | 'PERSISTENT_SEQUENTIAL' | 'EPHEMERAL_SEQUENTIAL', number>;
 }

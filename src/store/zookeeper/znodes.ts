@@ -1,12 +1,4 @@
-import {
-  ACL,
-  type Client,
-  CreateMode,
-  type Exception,
-  type Result,
-  type Stat,
-  type Transaction,
-} from 'node-zookeeper-client';
+import type { Exception, Stat } from 'node-zookeeper-client';
 import { IdmintError } from '../../base/errors';
 import { checkedPath, invalidPath } from '../paths';
 import {
@@ -18,7 +10,8 @@ import {
   type StoreFailure,
 } from '../store';
 import { skipAnyVersion } from '../versions';
-import type { Connection } from './connection';
+import type { Connection, Reply } from './connection';
+import { type MultiResult, MultiWriter, readMultiReply } from './multi';
 
 /** ZooKeeper's default `jute.maxbuffer`. It answers a longer request by closing the connection. */
 const MAX_REQUEST_BYTES = 2 ** 20 - 1;
@@ -38,14 +31,6 @@ const REFUSALS: Partial<Record<number, [StoreFailure, string]>> = {
   [-110]: ['conflict', 'it exists already'],
   [-111]: ['conflict', 'it has children'],
 };
-
-const MODES = {
-  plain: CreateMode.PERSISTENT,
-  sequential: CreateMode.PERSISTENT_SEQUENTIAL,
-  'ephemeral-sequential': CreateMode.EPHEMERAL_SEQUENTIAL,
-};
-
-type Reply<T> = [error: Exception | null | undefined, value: T | undefined];
 
 /** The records under one root, over one connection. Each method sends its first request before it returns. */
 export class Znodes {
@@ -88,14 +73,15 @@ export class Znodes {
   async commit(asked: readonly Operation[]): Promise<Outcome[]> {
     if (asked.length === 0) return this.barrier().then(() => []);
     const { operations, outcomesOf, indexOf } = skipAnyVersion(asked);
-    this.checkRequest(operations);
-    const [error, results = []] = await this.connection.call<Reply<Result[]>>((client, answer) =>
-      this.transaction(client, operations).commit((error, results) => answer([error, results])),
-    );
-    if (error) {
-      const at = results.findIndex(({ err }) => err === error.code);
-      throw this.refusal(error, this.absolute(operations[at]?.path ?? '/'), at < 0 ? undefined : indexOf(at));
+    const [error, results = []] = await this.connection.callEncoded(this.encode(operations), readMultiReply);
+    if (error) throw this.refusal(error, this.absolute('/'));
+    const failed = results.findIndex(({ errorCode }) => errorCode);
+    if (failed >= 0) {
+      const code = results[failed]?.errorCode as number;
+      const path = this.absolute(operations[failed]?.path ?? '/');
+      throw this.refusal({ code, name: `error ${code}` }, path, indexOf(failed));
     }
+    if (results.length !== operations.length) throw this.drop('a reply did not match its request');
     return outcomesOf(operations.map((operation, index) => this.outcome(operation, results[index])));
   }
 
@@ -126,14 +112,15 @@ export class Znodes {
     }
   }
 
-  private checkRequest(operations: readonly Operation[]): void {
+  private encode(operations: readonly Operation[]): Buffer {
+    const paths = operations.map(({ path }) => this.absolute(path));
     const ruleBytes = ACCESS_RULE_BYTES + Buffer.byteLength(this.auth ?? '');
     let bytes = 0;
+    for (const path of paths) bytes += OPERATION_BYTES + Buffer.byteLength(path);
     for (const operation of operations) {
-      bytes += OPERATION_BYTES + Buffer.byteLength(this.absolute(operation.path));
       if ('data' in operation) bytes += Buffer.byteLength(operation.data);
       if (operation.type === 'create') bytes += ruleBytes;
-      // The library would send NaN as 0 and round a fraction, which changes the condition.
+      // NaN would be sent as 0 and a fraction would be rounded, which changes the condition.
       const version = 'version' in operation ? (operation.version ?? 0) : 0;
       if (version !== (version | 0)) throw new StoreError('conflict', `no record has version ${version}`);
     }
@@ -143,42 +130,16 @@ export class Znodes {
         `a write of about ${bytes} bytes is over ZooKeeper's limit of 1 MiB; nothing was sent`,
       );
     }
+    const writer = new MultiWriter(bytes, this.auth !== undefined);
+    for (const [i, operation] of operations.entries()) writer.add(operation, paths[i] as string);
+    return writer.finish();
   }
 
-  private transaction(client: Client, operations: readonly Operation[]): Transaction {
-    const transaction = client.transaction();
-    const rules = this.auth === undefined ? ACL.OPEN_ACL_UNSAFE : ACL.CREATOR_ALL_ACL;
-    for (const operation of operations) {
-      const path = this.absolute(operation.path);
-      switch (operation.type) {
-        case 'create':
-          transaction.create(path, Buffer.from(operation.data), rules, MODES[operation.mode ?? 'plain']);
-          break;
-        case 'set':
-          transaction.setData(path, Buffer.from(operation.data));
-          break;
-        case 'check':
-          transaction.check(path);
-          break;
-        case 'remove':
-          transaction.remove(path);
-          break;
-      }
-      // Passed as an argument, version 0 would become "any version".
-      const added = transaction.ops.at(-1);
-      if (added && 'version' in operation && operation.version !== undefined) {
-        added.version = operation.version;
-      }
-    }
-    return transaction;
-  }
-
-  private outcome(operation: Operation, result: Result | undefined): Outcome {
+  private outcome(operation: Operation, result: MultiResult | undefined): Outcome {
     const { path } = operation;
     if (operation.type === 'check' || operation.type === 'remove') return { path };
-    if (operation.type === 'set' && result?.stat) {
-      return { path, version: result.stat.version, modifiedMs: Number(result.stat.mtime.readBigInt64BE()) };
-    }
+    if (operation.type === 'set' && result?.version !== undefined)
+      return { path, version: result.version, modifiedMs: result.modifiedMs };
     if (operation.type === 'create' && result?.path) {
       if (operation.mode === undefined) return { path, version: 0 };
       // By length, not by pattern: the suffix may be negative, and the prefix may end in "-" or a digit.
