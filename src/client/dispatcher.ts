@@ -128,7 +128,7 @@ export class Dispatcher {
   private send(call: PendingCall, route: Route | undefined, link: Link | undefined): void {
     call.route = route;
     call.link = link;
-    call.strict = route === undefined || route.facts.strict;
+    call.strict = route === undefined || route.strict;
     if (link) link.send(call);
     else if (this.unrouted.push(call) === 1) this.search();
   }

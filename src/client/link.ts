@@ -5,6 +5,7 @@ import type { IdServiceClient } from '../protocol/generated/idmint/v1/IdService'
 import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
 import { IdService } from '../protocol/id-service';
 import { type ConnectionOptions, callUnary, type UnaryCall } from './connection';
+import type { Departures } from './departures';
 import { dial, type Line } from './dial';
 import type { Call } from './merged-call';
 import { NodeStream, silenceOf } from './node-stream';
@@ -13,11 +14,12 @@ import { NodeStream, silenceOf } from './node-stream';
 const PATIENCE = 3;
 const CONNECT_PATIENCE = 7;
 const MAX_PATIENCE = 25;
-/** A link is busy after this many rounds in a row, each of at least so many calls that are not strict. */
+/** A link is busy after this many rounds in a row in which it alone gets calls, and at least so many that are not strict. */
 const BUSY_ROUNDS = 100;
 const BUSY_CALLS = 16;
 
 export interface LinkOptions {
+  readonly departures: Departures;
   /** Asked for each connection, so that renewed certificates are used. */
   tls(): ConnectionOptions['tls'];
   metadata(): Metadata;
@@ -50,7 +52,7 @@ export class Link {
 
   /** Calls that are made before the promise callbacks have run out share a message. */
   send(call: Call): void {
-    if (this.outbox.push(call) === 1) systemClock.soon(this.flush);
+    if (this.outbox.push(call) === 1) this.options.departures.add(this.flush);
   }
 
   async unary<Response>(
@@ -100,12 +102,12 @@ export class Link {
     line?.hangUp();
   }
 
-  private readonly flush = (): void => {
+  private readonly flush = (spread: boolean): void => {
     const calls = this.outbox;
     this.outbox = [];
     let loose = 0;
     for (const call of calls) if (!call.strict) loose++;
-    this.busyRounds = loose >= BUSY_CALLS ? this.busyRounds + 1 : 0;
+    this.busyRounds = loose >= BUSY_CALLS && !spread ? this.busyRounds + 1 : 0;
     const twin = this.busyRounds >= BUSY_ROUNDS ? this.secondLink() : undefined;
     if (!twin?.idle) {
       this.write(calls);

@@ -11,6 +11,7 @@ import {
   serversOf,
   type UnaryCall,
 } from './connection';
+import { Departures } from './departures';
 import { Link } from './link';
 
 /** One try of a unary call, which has no ping to show that the node is alive. */
@@ -24,7 +25,10 @@ export type KeyspaceFacts = DiscoverResponse__Output;
 
 export interface Route {
   readonly facts: KeyspaceFacts;
-  /** In this client's order of preference. */
+  /** From `facts`. Each call reads these, and with many keyspaces each object visited is a cache miss. */
+  readonly strict: boolean;
+  version: string | undefined;
+  /** In this client's order of preference. Routes with the same owners share one list. */
   owners: readonly Link[];
 }
 
@@ -38,7 +42,9 @@ export class Router {
   /** The advertised ones. */
   private members: readonly Link[] = [];
   private readonly links = new Map<string, Link>();
+  private readonly departures = new Departures();
   private readonly routes = new Map<string, Route>();
+  private readonly ownerLists = new Map<string, readonly Link[]>();
   private readonly discovering = new Map<string, Promise<KeyspaceFacts>>();
   /** Spreads clients over the owners. */
   private readonly preference = systemRandom.fraction();
@@ -144,8 +150,11 @@ export class Router {
 
   /** Asks the node that just answered, so that a node that lags cannot leave a route stale for good. */
   refresh(keyspace: string, route: Route | undefined, link: Link): void {
-    if (link.version === undefined || link.version === route?.facts.topology?.version) return;
-    if (this.discovering.size < MAX_REFRESHING) this.discover(keyspace, link).catch(() => undefined);
+    const { version } = link;
+    if (version === undefined) return;
+    // Equal strings compare fastest once they are the same object.
+    if (route?.version === version) route.version = version;
+    else if (this.discovering.size < MAX_REFRESHING) this.discover(keyspace, link).catch(() => undefined);
   }
 
   private learn(keyspace: string, facts: KeyspaceFacts): KeyspaceFacts {
@@ -156,10 +165,13 @@ export class Router {
       if (wanted.has(link) || link.state === 'up' || link.pinging) continue;
       link.disconnect(new IdmintError('NODE_UNREACHABLE', `${link.address} has left the cluster`));
       this.links.delete(link.address);
+      this.ownerLists.clear();
       for (const [other, { owners }] of this.routes) if (owners.includes(link)) this.routes.delete(other);
     }
-    const owners = someOf(facts.owners, Math.floor(this.preference * facts.owners.length));
-    this.routes.set(keyspace, { facts, owners: owners.map((address) => this.linkTo(address)) });
+    const addresses = someOf(facts.owners, Math.floor(this.preference * facts.owners.length));
+    const owners = this.ownerLists.get(addresses.join()) ?? addresses.map((address) => this.linkTo(address));
+    this.ownerLists.set(addresses.join(), owners);
+    this.routes.set(keyspace, { facts, strict: facts.strict, version: facts.topology?.version, owners });
     return facts;
   }
 
@@ -168,6 +180,7 @@ export class Router {
     const link =
       this.links.get(address) ??
       new Link(address, {
+        departures: this.departures,
         tls: () => tls,
         topology: (from, topology) => this.checkCluster(from, topology),
         metadata: () => {

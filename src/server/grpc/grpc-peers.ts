@@ -4,6 +4,7 @@ import { MAX_WAIT_MS } from '../../base/coalescer';
 import type { Clock } from '../../base/environment';
 import { IdmintError } from '../../base/errors';
 import { callUnary, type UnaryCall } from '../../client/connection';
+import { Departures } from '../../client/departures';
 import { dial } from '../../client/dial';
 import { Link } from '../../client/link';
 import type { Member, Membership } from '../../cluster/membership';
@@ -23,6 +24,7 @@ const CALL_TIMEOUT_MS = 2_000;
 export class GrpcPeers implements Peers, Reporters {
   /** By process, so that a restarted node starts with a clean record. */
   private readonly links = new Map<string, Link>();
+  private readonly departures = new Departures();
 
   constructor(
     private readonly clock: Clock,
@@ -95,6 +97,7 @@ export class GrpcPeers implements Peers, Reporters {
     let link = this.links.get(instance);
     if (!link) {
       link = new Link(address, {
+        departures: this.departures,
         tls: () => this.certificates?.asClient,
         metadata: this.metadata,
         topology: () => undefined,
