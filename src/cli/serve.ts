@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { hostname } from 'node:os';
+import { setFlagsFromString } from 'node:v8';
 import pino from 'pino';
 import type { Database } from '../allocation/external/databases/database';
 import { openDatabases } from '../allocation/external/databases/open';
@@ -31,6 +32,8 @@ const CALLS_SHARE_OF_STOP = 0.3;
 
 /** Runs a node until SIGTERM or SIGINT. */
 export async function serve(options: ServeOptions): Promise<void> {
+  // After one burst of waiting calls V8 would take all calls' objects for long-lived, and each would cost half as much again.
+  setFlagsFromString('--no-allocation-site-pretenuring');
   const exposed = checkOptions(options);
   const stopAsked = Promise.race(['SIGTERM', 'SIGINT'].map(listenFor));
   const env: Environment = {

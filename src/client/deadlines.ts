@@ -4,9 +4,9 @@ import { type Clock, systemClock } from '../base/environment';
 const ALARM_SPACING_MS = 10;
 
 export interface Timed<T> {
-  /** On the monotonic clock. */
-  readonly deadlineMs: number;
-  /** For `Deadlines` alone. */
+  readonly timeoutMs: number;
+  /** For `Deadlines` alone. It is on the monotonic clock, and 0 until the timeout has begun. */
+  deadlineMs: number;
   previous: T | undefined;
   next: T | undefined;
 }
@@ -16,6 +16,7 @@ export class Deadlines<T extends Timed<T>> {
   size = 0;
   private newest: T | undefined = undefined;
   private alarmMs = Number.POSITIVE_INFINITY;
+  private startSet = false;
   private cancelAlarm?: () => void;
 
   /** @param expire must remove the items that it is given */
@@ -29,7 +30,9 @@ export class Deadlines<T extends Timed<T>> {
     if (this.newest) this.newest.next = item;
     this.newest = item;
     this.size++;
-    if (item.deadlineMs < this.alarmMs) this.setAlarm(item.deadlineMs);
+    if (this.startSet) return;
+    this.startSet = true;
+    this.clock.soon(this.startTimeouts);
   }
 
   /** Once for each item. */
@@ -48,6 +51,18 @@ export class Deadlines<T extends Timed<T>> {
     for (let item = this.newest; item; item = item.previous) items.push(item);
     return items.reverse();
   }
+
+  /** For all the items of one turn together, since reading the clock is a tenth of a call's cost. */
+  private readonly startTimeouts = (): void => {
+    this.startSet = false;
+    const nowMs = this.clock.monotonicMs();
+    let earliestMs = this.alarmMs;
+    for (let item = this.newest; item?.deadlineMs === 0; item = item.previous) {
+      item.deadlineMs = Math.ceil(nowMs + item.timeoutMs);
+      earliestMs = Math.min(earliestMs, item.deadlineMs);
+    }
+    if (earliestMs < this.alarmMs) this.setAlarm(earliestMs);
+  };
 
   private setAlarm(atMs: number): void {
     const { clock } = this;

@@ -23,6 +23,7 @@ class PendingCall implements Call, Timed<PendingCall> {
   strict = true;
   alone = false;
   attempt = 0;
+  deadlineMs = 0;
   /** Of the current try. */
   link: Link | undefined = undefined;
   route: Route | undefined = undefined;
@@ -30,6 +31,8 @@ class PendingCall implements Call, Timed<PendingCall> {
   stopListening: (() => void) | undefined = undefined;
   previous: PendingCall | undefined = undefined;
   next: PendingCall | undefined = undefined;
+  resolve!: (value: never) => void;
+  reject!: (error: IdmintError) => void;
 
   constructor(
     private readonly dispatcher: Dispatcher,
@@ -37,11 +40,14 @@ class PendingCall implements Call, Timed<PendingCall> {
     readonly form: CallForm,
     readonly count: number,
     readonly shardKey: string | undefined,
-    readonly deadlineMs: number,
+    readonly timeoutMs: number,
     readonly extract: Extractor<unknown>,
-    readonly resolve: (value: never) => void,
-    readonly reject: (error: IdmintError) => void,
   ) {}
+
+  adopt(resolve: (value: never) => void, reject: (error: IdmintError) => void): void {
+    this.resolve = resolve;
+    this.reject = reject;
+  }
 
   answer(cursor: BatchCursor): void {
     this.dispatcher.answered(this, cursor);
@@ -77,23 +83,12 @@ export class Dispatcher {
     if (this.pending.size >= MAX_PENDING)
       throw new IdmintError('BUSY', `${MAX_PENDING} calls of this client are waiting already`);
     const link = this.router.pick(route);
-    const deadlineMs = systemClock.monotonicMs() + timeoutMs;
-    return new Promise<T>((resolve, reject) => {
-      const call = new PendingCall(
-        this,
-        keyspace,
-        form,
-        count,
-        shardKey,
-        deadlineMs,
-        extract,
-        resolve,
-        reject,
-      );
-      if (signal) this.abortWith(call, signal);
-      this.pending.add(call);
-      this.send(call, route, link);
-    });
+    const call = new PendingCall(this, keyspace, form, count, shardKey, timeoutMs, extract);
+    const answer = new Promise<T>(call.adopt.bind(call));
+    if (signal) this.abortWith(call, signal);
+    this.pending.add(call);
+    this.send(call, route, link);
+    return answer;
   }
 
   failAll(error: IdmintError): void {

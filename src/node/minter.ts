@@ -76,11 +76,13 @@ export class Minter {
     lifecycle.refuseUnlessRunning();
     fence.refuseIfFrozen();
     const keyspace = registry.keyspaces.get(request.keyspace);
-    if (!keyspace) return this.open(request.keyspace).then(() => this.issue(request, forwarded, gate));
+    if (!keyspace) return this.issueOnceOpen(request, forwarded, gate);
     checkFits(keyspace.rules, request, count);
     const shard = shardOf(keyspace.rules, request);
     if (keyspace.owned || forwarded) return keyspace.take(count, shard ?? 0, gate);
-    return gate ? gate(() => forwarder.take(keyspace, count, shard)) : forwarder.take(keyspace, count, shard);
+    return gate
+      ? gate(forwarder.take.bind(forwarder, keyspace, count, shard))
+      : forwarder.take(keyspace, count, shard);
   }
 
   /** @param revealVolume whether to give the fields that `scramble` is there to hide */
@@ -117,6 +119,12 @@ export class Minter {
       return registry.open(catalogue.require(name));
     };
     return registry.keyspaces.has(name) ? open() : this.opening.run(OPENING_WORK, open);
+  }
+
+  /** Apart from `issue`: a function with a closure allocates for it on every call. */
+  private async issueOnceOpen(request: IssueRequest, forwarded: boolean, gate?: PrintGate): Promise<Batch> {
+    await this.open(request.keyspace);
+    return this.issue(request, forwarded, gate);
   }
 }
 

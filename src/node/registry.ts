@@ -47,9 +47,9 @@ export class OpenKeyspace implements Placement {
   /** Issues on this node, whether or not it is an owner. */
   take(count: number, shard: number, gate?: PrintGate): Batch | Promise<Batch> {
     const numbers = this.issuer.reserve(count);
-    return numbers instanceof Promise
-      ? numbers.then((reserved) => this.print(reserved, count, shard, gate))
-      : this.print(numbers, count, shard, gate);
+    if (numbers instanceof Promise || gate) return this.printLater(numbers, count, shard, gate);
+    this.issued.total += count;
+    return this.issuer.print(numbers, shard);
   }
 
   private currentRules(): CallRules {
@@ -58,9 +58,15 @@ export class OpenKeyspace implements Placement {
     return { retired, ranged, numeric: maxId !== undefined, maxCount, shards: settings.shards };
   }
 
-  private print(numbers: Range[], count: number, shard: number, gate?: PrintGate): Batch | Promise<Batch> {
+  private async printLater(
+    numbers: Range[] | Promise<Range[]>,
+    count: number,
+    shard: number,
+    gate?: PrintGate,
+  ): Promise<Batch> {
+    const reserved = await numbers;
     this.issued.total += count;
-    return gate ? gate(() => this.issuer.print(numbers, shard)) : this.issuer.print(numbers, shard);
+    return gate ? gate(() => this.issuer.print(reserved, shard)) : this.issuer.print(reserved, shard);
   }
 }
 

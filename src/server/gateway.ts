@@ -58,11 +58,20 @@ export class Gateway {
 
   /** @param recipient called only for an answer that is not small, and before this returns */
   issue(caller: Caller, request: IssueRequest, recipient: () => Recipient): Batch | Promise<Batch> {
-    const { keyspace, count, form = 'FORM_UNSPECIFIED' } = request;
-    const { minter, registry } = this.node;
+    const { keyspace, count, form } = request;
     authorize(caller, 'issue', keyspace);
     if (count * TEXT_BYTES <= REQUEST_BYTES || count > MAX_NEXT_COUNT || form === 'FORM_RANGES')
-      return minter.issue(request, caller.peer);
+      return this.node.minter.issue(request, caller.peer);
+    return this.issueMany(caller, request, recipient);
+  }
+
+  private issueMany(
+    caller: Caller,
+    request: IssueRequest,
+    recipient: () => Recipient,
+  ): Batch | Promise<Batch> {
+    const { keyspace, count, form = 'FORM_UNSPECIFIED' } = request;
+    const { minter, registry } = this.node;
     const open = registry.keyspaces.get(keyspace);
     if (open?.rules.ranged && form !== 'FORM_UNSPECIFIED') return minter.issue(request, caller.peer);
     const to = recipient();

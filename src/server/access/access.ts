@@ -50,11 +50,10 @@ const PEER: Caller = { name: 'a node', rights: ['issue'], peer: true };
 const digest = (secret: string): string => hash('sha256', secret);
 
 export function mayUse({ keyspaces }: Caller, keyspace: string): boolean {
-  return (
-    keyspaces?.some((entry) =>
-      entry.endsWith('*') ? keyspace.startsWith(entry.slice(0, -1)) : entry === keyspace,
-    ) ?? true
-  );
+  if (!keyspaces) return true;
+  for (const entry of keyspaces)
+    if (entry.endsWith('*') ? keyspace.startsWith(entry.slice(0, -1)) : entry === keyspace) return true;
+  return false;
 }
 
 export function requireRight(caller: Caller, right: Right): void {
