@@ -55,6 +55,14 @@ export async function examineDefinition(
   return { record, version: entry.version, damaged: !record };
 }
 
+type Head = Stored<z.infer<typeof catalogueRecord>>;
+
+interface Change {
+  readonly name: string;
+  readonly definition: Definition;
+  readonly operations: readonly Operation[];
+}
+
 /** All keyspaces, held in memory and kept up with the store. */
 export class Catalogue {
   readonly refreshing: BackgroundTask;
@@ -65,8 +73,10 @@ export class Catalogue {
   private readonly damaged = new Set<string>();
   /** The names to read again although no change was announced: damage changes a record's version too. */
   private readonly suspect = new Set<string>();
-  private head?: Stored<{ serial: number; recent: string[] }>;
+  private head?: Head;
   private readonly changing = new Mutex();
+  /** Held while `entries` and `head` are brought forward, so that an older reading never replaces a newer one. */
+  private readonly updating = new Mutex();
   private readonly listeners: ((definitions: Definition[]) => void)[] = [];
 
   constructor(
@@ -75,7 +85,9 @@ export class Catalogue {
     private readonly fence: WriteFence,
     private readonly rules: DefinitionRules,
   ) {
-    this.refreshing = new BackgroundTask(env, 'read the keyspaces', () => this.refresh());
+    this.refreshing = new BackgroundTask(env, 'read the keyspaces', () =>
+      this.updating.run(() => this.refresh()),
+    );
     const lookUp = (): Promise<number> => this.sync().then(() => Number.POSITIVE_INFINITY);
     this.lookingUp = new BackgroundTask(env, 'look for new keyspaces', lookUp, LOOKUP_SPACING_MS);
     store.watch(PATHS.keyspaces, this.refreshing.kick);
@@ -174,47 +186,65 @@ export class Catalogue {
   private async write(definitions: Definition[], dryRun: boolean): Promise<boolean> {
     // Taken before any await, so that they are the versions that the plan saw.
     let { head } = this;
-    const changes = definitions.map((definition) => {
+    const changes = definitions.map((definition): Change => {
       const { name } = definition.settings;
       const entry = this.entries.get(name);
-      return {
-        name,
-        operations: entry
-          ? [put(this.rules.record, PATHS.keyspace(name), definition, entry.version)]
-          : creationOf(this.rules, definition),
-      };
+      const operations = entry
+        ? [put(this.rules.record, PATHS.keyspace(name), definition, entry.version)]
+        : creationOf(this.rules, definition);
+      return { name, definition, operations };
     });
     const added = definitions.filter(({ settings }) => !this.entries.has(settings.name));
     if (this.entries.size + this.damaged.size + added.length > MAX_KEYSPACES) {
       throw new IdmintError('LIMIT_REACHED', `a cluster holds ${MAX_KEYSPACES} keyspaces at most`);
     }
-    await inBatches(added.filter(this.rules.hasCounter), ({ settings }) => this.refuseIfLost(settings.name));
+    await this.refuseLost(added.filter(this.rules.hasCounter).map(({ settings }) => settings.name));
     if (dryRun) return true;
-    for (const chunk of chunks(changes, CHANGES_PER_COMMIT)) {
-      if (!head) return false;
-      const names = chunk.map(({ name }) => name);
-      const record = {
-        serial: head.record.serial + names.length,
-        recent: [...head.record.recent, ...names].slice(-Math.max(names.length, 16)),
-      };
-      const outcomes = await this.fence.commit(await this.fence.permit(), [
-        put(catalogueRecord, PATHS.keyspaces, record, head.version),
-        ...chunk.flatMap(({ operations }) => operations),
-      ]);
-      if (!outcomes) {
-        for (const name of names) this.suspect.add(name);
-        return false;
-      }
-      head = { record, version: outcomes[0]?.version as number };
+    for (const chunk of chunks(changes, CHANGES_PER_COMMIT))
+      head &&= await this.updating.run(this.commit.bind(this, chunk, head));
+    return head !== undefined || changes.length === 0;
+  }
+
+  /** Resolves with the new head, or with nothing if another change came first. */
+  private async commit(changes: readonly Change[], head: Head): Promise<Head | undefined> {
+    const names = changes.map(({ name }) => name);
+    const record = {
+      serial: head.record.serial + names.length,
+      recent: [...head.record.recent, ...names].slice(-Math.max(names.length, 16)),
+    };
+    const outcomes = await this.fence.commit(await this.fence.permit(), [
+      put(catalogueRecord, PATHS.keyspaces, record, head.version),
+      ...changes.flatMap(({ operations }) => operations),
+    ]);
+    if (!outcomes) {
+      for (const name of names) this.suspect.add(name);
+      return undefined;
     }
-    return true;
+    const versions = new Map(outcomes.map(({ path, version }) => [path, version as number]));
+    const written = { record, version: versions.get(PATHS.keyspaces) as number };
+    // This node knows what it wrote, so it need not read it back. After a freeze it must.
+    if (this.head?.version === head.version) {
+      const found = changes.map(({ name, definition }) => ({
+        record: definition,
+        version: versions.get(PATHS.keyspace(name)) as number,
+        damaged: false,
+      }));
+      this.advanceTo(written, names, found);
+    }
+    return written;
   }
 
   /** A counter without a definition is what is left of a keyspace, and that may have issued IDs. */
-  private async refuseIfLost(name: string): Promise<void> {
+  private async refuseLost(names: readonly string[]): Promise<void> {
     const { store } = this;
-    if ((await store.read(PATHS.counter(name))) && !(await store.read(PATHS.keyspace(name))))
-      missingRecord(PATHS.keyspace(name));
+    const counted = new Set(names.length > CHANGES_PER_COMMIT ? await store.list(PATHS.counters) : names);
+    await inBatches(
+      names.filter((name) => counted.has(name)),
+      async (name) => {
+        if ((await store.read(PATHS.counter(name))) && !(await store.read(PATHS.keyspace(name))))
+          missingRecord(PATHS.keyspace(name));
+      },
+    );
   }
 
   private async refresh(): Promise<number> {
@@ -234,11 +264,19 @@ export class Catalogue {
       this.entries.clear();
       this.damaged.clear();
     }
+    this.advanceTo(head, names, found);
+    return POLL_MS;
+  }
+
+  private advanceTo(
+    head: Head,
+    names: readonly string[],
+    found: readonly (Examined<Definition> | undefined)[],
+  ): void {
     for (const [i, name] of names.entries()) this.take(name, found[i]);
     this.head = head;
     const definitions = found.flatMap((entry) => entry?.record ?? []);
     if (definitions.length > 0) for (const listener of this.listeners) listener(definitions);
-    return POLL_MS;
   }
 
   private take(name: string, found: Examined<Definition> | undefined): void {

@@ -1,9 +1,12 @@
 import { drawFromEach, mixedSpecs } from '../support/many-keyspaces';
-import { cleanUp } from '../support/process';
+import { cleanUp, onCleanUp } from '../support/process';
+import { startProxy } from '../support/proxy';
 import { median, table } from './report';
 import { megabytes, onServerCore, pinnedCluster } from './servers';
 
 const STARTS = 3;
+/** What a real ensemble adds to each request. */
+const ROUND_TRIP_MS = 5;
 const HEAD = ['Keyspaces', 'Apply', 'Start', 'Idle', 'First use of all', 'All in use', 'Clean stop'];
 
 async function timeMs(action) {
@@ -17,8 +20,14 @@ const seconds = (ms) => `${(ms / 1000).toFixed(2)} s`;
 const residentMemory = (node) => `${Math.round(megabytes(node.pid, 'VmRSS'))} MiB`;
 
 async function measure(count) {
-  const { nodes } = await pinnedCluster(1);
+  const { nodes, zookeeper, root } = await pinnedCluster(1);
   const [node] = nodes;
+  const proxy = await startProxy(zookeeper.servers[0].port);
+  onCleanUp(() => proxy.close());
+  proxy.delayMs = ROUND_TRIP_MS;
+  await node.stop();
+  node.options.zookeeper = proxy.address + root;
+  await onServerCore(() => node.start());
   const specs = mixedSpecs(count);
   const applyMs = await timeMs(() => node.admin.call('ApplyKeyspaces', { specs }));
   const startsMs = [];
@@ -44,8 +53,8 @@ async function measure(count) {
 }
 
 export async function measureKeyspaces(counts: string[]) {
-  const row = table('One node on ZooKeeper, with a quarter of the keyspaces of each kind', HEAD);
-  for (const count of counts.length > 0 ? counts.map(Number) : [0, 1_000, 10_000]) {
+  const row = table('One node 5 ms from ZooKeeper, with a quarter of the keyspaces of each kind', HEAD);
+  for (const count of counts.length > 0 ? counts.map(Number) : [0, 1_000, 19_999]) {
     row(await measure(count));
     await cleanUp();
   }

@@ -43,15 +43,15 @@ export const SAFEGUARDS: Safeguard[] = [
   {
     name: 'ranges merge only where they touch',
     file: 'base/spans.ts',
-    find: 'if (last?.to === from) last.to = to;',
-    replace: 'if (last) { from = last.to; last.to = to; }',
+    find: 'if (top?.to === from)',
+    replace: 'if (top && (this.size += Number(from - top.to)) >= 0)',
     breaks: DUPLICATE,
   },
   {
     name: 'a give-back covers only the unbroken span at the top',
     file: 'base/spans.ts',
-    find: 'const top = this.spans.at(-1);',
-    replace: 'const top = this.spans[0] && { from: this.spans[0].from, to: this.spans.at(-1).to };',
+    find: 'const top = this.top(); this.stocks = [];',
+    replace: 'const top = this.stocks[0] && { from: this.lowest, to: this.top().to }; this.stocks = [];',
     breaks: DUPLICATE,
   },
   {
@@ -79,10 +79,10 @@ export const SAFEGUARDS: Safeguard[] = [
     name: 'there is no await between looking at a range and taking from it',
     file: 'allocation/counters/segments.ts',
     find: 'const ranges = this.takeReserved(count); if (ranges) return ranges;',
-    replace: `const [span] = this.reserved.spans;
-      if (span && span.to - span.from >= count) {
+    replace: `const [stock] = this.reserved.stocks;
+      if (stock && stock.length - stock.taken >= count) {
         const { start, step } = this.options;
-        const first = start + span.from * step;
+        const first = start + this.reserved.lowest * step;
         await this.countUnreserved();
         this.takeReserved(count);
         return [{ first, count, step }];
