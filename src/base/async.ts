@@ -25,7 +25,7 @@ export function allOf<T>(values: (T | Promise<T>)[]): T[] | Promise<T[]> {
   return values.some((value) => value instanceof Promise) ? Promise.all(values) : (values as T[]);
 }
 
-/** Rejects if `work` takes longer. */
+/** Rejects if `work` takes longer than `timeoutMs`. */
 export function within<T>(clock: Clock, timeoutMs: number, work: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     const giveUp = (): void => reject(new Error(`no answer within ${timeoutMs / 1000} s`));

@@ -1,7 +1,7 @@
 import { backoffMs, type Environment, sleep } from './environment';
 import { IdmintError, messageOf } from './errors';
 
-/** Node runs a timer that is set for longer at once. */
+/** Node fires a timer at once if its delay is longer than this. */
 const MAX_DELAY_MS = 2 ** 31 - 1;
 
 /** Background work that repeats, never overlaps itself, and is tried again when it fails. */
@@ -26,7 +26,9 @@ export class BackgroundTask {
     private readonly spacingMs = 0,
   ) {}
 
-  /** Settles as a run does that starts after this call. Callers share it. */
+  /**
+   * Asks for a run that starts after this call, and settles as that run does. Callers who ask meanwhile share the run.
+   */
   run(): Promise<void> {
     this.awaited = true;
     return this.enqueue();

@@ -33,7 +33,7 @@ export function textsOf(batch: Batch): readonly string[] {
   return texts;
 }
 
-/** The parts all have one shape, and there is at least one. */
+/** There must be at least one part, and all parts must have the same shape. */
 export function joinBatches(parts: readonly Batch[]): Batch {
   const ranges: Range[] = [];
   const texts: string[] = [];
@@ -56,7 +56,7 @@ export function joinBatches(parts: readonly Batch[]): Batch {
 /** Deals a batch out from the front, each ID once. Callers take no more than is `left`. */
 export class BatchCursor {
   left: number;
-  /** Of the next ID in a list, or of the next range to open. */
+  /** The index of the next ID in a list, or of the next range to open. */
   private position = 0;
   private id = 0n;
   private step = 0n;
@@ -66,7 +66,7 @@ export class BatchCursor {
     this.left = sizeOf(batch);
   }
 
-  /** Not for texts. */
+  /** Do not call this on a batch of texts. */
   nextId(): bigint {
     this.left--;
     if (this.leftInRange === 0) {
@@ -122,5 +122,5 @@ export class BatchCursor {
   }
 }
 
-/** A shared function, so that a call allocates no closure. */
+/** This function is shared, so that a call allocates no closure. */
 export const asRanges = (cursor: BatchCursor, count: number): Range[] => cursor.takeRanges(count);

@@ -5,7 +5,7 @@ import { asksTooMuch, IdmintError, toIdmintError } from './errors';
 /** How long a caller waits on a node for its turn. */
 export const MAX_WAIT_MS = 5_000;
 const MAX_WAITERS = 10_000;
-/** Callers whose deadlines lie this close share an alarm. */
+/** Callers whose deadlines lie this close together share a timer. */
 const ALARM_SPACING_MS = 10;
 
 interface Waiter {
@@ -18,8 +18,8 @@ interface Waiter {
 /**
  * Lets callers who wait at the same moment share one fetch, such as a write to the store.
  *
- * 1. A fetch serves only callers who were waiting before it began. Strict order rests on this.
- * 2. A caller whose fetch has begun waits for its end, however slow. To give up then would skip numbers.
+ * 1. A fetch serves only callers who were waiting before it began. Strict order depends on this.
+ * 2. A caller whose fetch has begun waits for its end, however slow it is. Giving up then would skip numbers.
  */
 export class Coalescer {
   /** Oldest first, which is also the order of their deadlines. */
@@ -75,14 +75,14 @@ export class Coalescer {
       (ranges) => {
         const cursor = new BatchCursor(batchOf(ranges));
         for (const waiter of waiters) waiter.resolve(cursor.takeRanges(waiter.count));
-        // Callers who come straight back for more then share the next fetch.
+        // The short delay lets callers who ask again at once share the next fetch.
         this.clock.soon(() => this.serve(mergeWaiters * 2));
       },
       (thrown: unknown) => this.recover(toIdmintError(thrown), waiters, mergeWaiters, lastLeftBehind),
     );
   }
 
-  /** @param lastLeftBehind the newest of those who waited when the fetch began, but were not part of it */
+  /** @param lastLeftBehind the newest caller who was waiting when the fetch began, but was not part of it */
   private recover(
     failure: IdmintError,
     waiters: Waiter[],
@@ -90,7 +90,7 @@ export class Coalescer {
     lastLeftBehind?: Waiter,
   ): void {
     if (asksTooMuch(failure) && waiters.length > 1) {
-      // Their sum was too much; each alone may not be.
+      // Together the callers asked for too many IDs, but a smaller group may succeed.
       this.queue = waiters.concat(this.queue);
       this.watchQueue();
       this.serve(waiters.length >> 1);
@@ -98,7 +98,7 @@ export class Coalescer {
     }
     for (const waiter of waiters) waiter.reject(failure);
     if (asksTooMuch(failure)) {
-      // Whoever wants as many would hear the same, after a fetch each.
+      // Callers who want at least as many IDs would get the same refusal, so they get it now, without a fetch each.
       const refusedCount = (waiters[0] as Waiter).count;
       const leftBehind = this.queue.lastIndexOf(lastLeftBehind as Waiter) + 1;
       const refused = ({ count }: Waiter, i: number): boolean => i < leftBehind && count >= refusedCount;
@@ -108,7 +108,7 @@ export class Coalescer {
     this.serve(mergeWaiters);
   }
 
-  /** One timer for all callers: a timer each would cost more than the rest of the call. */
+  /** Sets one timer for all callers, because a timer for each would cost more than the rest of the call. */
   private watchQueue(): void {
     const { clock } = this;
     const [oldest] = this.queue;

@@ -2,11 +2,11 @@ import { randomBytes } from 'node:crypto';
 import { performance } from 'node:perf_hooks';
 
 export interface Clock {
-  /** Never steps; its zero means nothing. */
+  /** This clock never steps. Its zero has no meaning. */
   monotonicMs(): number;
   /** Unix time as the machine believes it. It may step either way. */
   wallMs(): number;
-  /** Returns a function that cancels the timer. It keeps the process alive only if somebody awaits it. */
+  /** Returns a function that cancels the timer. The timer keeps the process alive only if `awaited` is true. */
   after(delayMs: number, action: () => void, awaited?: boolean): () => void;
   /** Runs `action` once the promise callbacks that are due now have run. */
   soon(action: () => void): void;

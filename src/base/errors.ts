@@ -48,7 +48,7 @@ export class IdmintError extends Error {
   readonly code: ErrorCode;
 
   constructor(
-    /** Finer than `code`, and as stable. */
+    /** It is more specific than `code`, and just as stable. */
     readonly reason: ErrorReason,
     message: string,
     options?: { cause?: unknown },
@@ -62,7 +62,7 @@ export function isErrorReason(text: unknown): text is ErrorReason {
   return typeof text === 'string' && Object.hasOwn(CODE_OF_REASON, text);
 }
 
-/** For settings that make no keyspace. */
+/** The error for settings that do not describe a valid keyspace. */
 export function invalidDefinition(message: string): IdmintError {
   return new IdmintError('INVALID_DEFINITION', message);
 }

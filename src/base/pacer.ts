@@ -1,6 +1,6 @@
 import type { Clock } from './environment';
 
-/** Work is counted in printed IDs. So many take a few milliseconds. */
+/** Work is counted in printed IDs. Printing this many takes a few milliseconds. */
 const WORK_PER_TURN = 8_192;
 
 /** Spreads work over turns of the event loop, so that a busy node goes on reading requests and sending heartbeats. */
@@ -22,7 +22,7 @@ export class Pacer {
     if (!this.hasRoom) this.setNextTurn();
   }
 
-  /** Runs `action` at once if there is room, and otherwise after those that wait already. */
+  /** Runs `action` at once if there is room, and otherwise after the actions that are already waiting. */
   run<T>(work: number, action: () => T): T | Promise<T> {
     if (this.hasRoom) {
       this.spend(work);
@@ -62,7 +62,10 @@ export class Pacer {
 
 const pacers = new WeakMap<Clock, Pacer>();
 
-/** The one that all making of IDs shares. A clock stands for an event loop. */
+/**
+ * The pacer that all code which makes IDs shares.
+ * There is one for each clock, because a clock stands for an event loop.
+ */
 export function pacerOf(clock: Clock): Pacer {
   let pacer = pacers.get(clock);
   if (!pacer) {

@@ -6,14 +6,17 @@ export interface Span {
   readonly to: bigint;
 }
 
-/** Counts in plain numbers, so that a take stores no new big integer, which the garbage collector would have to move. */
+/**
+ * A span that is partly taken.
+ * It counts in plain numbers, so that a take stores no new bigint, which the garbage collector would have to move.
+ */
 interface Stock {
   readonly from: bigint;
   readonly length: number;
   taken: number;
 }
 
-/** Reserved indexes that are not yet issued, lowest first. It holds fewer than 2^53. */
+/** Reserved indexes that are not yet issued, lowest first. There must be fewer than 2^53 of them. */
 export class Spans {
   size = 0;
   private stocks: Stock[] = [];
@@ -26,14 +29,14 @@ export class Spans {
     if (from === to) return;
     const length = Number(to - from);
     const top = this.top();
-    // What lies between two spans that do not touch is another process's.
+    // The indexes between two spans that do not touch belong to another process.
     if (top?.to === from)
       this.stocks.splice(-1, 1, { from: top.from, length: Number(to - top.from), taken: 0 });
     else this.stocks.push({ from, length, taken: 0 });
     this.size += length;
   }
 
-  /** All of `count`, or nothing. Index k is given as `start + k * step`. */
+  /** Takes exactly `count` indexes, or none. Index k is returned as `start + k * step`. */
   take(count: number, start = 0n, step = 1n): Range[] | undefined {
     if (count > this.size) return undefined;
     this.size -= count;

@@ -3,7 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { IdmintError, messageOf } from './errors';
 
 /**
- * A user's file in UTF-8, without a byte order mark.
+ * Reads a user's file as UTF-8, and removes a byte order mark.
  * @param stdin whether "-" means standard input
  */
 export async function readText(file: string, { stdin = false } = {}): Promise<string> {

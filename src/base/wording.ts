@@ -5,7 +5,7 @@ const UNITS = [
   ['minute', 60],
 ] as const;
 
-/** In the largest unit of which there are at least two. */
+/** Prints a duration in the largest unit that fits into it at least twice. */
 export function durationText(seconds: number): string {
   const [unit, size] = UNITS.find(([, length]) => seconds >= 2 * length) ?? ['second', 1];
   return plural(Math.max(0, Math.round(seconds / size)), unit);

@@ -58,7 +58,7 @@ async function next(keyspace: string, flags: NextFlags): Promise<void> {
     const ids = await client
       .nextManyText(keyspace, count, { shardKey: flags.shardKey })
       .catch((error: unknown) => {
-        // The layout supplies fewer to one call.
+        // The layout cannot supply so many IDs to one call, so the next call asks for half.
         if (!(error instanceof IdmintError && error.reason === 'INVALID_COUNT' && count > 1)) throw error;
         most = count >> 1;
       });

@@ -52,7 +52,7 @@ function addSettings(command: Command, shown: (setting: string) => boolean): Com
   return command;
 }
 
-/** Checked here as well as on the server, because protobuf would turn a bad number into another number. */
+/** The settings are checked here as well as on the server, because protobuf would silently change a bad number. */
 async function specOf(name: string, flags: SpecFlags): Promise<KeyspaceSpec> {
   const { parseSpec } = await import('../formats/keyspace-spec.js');
   return parseSpec({
@@ -61,7 +61,7 @@ async function specOf(name: string, flags: SpecFlags): Promise<KeyspaceSpec> {
   });
 }
 
-/** Flat, and without what is absent. */
+/** The keyspace as one flat object, for JSON output. Fields that are absent stay out. */
 export function plainKeyspace(keyspace: Keyspace__Output | null): Record<string, unknown> {
   const { spec, usage, retired, detached, owners } = keyspace as Keyspace__Output;
   return { ...spec, retired, detached, owners, ...usage };
@@ -123,7 +123,7 @@ export function addKeyspaceCommands(program: Command): void {
     await print(flags, plainKeyspace(keyspace), () => showText(keyspace as Keyspace__Output));
   });
 
-  // The other settings are taken too, so that the answer is why they cannot change.
+  // The other settings are accepted too, so that the error can explain why they cannot change.
   const update = addSettings(
     command('update <name>', "change a keyspace's spread, or raise its max"),
     (setting) => ['spread', 'max'].includes(setting),

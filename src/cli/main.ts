@@ -46,10 +46,10 @@ function fail(error: unknown): void {
   process.stderr.write(oneLine(`error: ${messageOf(error)}`), () => process.exit(1));
 }
 
-// A reader such as `head` may have had enough.
+// A reader such as `head` may close the pipe early, which is not an error.
 process.stdout.on('error', (error: NodeJS.ErrnoException) =>
   error.code === 'EPIPE' ? process.exit() : fail(error),
 );
 
-// Exits outright, since an open connection or a listener that outlived the deadline would keep the process.
+// Exit explicitly, because an open connection or a listener that outlived the deadline would keep the process alive.
 program.parseAsync().then(() => process.stdout.write('', () => process.exit()), fail);

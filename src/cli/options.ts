@@ -33,7 +33,7 @@ export function addOptions(command: Command, rows: readonly OptionRow[]): Comman
   return command;
 }
 
-/** Commander takes a variable that is merely set for yes, even one that says "false". */
+/** Commander turns a switch on whenever its variable is set, even to "false". So this reads the variable's value. */
 function readSwitch(command: Command, option: Option): void {
   const variable = option.envVar as string;
   if (command.getOptionValueSource(option.attributeName()) !== 'env') return;
@@ -51,7 +51,7 @@ const address = forFlag((text) => parseAddress(text));
 
 function path(text: string): string {
   if (!/\n|-----BEGIN|token"?:/i.test(text)) return matching(/./, 'a path')(text);
-  // Not commander's error, which would quote what is probably the secret itself.
+  // Commander's own error would quote the text, which is probably the secret itself.
   throw new IdmintError(
     'INVALID_REQUEST',
     '--tokens and the TLS settings name files; they do not take their contents',
@@ -68,7 +68,7 @@ export const ZOOKEEPER_OPTIONS: readonly OptionRow[] = [
   {
     flag: '--zookeeper <hosts[/root]>',
     help: 'ZooKeeper servers, with commas between; the root is /idmint unless given',
-    // Not through `forFlag`: commander would quote the text, which may hold a password.
+    // This does not use `forFlag`, because commander would quote the text, which may hold a password.
     parse: (text) => parseConnectString(text) && text,
   },
   {

@@ -5,7 +5,7 @@ import { parseInt63 } from '../formats/values';
 
 export type Parser<T> = (text: string) => T;
 
-/** Has commander name the flag or variable in the parser's error. */
+/** Wraps a parser, so that commander names the flag or variable in its error. */
 export function forFlag<T>(parse: Parser<T>): Parser<T> {
   return (text) => {
     try {

@@ -27,12 +27,16 @@ import type { Listener } from '../server/listener';
 import { dataDirOf, type ServeOptions } from './options';
 import { openDataDirectory, openZooKeeper } from './stores';
 
-/** Calls under way are answered within moments; a health watcher never hangs up. */
+/**
+ * The share of --stop-timeout that the listeners get to close.
+ * It is limited because a health watcher never hangs up, while calls under way are answered within moments.
+ */
 const CALLS_SHARE_OF_STOP = 0.3;
 
 /** Runs a node until SIGTERM or SIGINT. */
 export async function serve(options: ServeOptions): Promise<void> {
-  // After one burst of waiting calls V8 would take all calls' objects for long-lived, and each would cost half as much again.
+  // After one burst of waiting calls, V8 would treat the objects of all calls as long-lived.
+  // Each call would then cost 50% more.
   setFlagsFromString('--no-allocation-site-pretenuring');
   const exposed = checkOptions(options);
   const stopAsked = Promise.race(['SIGTERM', 'SIGINT'].map(listenFor));

@@ -22,14 +22,14 @@ interface StoreFlags extends ZooKeeperFlags {
 
 interface RestoreFlags extends StoreFlags {
   readonly dataDir?: string;
-  /** By keyspace, and for all others under `EVERY_KEYSPACE`. */
+  /** The margins by keyspace. The margin for all other keyspaces is under `EVERY_KEYSPACE`. */
   readonly margin: ReadonlyMap<string, bigint>;
   readonly abandon?: readonly string[];
 }
 
 const EVERY_KEYSPACE = '';
 
-/** These commands report through their result alone. */
+/** These commands log nothing. They only print their result. */
 const ignore = (): void => undefined;
 const env: Environment = {
   clock: systemClock,
@@ -96,7 +96,7 @@ async function backup(file: string | undefined, flags: ClientFlags): Promise<voi
   warnings.forEach(warn);
   if (file === undefined || file === '-') return write(bytes.toString());
   if (warnings.length > 0 && (await isCompleteBackup(file))) {
-    // It may hold the last copy of what is now damaged.
+    // The earlier backup may hold the last copy of a record that is now damaged.
     const kept = `${file}.complete`;
     about(kept, () => replaceFile(kept, readFileSync(file)));
     warn(`the backup before this one is kept as ${kept}`);
@@ -114,7 +114,7 @@ async function isCompleteBackup(file: string): Promise<boolean> {
   }
 }
 
-/** A failure must not spoil the backup before. */
+/** Writes a temporary file and renames it, so that a failure cannot damage the earlier backup. */
 function replaceFile(file: string, bytes: Buffer): void {
   const existing = statSync(file, { throwIfNoEntry: false });
   if (existing && !existing.isFile()) throw new Error('it is not a regular file; "-" means standard output');
@@ -143,7 +143,7 @@ async function restore(file: string | undefined, flags: RestoreFlags, command: C
       `restore needs --zookeeper, or the --data-dir of a standalone server (by default ${dataDirOf({})})`,
     );
   }
-  // A node's environment has both, and there the data directory is not the store.
+  // A node's environment sets both variables, and its data directory is not the store. So only the flag is refused.
   if (flags.zookeeper && command.getOptionValueSource('dataDir') === 'cli') {
     throw new IdmintError(
       'INVALID_REQUEST',

@@ -14,7 +14,7 @@ export function addStatusCommand(program: Command): void {
       .description(`show members and keyspaces; exits with ${NEEDS_ATTENTION} if something needs attention`),
   ).action(async (flags: ClientFlags) => {
     const status = await (await connectAdmin(flags)).call('GetStatus', {});
-    // Before printing, since a reader such as `head` may end the process.
+    // Set this before printing, because a reader such as `head` may end the process.
     if (status.problems.length > 0) process.exitCode = NEEDS_ATTENTION;
     await print(flags, { ...status, keyspaces: status.keyspaces.map(plainKeyspace) }, () =>
       statusText(viewOf(status, Date.now())),

@@ -21,7 +21,7 @@ export function openZooKeeper(
   });
 }
 
-/** A directory serves one role for good: replicas that lost their ZooKeeper setting must not each count alone. */
+/** A directory keeps its role for ever, so that replicas that lost their ZooKeeper setting cannot each count alone. */
 export async function openDataDirectory(
   { clock }: Environment,
   directory: string,

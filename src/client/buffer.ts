@@ -8,24 +8,24 @@ import { timedOut } from './retry';
 import type { KeyspaceFacts } from './router';
 
 export interface BufferOptions {
-  /** It tries to hold at least half as many IDs, however low the rate. Default 1,000. */
+  /** The buffer tries to hold at least half of this many IDs, however low the rate. Default 1,000. */
   readonly minSize?: number;
-  /** No ID that holds a time is handed out later than this after it was asked for. Default 5,000; at least 1,000. */
+  /** An ID that holds a time is dropped this long after the buffer asked for it. Default 5,000; at least 1,000. */
   readonly maxAgeMs?: number;
 }
 
 export interface BufferSource {
   readonly keyspace: string;
   readonly facts: KeyspaceFacts;
-  /** For a caller who waits. */
+  /** The time limit for a caller who waits. */
   readonly timeoutMs: number;
   reserve(count: number, timeoutMs: number): Promise<Range[]>;
   closed(): void;
 }
 
-/** How much of the recent traffic it holds. */
+/** The buffer holds enough IDs for this long, at the recent rate. */
 const STOCK_MS = 5_000;
-/** A fetch keeps the process alive, so one that nobody waits for is short. */
+/** A fetch keeps the process alive, so a fetch that nobody waits for has a short timeout. */
 const PREFETCH_TIMEOUT_MS = 2_000;
 /** All buffers wake at multiples of this, so that together they leave a pause in which the process can end. */
 const WAKE_GRID_MS = 500;
@@ -77,8 +77,8 @@ export class IdBuffer {
   }
 
   /**
-   * Refills arrive only while the event loop runs. With no ID at hand it throws `BUFFER_EMPTY`,
-   * or the keyspace's own error if waiting would not help.
+   * Takes one ID without waiting. Refills arrive only while the event loop runs.
+   * If the buffer is empty, this throws `BUFFER_EMPTY`, or the keyspace's own error if waiting would not help.
    */
   take(): bigint {
     if (this.left === 0 || (this.timed && systemClock.monotonicMs() >= this.expiresMs)) {
@@ -120,7 +120,7 @@ export class IdBuffer {
       this.refuseIfClosed();
       const leftMs = deadlineMs - systemClock.monotonicMs();
       if (leftMs <= 0) throw timedOut(this.failure);
-      // Another's fetch has its own size and deadline, so its failure is not this caller's.
+      // A fetch that is already under way has its own size and deadline, so its failure does not fail this caller.
       await (this.refilling?.catch(() => undefined) ?? this.refill(count - this.available, leftMs));
     }
   }
@@ -138,7 +138,7 @@ export class IdBuffer {
     if (this.closed) throw new IdmintError('CLIENT_CLOSED', 'the buffer is closed');
   }
 
-  /** Also drops what has expired. */
+  /** Counts the IDs in stock, after dropping the expired ones. */
   private countStock(): number {
     const nowMs = this.timed ? systemClock.monotonicMs() : 0;
     if (nowMs >= this.expiresMs && this.timed) this.left = this.numbersLeft = 0;
@@ -152,7 +152,7 @@ export class IdBuffer {
   private slice(): Range {
     const inStock = this.countStock();
     if (inStock * 2 < this.target() && systemClock.monotonicMs() >= this.retryAtMs) this.prefetch();
-    // What the other kind of take has not used comes first, so IDs stay in order.
+    // `take` and `takeNumber` each use up the other's slice first, so that IDs stay in order.
     const rest =
       this.left > 0
         ? { first: this.id, step: this.step, count: this.left }
@@ -192,7 +192,7 @@ export class IdBuffer {
     return Math.min(Math.max(this.minSize, wanted), this.timed ? Math.ceil(maxCount / 4) : maxCount);
   }
 
-  /** Its failure reaches only those who find the buffer empty. */
+  /** Refills in the background. Only callers who find the buffer empty see its failure. */
   private readonly prefetch = (): void => {
     if (this.closed || this.refilling) return;
     this.refill(1, Math.min(PREFETCH_TIMEOUT_MS, this.source.timeoutMs)).catch(() => undefined);
@@ -216,7 +216,7 @@ export class IdBuffer {
     const expiresMs = systemClock.monotonicMs() + this.maxAgeMs;
     const ranges = await this.reserve(Math.max(least, this.target()), least, timeoutMs);
     this.refuseIfClosed();
-    // Nothing else drops expired stock while no one takes.
+    // This drops expired stock, which nothing else does while nobody takes IDs.
     this.countStock();
     this.stock.push({ cursor: new BatchCursor(batchOf(ranges)), expiresMs });
     this.failure = undefined;
@@ -225,7 +225,7 @@ export class IdBuffer {
     else this.cancelTimer?.();
   }
 
-  /** The end of a keyspace may hold fewer than `count`, and still `least`. */
+  /** Asks for fewer IDs after a refusal: a keyspace near its end may have `least` left, but not `count`. */
   private reserve(count: number, least: number, timeoutMs: number): Promise<Range[]> {
     return this.source.reserve(count, timeoutMs).catch((error: IdmintError) => {
       if (error.code !== 'OUT_OF_RANGE' || count === least) throw error;

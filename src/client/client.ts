@@ -22,7 +22,7 @@ export interface ClientOptions extends ConnectionOptions {
 }
 
 export interface CallOptions {
-  /** In place of the client's. */
+  /** Overrides the client's `timeoutMs`. */
   readonly timeoutMs?: number;
   readonly signal?: AbortSignal;
 }
@@ -75,7 +75,7 @@ export class IdmintClient {
     return this.take('FORM_COMPACT_NUMBERS', keyspace, 1, asId, options);
   }
 
-  /** Up to 100,000 at once. */
+  /** Like `next`, for up to 100,000 IDs at once. */
   nextMany(keyspace: string, count: number, options?: CallOptions): Promise<bigint[]> {
     return this.take('FORM_COMPACT_NUMBERS', keyspace, count, asIds, options);
   }
@@ -87,12 +87,12 @@ export class IdmintClient {
     return this.take('FORM_COMPACT_NUMBERS', keyspace, 1, asNumber, options);
   }
 
-  /** One ID of any kind; a number in decimal. */
+  /** One ID from a keyspace of any kind. A numeric ID is given in decimal. */
   nextText(keyspace = DEFAULT_KEYSPACE, options?: TextOptions): Promise<string> {
     return this.take('FORM_COMPACT', keyspace, 1, asText, options);
   }
 
-  /** Up to 100,000 at once. */
+  /** Like `nextText`, for up to 100,000 IDs at once. */
   nextManyText(keyspace: string, count: number, options?: TextOptions): Promise<string[]> {
     return this.take('FORM_COMPACT', keyspace, count, asTexts, options);
   }
@@ -141,7 +141,7 @@ export class IdmintClient {
     return buffer;
   }
 
-  /** Fails the calls under way, and all later ones. An idle client lets the process end without it. */
+  /** Fails the calls under way, and all later ones. An idle client lets the process end even if it is not closed. */
   close(): void {
     const error = new IdmintError('CLIENT_CLOSED', 'the client is closed');
     this.router.close(error);

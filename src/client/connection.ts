@@ -35,9 +35,12 @@ export interface ConnectionOptions {
 
 /** Room for a node's report on 20,000 keyspaces, and for the most ranges that one call can get. */
 const MAX_ANSWER_BYTES = 16 * 2 ** 20;
-/** Several whole messages fit. A message that needed many round trips would look like silence to a busy client. */
+/**
+ * The flow-control window fits several whole messages.
+ * To a busy client, a message that needed many round trips would look like silence.
+ */
 const WINDOW_BYTES = 2 * 2 ** 20;
-/** TLS may not name a server by its IP address, but gRPC always sends a name. This one can be nobody's. */
+/** TLS may not name a server by its IP address, but gRPC always sends a name. No real server can have this name. */
 const NO_SERVER_NAME = 'idmint.invalid';
 
 export function serversOf({ servers = '127.0.0.1' }: ConnectionOptions): string[] {
@@ -68,7 +71,7 @@ export function channelArguments(
       'grpc.enable_retries': 0,
       'grpc.enable_channelz': 0,
       'grpc.service_config_disable_resolution': 1,
-      // A proxy in the environment is meant for the way out, and would see tokens and the nodes' secret.
+      // A proxy in the environment is meant for outside traffic, and would see tokens and the nodes' secret.
       'grpc.enable_http_proxy': 0,
       ...(tls && { 'grpc.ssl_target_name_override': isIP(name) ? NO_SERVER_NAME : name }),
     },

@@ -1,17 +1,19 @@
 import { type Clock, systemClock } from '../base/environment';
 
-/** Each alarm looks at every item, so items whose deadlines lie this close share one. */
+/** Each alarm looks at every item, so items whose deadlines lie this close together share an alarm. */
 const ALARM_SPACING_MS = 10;
 
 export interface Timed<T> {
   readonly timeoutMs: number;
-  /** For `Deadlines` alone. It is on the monotonic clock, and 0 until the timeout has begun. */
+  /** Only `Deadlines` may use this. It is on the monotonic clock, and is 0 until the timeout has begun. */
   deadlineMs: number;
   previous: T | undefined;
   next: T | undefined;
 }
 
-/** Items with deadlines, in a linked list under one timer. A timer or a set entry each would cost more than a call. */
+/**
+ * Items with deadlines, in a linked list with one timer. A timer or a set entry for each would cost more than a call.
+ */
 export class Deadlines<T extends Timed<T>> {
   size = 0;
   private newest: T | undefined = undefined;
@@ -35,7 +37,7 @@ export class Deadlines<T extends Timed<T>> {
     this.clock.soon(this.startTimeouts);
   }
 
-  /** Once for each item. */
+  /** Call this exactly once for each item. */
   remove(item: T): void {
     const { previous, next } = item;
     if (previous) previous.next = next;
@@ -52,7 +54,7 @@ export class Deadlines<T extends Timed<T>> {
     return items.reverse();
   }
 
-  /** For all the items of one turn together, since reading the clock is a tenth of a call's cost. */
+  /** Starts the timeouts of all items of one turn together, because reading the clock is a tenth of a call's cost. */
   private readonly startTimeouts = (): void => {
     this.startSet = false;
     const nowMs = this.clock.monotonicMs();

@@ -3,7 +3,7 @@ import { systemClock } from '../base/environment';
 /** @param spread whether other nodes get a message at the same moment */
 type Flush = (spread: boolean) => void;
 
-/** Decides when the calls that wait for each node are sent. One serves all the links of a client, or of a node. */
+/** Decides when the calls that wait for each node are sent. All links of a client, or of a node, share one instance. */
 export class Departures {
   private due: Flush[] = [];
 
@@ -13,7 +13,7 @@ export class Departures {
   }
 
   private readonly decide = (): void => {
-    // The callers that one answer wakes go to all nodes. Unless the other answers are read first, messages shrink.
+    // The callers that one answer wakes send to all nodes. Reading the other answers first keeps the messages large.
     if (this.due.length > 1) setImmediate(this.flushAll);
     else this.flushAll();
   };

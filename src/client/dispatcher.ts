@@ -10,9 +10,9 @@ import type { Call } from './merged-call';
 import { timedOut } from './retry';
 import type { Route, Router } from './router';
 
-/** Keeps the memory of a process that calls on through an outage bounded. */
+/** This bounds the memory of a process that keeps calling during an outage. */
 const MAX_PENDING = 1_000_000;
-/** From this try on the delay grows no more, so the calls can share a timer. */
+/** From this try on the delay stops growing, so the calls can share a timer. */
 const LAST_DISTINCT_ATTEMPT = 8;
 
 export type Extractor<T> = (cursor: BatchCursor, count: number) => T;
@@ -24,7 +24,7 @@ class PendingCall implements Call, Timed<PendingCall> {
   alone = false;
   attempt = 0;
   deadlineMs = 0;
-  /** Of the current try. */
+  /** The link and the route of the current try. */
   link: Link | undefined = undefined;
   route: Route | undefined = undefined;
   lastFailure: IdmintError | undefined = undefined;
@@ -58,12 +58,12 @@ class PendingCall implements Call, Timed<PendingCall> {
   }
 }
 
-/** Sees each call for IDs through: hands it to a node's link, tries again, and keeps its deadline. */
+/** Manages each call for IDs: it passes the call to a node's link, retries it, and enforces its deadline. */
 export class Dispatcher {
   private readonly pending = new Deadlines<PendingCall>((calls) => this.expire(calls));
-  /** Those that wait for any node to answer. */
+  /** The calls that have no link yet, and wait until any node answers. */
   private unrouted: PendingCall[] = [];
-  /** Those that wait for their next try, by how many they have had. */
+  /** The calls that wait for their next try, by how many tries they have had. */
   private readonly resting = new Map<number, PendingCall[]>();
 
   constructor(private readonly router: Router) {}
@@ -164,7 +164,7 @@ export class Dispatcher {
     }
   }
 
-  /** Apart from `take`, so that a call without a signal allocates nothing for it. */
+  /** This is separate from `take`, so that a call without a signal allocates no closure. */
   private abortWith(call: PendingCall, signal: AbortSignal): void {
     call.stopListening = onAbort(signal, (error) => this.fail(call, error));
   }

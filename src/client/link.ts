@@ -10,17 +10,23 @@ import { dial, type Line } from './dial';
 import type { Call } from './merged-call';
 import { NodeStream, silenceOf } from './node-stream';
 
-/** In beats. A new connection has handshakes to get through, and each failure in a row buys a slow link more. */
+/**
+ * How many beats of silence (see `NodeStream`) mean that a node is gone.
+ * A new connection gets more, for its handshakes. Each failure in a row adds more, in case the link is only slow.
+ */
 const PATIENCE = 3;
 const CONNECT_PATIENCE = 7;
 const MAX_PATIENCE = 25;
-/** A link is busy after this many rounds in a row in which it alone gets calls, and at least so many that are not strict. */
+/**
+ * A link is busy, and opens a second connection, after `BUSY_ROUNDS` rounds in a row in which no other link gets calls
+ * and this one gets at least `BUSY_CALLS` calls that are not strict.
+ */
 const BUSY_ROUNDS = 100;
 const BUSY_CALLS = 16;
 
 export interface LinkOptions {
   readonly departures: Departures;
-  /** Asked for each connection, so that renewed certificates are used. */
+  /** It is called for each connection, so that renewed certificates are used. */
   tls(): ConnectionOptions['tls'];
   metadata(): Metadata;
   /** Returns an error if nothing from this node may be used. */
@@ -31,7 +37,7 @@ export interface LinkOptions {
 export class Link {
   /** `new` until the node has answered or failed. */
   state: 'new' | 'up' | 'down' = 'new';
-  /** Of the topology as this node last told it. None until it has answered on this connection. */
+  /** The topology version that the node last reported. Absent until it has answered on this connection. */
   version?: string;
   /** The ping under way, if any. */
   pinging?: Promise<Link>;
@@ -50,7 +56,7 @@ export class Link {
     private readonly options: LinkOptions,
   ) {}
 
-  /** Calls that are made before the promise callbacks have run out share a message. */
+  /** Calls share a message if they are made before the promise callbacks that are due now have finished. */
   send(call: Call): void {
     if (this.outbox.push(call) === 1) this.options.departures.add(this.flush);
   }
@@ -113,7 +119,7 @@ export class Link {
       this.write(calls);
       return;
     }
-    // On one connection this process and the node take turns at being idle. On two, each has a message to work on.
+    // On one connection, this process and the node take turns at being idle. On two, each has a message to work on.
     let moved = this.idle ? loose >> 1 : loose;
     const [first, second]: [Call[], Call[]] = [[], []];
     for (const call of calls) (!call.strict && moved-- > 0 ? second : first).push(call);
@@ -125,7 +131,7 @@ export class Link {
     return this.streams[0]?.idle ?? true;
   }
 
-  /** Another link to the same address, once that has answered. */
+  /** A second link to the same address. Nothing until the node has answered on it. */
   private secondLink(): Link | undefined {
     this.twin ??= new Link(this.address, this.options);
     if (this.twin.state === 'up') return this.twin;
@@ -168,7 +174,7 @@ export class Link {
       },
       served: () => {
         this.state = 'up';
-        // Only here, so that a node which answers pings but refuses calls is tried less and less often.
+        // Only IDs reset the count, so that a node that answers pings but refuses calls is tried less and less often.
         this.failures = 0;
       },
       handOver: (calls) => this.write(calls),

@@ -7,7 +7,7 @@ import { type CallForm, type CallRequest, MAX_CALLS_PER_MESSAGE } from '../proto
 export interface Call extends CallRequest {
   /** Whether the caller has stopped waiting. */
   readonly settled: boolean;
-  /** Whether it must stay on the first connection: a strict keyspace's callers share a write. */
+  /** Whether the call must stay on the link's first connection, so that a strict keyspace's callers share a write. */
   readonly strict: boolean;
   /** Set once it may not be merged with other calls for the same keyspace. */
   alone: boolean;
@@ -19,9 +19,9 @@ export interface Call extends CallRequest {
 /**
  * Calls that want the same thing, sent as one.
  *
- * Strict order rests on two rules:
+ * Strict order depends on two rules:
  * 1. It serves only callers who were waiting before it was sent.
- * 2. What they leave of the answer is dropped, never kept for a later caller.
+ * 2. IDs that these callers do not take are dropped, never kept for a later caller.
  */
 export class MergedCall implements CallRequest {
   readonly keyspace: string;
@@ -40,7 +40,7 @@ export class MergedCall implements CallRequest {
     this.calls = [call];
   }
 
-  /** Adds the call if it wants the same, and the sum stays within what one call may ask for. */
+  /** Adds the call if it wants the same kind of IDs, and the sum stays within what one call may ask for. */
   tryJoin(call: Call): boolean {
     const same =
       call.keyspace === this.keyspace && call.form === this.form && call.shardKey === this.shardKey;
@@ -50,7 +50,7 @@ export class MergedCall implements CallRequest {
     return true;
   }
 
-  /** Takes the next part of the answer. Once that is whole, deals it out and returns true. */
+  /** Takes the next part of the answer. Once the answer is complete, it gives each call its IDs and returns true. */
   receive(part: Batch): boolean {
     this.received += sizeOf(part);
     if (this.parts || this.received < this.count) {

@@ -11,9 +11,12 @@ import { SentCalls } from './sent-calls';
 
 /** Silence is counted in beats, not in time, so that a stall of this process is not blamed on the node. */
 const BEAT_MS = 200;
-/** Ten seconds: a stream must end well within the grace that a server gives an aged connection. */
+/**
+ * A stream takes new calls for ten seconds.
+ * It must end well within the grace period that a server gives a connection that has reached its maximum age.
+ */
 const OPEN_BEATS = 50;
-/** A minute: by then a node has answered or refused every call, unless something is wrong with it. */
+/** A stream fails after a minute. By then a healthy node has answered or refused every call. */
 const LAST_BEAT = 300;
 
 export interface NodeStreamEvents {
@@ -23,7 +26,7 @@ export interface NodeStreamEvents {
   topology(topology: Topology__Output): IdmintError | undefined;
   /** The node has sent IDs. */
   served(): void;
-  /** Calls that were not sent before the stream stopped taking new ones. */
+  /** Passes on the calls that were still unsent when the stream stopped taking new ones. */
   handOver(calls: Call[]): void;
   /** Called before the calls under way are refused. */
   failed(error: IdmintError): void;
@@ -41,7 +44,10 @@ export class NodeStream implements AnswerReader {
   private writing = false;
   private beats = 0;
   private quietBeats = 0;
-  /** Since the last beat. A stream to a silent node is kept until that shows, even if nobody waits. */
+  /**
+   * Whether the node has sent anything since the last beat.
+   * A stream to a silent node stays open even if nobody waits, so that the silence is detected.
+   */
   private heard = false;
 
   constructor(
@@ -50,16 +56,16 @@ export class NodeStream implements AnswerReader {
     private readonly events: NodeStreamEvents,
   ) {
     call.on('data', (message: ExchangeResponse__Output) => this.hear(message));
-    // Answers that came before the error are still being handed over.
+    // Wait one turn, because answers that came before the error are still being delivered.
     call.on('error', (error: ServiceError) => setImmediate(() => this.fail(errorOfStatus(address, error))));
   }
 
-  /** Whether the node owes it nothing. */
+  /** Whether no call and no ping is waiting for the node. */
   get idle(): boolean {
     return this.sent.isEmpty && this.unsent.length === 0 && this.pings.length === 0;
   }
 
-  /** Takes the array over. */
+  /** The stream keeps the array, so the caller must not use it again. */
   send(calls: Call[]): void {
     if (this.idle) this.quietBeats = 0;
     if (this.unsent.length === 0) this.unsent = calls;
@@ -97,7 +103,7 @@ export class NodeStream implements AnswerReader {
       merged.refuse(error);
       return;
     }
-    // Their sum was too much; each alone may not be.
+    // Together the calls asked for too many IDs, but each may succeed alone.
     for (const call of merged.calls) call.alone = true;
     this.send(merged.calls);
   }
@@ -167,7 +173,7 @@ export class NodeStream implements AnswerReader {
     this.open = false;
     this.over = true;
     clearInterval(this.timer);
-    // Unlike ending it, this needs no answer from a node that may have gone silent.
+    // Unlike ending the call, cancelling needs no answer from a node that may have gone silent.
     this.call.cancel();
   }
 }

@@ -3,7 +3,7 @@ import type { KeyspaceFacts } from './router';
 
 const MAX_EXACT = BigInt(Number.MAX_SAFE_INTEGER);
 
-/** Refuses from the first ID on, not years later when one is too high. */
+/** Refuses a keyspace whose IDs can pass 2^53 - 1. It fails at the first ID, not years later when an ID is too high. */
 export function checkNumeric(keyspace: string, { maxId }: KeyspaceFacts): void {
   if (maxId !== undefined && BigInt(maxId) <= MAX_EXACT) return;
   throw new IdmintError(
@@ -12,7 +12,7 @@ export function checkNumeric(keyspace: string, { maxId }: KeyspaceFacts): void {
   );
 }
 
-/** For a keyspace that passed `checkNumeric`, since its max may have been raised a moment ago. */
+/** Checks one ID. This is needed even after `checkNumeric`, because the max may have been raised a moment ago. */
 export function checkExact(id: bigint): number {
   if (id <= MAX_EXACT) return Number(id);
   throw new IdmintError('WRONG_KIND', `the ID ${id} is not exact as a number; use bigints for its keyspace`);

@@ -1,6 +1,6 @@
 import { IdmintError, quote } from '../base/errors';
 
-/** JavaScript has no compiler to catch a misspelt option, and a caller who relies on one must not be ignored. */
+/** Refuses unknown options. JavaScript has no compiler to catch a misspelt one, and the caller may rely on it. */
 export function checkOptions(options: object | undefined, known: readonly string[]): void {
   if (options === undefined || options === null) return;
   const choices = (): string => known.join(', ');

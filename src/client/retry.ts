@@ -5,11 +5,11 @@ import { IdmintError, toIdmintError } from '../base/errors';
 export interface RetryOptions {
   readonly timeoutMs: number;
   readonly signal?: AbortSignal;
-  /** Nothing if another try is of no use. */
+  /** How long to wait before the next try. Nothing if another try is useless. */
   retryDelayMs(failure: IdmintError, attempt: number): number | undefined;
 }
 
-/** For calls that are not merged. The deadline and the signal end the wait at once, even during a try. */
+/** Retries a call that is not merged. The deadline and the signal end the wait at once, even during a try. */
 export function retrying<T>(
   once: () => Promise<T>,
   { timeoutMs, signal, retryDelayMs }: RetryOptions,

@@ -14,18 +14,21 @@ import {
 import { Departures } from './departures';
 import { Link } from './link';
 
-/** One try of a unary call, which has no ping to show that the node is alive. */
+/** The time limit for one try of a unary call, which has no ping to show that the node is alive. */
 const UNARY_TRY_MS = 2_000;
-/** Of a keyspace's owners, or of the members in a search, so that a client opens few connections. */
+/** A client tries at most this many owners of a keyspace, or members in a search, so that it opens few connections. */
 const MAX_PROBED = 3;
-/** Routes are learnt a few at a time, so that the first use of many keyspaces is not held up by it. */
+/** Only this many routes are looked up at once, so that the look-ups do not delay the first use of many keyspaces. */
 const MAX_REFRESHING = 4;
 
 export type KeyspaceFacts = DiscoverResponse__Output;
 
 export interface Route {
   readonly facts: KeyspaceFacts;
-  /** From `facts`. Each call reads these, and with many keyspaces each object visited is a cache miss. */
+  /**
+   * These two are copied from `facts`.
+   * Each call reads them, and with many keyspaces each object visited is a cache miss.
+   */
   readonly strict: boolean;
   version: string | undefined;
   /** In this client's order of preference. Routes with the same owners share one list. */
@@ -37,9 +40,9 @@ export interface Route {
  * an advertised address may be out of reach from here, or lead somewhere else.
  */
 export class Router {
-  /** The given addresses. */
+  /** The links to the addresses in the `servers` option. */
   private readonly seeds: readonly Link[];
-  /** The advertised ones. */
+  /** The links to the addresses that the members advertise. */
   private members: readonly Link[] = [];
   private readonly links = new Map<string, Link>();
   private readonly departures = new Departures();
@@ -63,7 +66,7 @@ export class Router {
     this.seeds = serversOf(options).map((address) => this.linkTo(address));
   }
 
-  /** One try, on any node. */
+  /** Tries a unary call once, on any node. */
   async unary<Response>(call: (stub: IdServiceClient) => UnaryCall<Response>): Promise<Response> {
     const link = this.pick(undefined) ?? (await this.search());
     return link.unary(UNARY_TRY_MS, call).catch((error: unknown) => Promise.reject(this.blame(link, error)));
@@ -85,7 +88,7 @@ export class Router {
     return this.routes.get(keyspace)?.facts;
   }
 
-  /** One try, shared by all who ask meanwhile. */
+  /** Asks once for the keyspace's facts and route. Callers who ask meanwhile share the request. */
   discover(keyspace: string, via?: Link): Promise<KeyspaceFacts> {
     const call =
       (stub: IdServiceClient): UnaryCall<KeyspaceFacts> =>
@@ -103,7 +106,7 @@ export class Router {
     for (const link of this.links.values()) link.disconnect(error);
   }
 
-  /** An owner that is up, else any node that is. */
+  /** Picks an owner that is up, or else any node that is up. */
   pick(route: Route | undefined): Link | undefined {
     if (this.closed) throw this.closed;
     for (const owner of route?.owners ?? []) {
@@ -114,7 +117,9 @@ export class Router {
     return undefined;
   }
 
-  /** Tries the next given address and a few members. The first to answer wins; only the given one can fail it. */
+  /**
+   * Pings the next seed and a few members, and resolves with the first that answers. Only the seed's failure rejects.
+   */
   search(): Promise<Link> {
     this.searching ??= new Promise<Link>((resolve, reject) => {
       const turn = this.searches++;
@@ -131,7 +136,7 @@ export class Router {
     return this.searching;
   }
 
-  /** Has the next try avoid a node that could not serve. Returns the error for the caller. */
+  /** Makes the next try avoid a node that could not serve. Returns the error for the caller. */
   blame(link: Link, error: unknown, route?: Route): IdmintError {
     if (this.closed) return this.closed;
     const failure = toIdmintError(error);
@@ -148,7 +153,10 @@ export class Router {
     return failure;
   }
 
-  /** Asks the node that just answered, so that a node that lags cannot leave a route stale for good. */
+  /**
+   * Updates a stale route.
+   * It asks the node that just answered, so that a lagging node cannot leave the route stale for ever.
+   */
   refresh(keyspace: string, route: Route | undefined, link: Link): void {
     const { version } = link;
     if (version === undefined) return;
@@ -161,7 +169,7 @@ export class Router {
     this.members = facts.members.map((address) => this.linkTo(address));
     const wanted = new Set([...this.seeds, ...this.members]);
     for (const link of this.links.values()) {
-      // One that is up may be owed answers, and one with a ping out will be up or down soon.
+      // A link that is up may still be owed answers, and a link with a ping under way will soon be up or down.
       if (wanted.has(link) || link.state === 'up' || link.pinging) continue;
       link.disconnect(new IdmintError('NODE_UNREACHABLE', `${link.address} has left the cluster`));
       this.links.delete(link.address);
@@ -193,7 +201,7 @@ export class Router {
     return link;
   }
 
-  /** The first cluster to answer is this client's for good: another's IDs would collide with its own. */
+  /** The client stays with the first cluster that answers, because another cluster's IDs would collide with its IDs. */
   private checkCluster(address: string, { clusterId }: Topology__Output): IdmintError | undefined {
     this.clusterId ??= clusterId;
     if (clusterId === this.clusterId) return undefined;
@@ -204,7 +212,7 @@ export class Router {
   }
 }
 
-/** Up to `MAX_PROBED` in a row from `first` on, wrapping around. */
+/** Up to `MAX_PROBED` items in a row from the index `first` on, wrapping around. */
 function someOf<T>(all: readonly T[], first: number): T[] {
   return Array.from(
     { length: Math.min(MAX_PROBED, all.length) },

@@ -12,7 +12,7 @@ interface Message {
  * With a `Map`, V8 would keep answered calls alive until its next full collection, which halves the speed.
  */
 export class SentCalls {
-  /** Oldest first. Each has a call that is unanswered. */
+  /** Oldest first. Each message has at least one unanswered call. */
   private messages: Message[] = [];
   private nextNumber = 0;
 
@@ -20,7 +20,7 @@ export class SentCalls {
     return this.messages.length === 0;
   }
 
-  /** Numbers the calls of one message, and takes the array over. */
+  /** Numbers the calls of one message. It keeps the array, so the caller must not use it again. */
   add(calls: MergedCall[]): void {
     this.messages.push({ firstNumber: this.nextNumber, calls, unanswered: calls.length });
     this.nextNumber += calls.length;
@@ -47,7 +47,7 @@ export class SentCalls {
     this.messages = [];
   }
 
-  /** Of the last message that begins at or before this number. */
+  /** The position of the last message that begins at or before this number. */
   private positionOf(number: number): number {
     let low = 0;
     for (let high = this.messages.length - 1; low < high; ) {

@@ -18,7 +18,7 @@ const memberRecord = z.object({
   weight: z.number(),
   /** Names the process. */
   instance: z.string(),
-  /** On registering again: its first number, so that a reconnect does not make a process newer. */
+  /** Set when a process registers again: its first number, so that a reconnect does not make it look newer. */
   firstNumber: z.number().optional(),
 });
 
@@ -28,14 +28,14 @@ export interface Member extends z.infer<typeof memberRecord> {
 
 export type Identity = Pick<Member, 'name' | 'address' | 'weight'>;
 
-/** Who is alive. While the store is out of reach, the last view stands. */
+/** Tracks the live members. While the store is out of reach, the last known list stays in use. */
 export class Membership {
   /** Set before joining; the address is known only once the node listens. */
   self!: Identity;
   ring = new Ring<Member>([]);
-  /** Of this process's newest registration. */
+  /** The number of this process's newest registration. */
   number = 0;
-  /** On the monotonic clock. Until then, other nodes may go by the members as they were before. */
+  /** Until this time on the monotonic clock, other nodes may still use the earlier list of members. */
   settledAtMs = Number.NEGATIVE_INFINITY;
   readonly refreshing: BackgroundTask;
   private readonly instance: string;
@@ -76,7 +76,7 @@ export class Membership {
     if (this.registered?.session === this.store.session) await this.remove(this.registered.child);
   }
 
-  /** Every live process, with those that a newer one of the same name has displaced. */
+  /** Every live process, including those that a newer process of the same name has displaced. */
   processes(): Member[] {
     return [...new Map([...this.known.values()].map((member) => [member.instance, member])).values()];
   }

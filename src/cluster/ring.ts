@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 
 const RING_SIZE = 2 ** 32;
-/** Half as many would leave some of 50 equal members with over 1.10 times their share. */
+/** With half as many points, some of 50 equal members would get over 1.10 times their fair share. */
 const POINTS_PER_WEIGHT = 2048;
 const POINTS_PER_DIGEST = 8;
 
@@ -27,7 +27,7 @@ export function pointsOf({ name, weight }: RingMember): Uint32Array {
 
 /** A consistent-hash ring. Each member keeps its own sorted points, so a change hashes only the newcomer. */
 export class Ring<Member extends RingMember> {
-  /** By name, which also settles a tie between two points. */
+  /** Sorted by name. This order also settles a tie between two points. */
   readonly members: readonly Member[];
   private readonly points = new Map<string, Uint32Array>();
 

@@ -37,7 +37,7 @@ export async function layOut(
   }
 }
 
-/** For a command that runs once: a timekeeper that has compared clocks, and has stopped. */
+/** Returns a timekeeper that has compared the clocks once and then stopped. It is for commands that run once. */
 export async function readStoreTime(env: Environment, store: Store): Promise<Timekeeper> {
   const time = new Timekeeper(env, store);
   await time.comparing.run().finally(() => time.comparing.stop());

@@ -18,11 +18,11 @@ const MAX_ATTEMPTS = 10;
 export const clockRecord = z.object({ trustedMs: z.number() });
 
 /**
- * This node's time: the monotonic clock, anchored to the wall clock at the start and compared with the store's.
- * It decides how true timestamps are, never whether IDs are unique.
+ * This node's time: the monotonic clock, anchored to the wall clock at the start and compared with the store's clock.
+ * It decides how accurate timestamps are, never whether IDs are unique.
  */
 export class Timekeeper {
-  /** Each is a time less the monotonic clock. */
+  /** Each offset is a time minus the monotonic clock. */
   private nodeOffsetMs: number;
   private storeOffsetMs = Number.NaN;
   private trustedOffsetMs = Number.NEGATIVE_INFINITY;
@@ -50,7 +50,7 @@ export class Timekeeper {
     return this.env.clock.monotonicMs() + this.nodeOffsetMs;
   }
 
-  /** This node's time less the store's. */
+  /** This node's time minus the store's time. */
   get skewMs(): number {
     return this.nodeOffsetMs - this.storeOffsetMs;
   }
@@ -80,7 +80,7 @@ export class Timekeeper {
       if (answeredMs - sentMs > MAX_ROUND_TRIP_MS) continue;
       const wasTrusted = this.trusted;
       this.observe(storeMs - answeredMs);
-      // A node that has just become trusted goes round once more, to record its time.
+      // A node that has just become trusted compares once more, to record its time.
       if (wasTrusted || !this.trusted) return this.trusted ? COMPARE_MS : DISTRUSTED_COMPARE_MS;
     }
     if (Number.isNaN(this.storeOffsetMs))
@@ -88,13 +88,15 @@ export class Timekeeper {
     return DISTRUSTED_COMPARE_MS;
   }
 
-  /** Resolves with the store's clock at a write, which records `trustedMs` unless another node just did. */
+  /**
+   * Reads the store's clock by writing. The write records `trustedMs`, unless another node has just recorded its time.
+   */
   private async stamp(trustedMs: number, version: number): Promise<number> {
     const outcomes = await this.store
       .commit([put(clockRecord, PATHS.clock, { trustedMs }, version)])
       .catch((error: unknown) => {
         if (!failedWith(error, 'conflict')) throw error;
-        // Nodes that start together would keep losing to each other. A record of one's own has no rivals.
+        // Nodes that start together would keep conflicting. No other node writes this temporary record.
         const path = `${PATHS.clock}/${this.env.random.hex(8)}`;
         return this.store.commit([putEmpty(path), putEmpty(path, 0), { type: 'remove', path }]);
       });
@@ -115,7 +117,10 @@ export class Timekeeper {
       log.info({ skewSeconds }, "this node's clock and the store's agree again");
   }
 
-  /** Forwards by any amount. Backwards only if this node's time is no longer trusted, since that costs worker IDs. */
+  /**
+   * Follows the wall clock and the store's clock if they agree. It steps forward by any amount.
+   * It steps back only if this node's time is no longer trusted, because a step back costs worker IDs.
+   */
   private followAgreedClocks(): void {
     const { wallOffsetMs, storeOffsetMs } = this;
     if (Math.abs(wallOffsetMs - storeOffsetMs) > MAX_SKEW_MS) return;

@@ -4,7 +4,10 @@ import type { KeyspaceSpec } from './keyspace-spec';
 export const COUNTER_SETTINGS = ['counter', 'preset', 'table', 'keyColumn', 'valueColumn', 'stores'] as const;
 type CounterSettings = Pick<KeyspaceSpec, (typeof COUNTER_SETTINGS)[number]>;
 
-/** How long `detach` watches a counter for other writers. One call must end within an aged connection's grace. */
+/**
+ * How long `detach` watches a counter for other writers.
+ * One call must end within the grace period of a connection that has reached its maximum age.
+ */
 export const WATCH_SECONDS = { usual: 10, inOneCall: 20, most: 3_600 };
 
 const LEAF = {
@@ -14,20 +17,20 @@ const LEAF = {
   stores: 'next-free',
 } as const;
 
-/** Where a sequence's counter is: under a Redis key, or in a table's row. */
+/** Where a sequence's external counter is: under a Redis key, or in a table's row. */
 export interface CounterLocation {
-  /** For messages. */
+  /** How messages name the counter. */
   readonly title: string;
   readonly database: string;
   /** Empty for a table that has a single row. */
   readonly key: string;
   readonly table?: CounterTable;
-  /** What to add to the stored number to get the next one free. */
+  /** What to add to the stored number to get the next free number. */
   readonly toNextFree: bigint;
 }
 
 export interface CounterTable {
-  /** With its schema first, if it has one. */
+  /** The table's name, after its schema if it has one. */
   readonly path: readonly string[];
   readonly keyColumn?: string;
   readonly valueColumn: string;
@@ -51,7 +54,7 @@ export function locationOf({
   };
 }
 
-/** Whether both name one row or key in the same words. Other names for the same database or table are not seen. */
+/** Whether both settings name the same row or key in the same words. It misses aliases of a database or table. */
 export function isSameCounter(one: CounterSettings, other: CounterSettings): boolean {
   return (['counter', 'table', 'keyColumn', 'valueColumn'] as const).every((key) => one[key] === other[key]);
 }
@@ -89,7 +92,8 @@ export function settleCounter(spec: KeyspaceSpec): CounterSettings {
     throw invalidDefinition(
       'a counter DATABASE/KEY and --key-column go together; a table with one row needs neither',
     );
-  // No default, because the wrong one has both sides issue one number of each segment.
+  // There is no default: with the wrong choice, idmint and the other writers would both issue one
+  // number of each segment.
   if (!stores)
     throw invalidDefinition('say which number the table holds: --stores last-used, or --stores next-free');
   return { counter, table, ...(keyColumn && { keyColumn }), valueColumn, stores };

@@ -3,7 +3,7 @@ import { IdmintError, quote } from '../base/errors';
 import type { KeyspaceSpec, Kind } from './keyspace-spec';
 import { KINDS } from './keyspace-spec';
 
-/** A spec that makes sense, in one spelling, with its defaults filled in. */
+/** A spec whose settings fit together, in their standard spelling and with the defaults filled in. */
 export type Settings<K extends Kind = Kind, Filled extends keyof KeyspaceSpec = never> = KeyspaceSpec & {
   readonly kind: K;
 } & Required<Pick<KeyspaceSpec, Filled | 'spread'>>;
@@ -16,13 +16,13 @@ export interface Definition<S extends Settings = Settings> {
   /** For a template with a time: its zone's offset when the keyspace was made. */
   readonly offsetMinutes?: number;
   readonly retired?: boolean;
-  /** For a sequence with a counter in a database: it counts on its mark alone, for good. */
+  /** Whether a sequence has left its external counter, and counts on its mark alone from now on. */
   readonly detached?: boolean;
-  /** What the counter held when a detach began. Without `detached`, it does not prove that the counter stopped there. */
+  /** What the counter held when a detach began. Without `detached`, the counter may have moved on since. */
   readonly detaching?: string;
 }
 
-/** Checks the form alone. Whether the settings fit together is for the keyspace's kind to say. */
+/** Checks only the shape. The module of the keyspace's kind checks whether the settings fit together. */
 export const definitionShape = z.object({
   settings: z.looseObject({ name: z.string(), kind: z.enum(KINDS), spread: z.string() }),
   scrambleKey: z.string().optional(),

@@ -31,7 +31,7 @@ export interface LayoutSettings {
 
 /** Where the fields of a Snowflake ID lie. */
 export class Layout {
-  /** Its name or its fields, in one spelling. */
+  /** The layout's name or its fields, in the standard spelling. */
   readonly text: string;
   readonly epochMs: number;
   readonly timeline: Timeline;
@@ -175,7 +175,10 @@ function parseWorkers(text: string | undefined, size: number): [number, number] 
 
 const ISO_TIME = /^(\d{4}-\d\d-\d\d)(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d))?$/i;
 
-/** Unix milliseconds, a date (at midnight UTC), or a time with its offset: one without would depend on the machine. */
+/**
+ * Reads Unix milliseconds, a date (at midnight UTC), or a time with its UTC offset.
+ * A time without an offset is refused, because it would depend on the machine.
+ */
 export function parseTime(text: string): number {
   // Fewer digits are far more likely seconds, or a date without dashes, than a day in early 1970.
   if (/^(0|\d{11,14})$/.test(text)) return Number(text);

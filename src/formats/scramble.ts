@@ -6,7 +6,7 @@ const TWEAK_BYTES = 8;
 const ROUNDS = 10;
 /**
  * FF1 is defined for domains of at least 100 values; its revision asks for a million, for secrecy.
- * To raise this would change the order of existing keyspaces, and so repeat their IDs.
+ * Raising this would change the order of existing keyspaces, and so repeat their IDs.
  */
 const MIN_BITS = 8;
 
@@ -36,7 +36,7 @@ export class Scrambler {
     );
   }
 
-  /** In place. Each tweak gives an unrelated permutation. */
+  /** Scrambles the values in place. Each tweak gives an unrelated permutation. */
   scramble(values: BigInt64Array, tweak: bigint): void {
     this.walk(values, tweak, false);
   }
@@ -74,7 +74,7 @@ export class Scrambler {
     first.writeBigUInt64BE(prefix.readBigUInt64BE(0) ^ BigInt.asUintN(64, tweak));
     blocks.fill(first);
     const input = new DataView(blocks.buffer, blocks.byteOffset, blocks.length);
-    // The round's number stands just before the half, which takes the block's last bytes.
+    // The block ends with the round's number, followed by one half of the value.
     const halfBytes = Math.ceil(this.rightBits / 8);
     for (let step = 0; step < ROUNDS; step++) {
       const round = inverse ? ROUNDS - 1 - step : step;
@@ -90,7 +90,7 @@ export class Scrambler {
       const output = new DataView(mixed.buffer, mixed.byteOffset, mixed.length);
       const mask = 2 ** bits - 1;
       for (let i = 0; i < target.length; i++) {
-        // FF1 adds the first eight bytes modulo 2^bits, so only the second four count.
+        // FF1 adds the first eight bytes modulo 2^bits, so only the last four of them count.
         const addend = output.getInt32(i * BLOCK_BYTES + 4);
         target[i] = ((target[i] as number) + (inverse ? -addend : addend)) & mask;
       }

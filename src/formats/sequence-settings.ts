@@ -3,7 +3,7 @@ import type { Settings } from './definition';
 import { parseInt63 } from './values';
 export type SequenceSettings = Settings<'sequence', 'start' | 'step' | 'max' | 'strict' | 'scramble'>;
 
-/** How many of a sequence's IDs are at most `id`, leaving its `max` aside. */
+/** How many of a sequence's IDs are at most `id`. It ignores the sequence's `max`. */
 export function countUpTo({ start, step }: SequenceSettings, id: bigint): bigint {
   return id < BigInt(start) ? 0n : (id - BigInt(start)) / BigInt(step) + 1n;
 }

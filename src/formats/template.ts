@@ -68,7 +68,7 @@ export class Template {
   /** Prints the codes that differ only in their serial or counter. */
   printer(tick: number, shard: number, infix: number): (number: number) => string {
     const reading = this.time?.reading(tick) ?? '';
-    // The text before the number, between it and the check digit, and after that.
+    // The fixed texts: before the number, between the number and the check digit, and after the check digit.
     const pieces = [''];
     let width = 0;
     for (const part of this.parts) {
@@ -122,7 +122,7 @@ export class Template {
 function parseParts(template: string): Part[] {
   if (/[\p{C}\p{Zl}\p{Zp}]/u.test(template))
     throw invalidDefinition('a template may not hold control characters');
-  // What a byte that is not UTF-8 turns into. It would stand in every code, for good.
+  // A byte that is not UTF-8 turns into this character, which would then be in every code for ever.
   if (template.includes('\uFFFD'))
     throw invalidDefinition('the template has a garbled character; write it in UTF-8');
   const literal = (text: string): Part => ({ field: 'literal', text, width: text.length });

@@ -2,7 +2,7 @@ import type { Timeline } from './timeline';
 
 /** How (tick, worker ID, sequence) become one number: the bits of a Snowflake ID, or the digits of a code. */
 export interface TickFormat {
-  /** Formats with one key can make the same number, so they share their worker IDs' marks. */
+  /** Formats with the same key can make the same number, so they share their worker IDs' marks. */
   readonly key: string;
   readonly timeline: Timeline;
   readonly lastTick: number;

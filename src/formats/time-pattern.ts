@@ -45,14 +45,14 @@ export class TemplateTime {
   /** Set if a tick is a day or longer. */
   readonly period?: Period;
   readonly timeline: Timeline;
-  /** From this tick to `lastTick`, no two read the same. */
+  /** No two ticks from this one to `lastTick` print the same text. */
   readonly firstTick: number;
   readonly lastTick: number;
-  /** Two templates with one key count the same ticks. */
+  /** Templates with the same key count the same ticks. */
   readonly key: string;
   private readonly wallClock: Timeline;
 
-  /** @param offsetMinutes for ticks shorter than a day, in place of the zone: summer time repeats an hour */
+  /** @param offsetMinutes replaces the zone for ticks shorter than a day, because summer time repeats an hour */
   constructor(tokens: readonly TimeToken[], zone: string, offsetMinutes: number) {
     const finest = Math.max(...tokens.map(({ unit }) => unit));
     const missing = UNITS.find((_, unit) => unit < finest && !tokens.some((token) => token.unit === unit));
@@ -74,7 +74,7 @@ export class TemplateTime {
       this.key = `${unit}-utc${offsetMinutes < 0 ? '' : '+'}${offsetMinutes}`;
     }
     const hasCentury = tokens.some(({ width }) => width === 4);
-    // Tick 0 is where a clock stands that was never set.
+    // Tick 0 is left out, because a clock that was never set shows that time.
     this.firstTick = hasCentury ? 1 : this.wallClock.tickAt(Date.UTC(2000, 0));
     this.lastTick = this.wallClock.tickAt(hasCentury ? END_OF_TIME_MS : Date.UTC(2100, 0) - 1);
   }
@@ -84,7 +84,7 @@ export class TemplateTime {
     return new Date(this.wallClock.startMs(tick)).toISOString();
   }
 
-  /** The tick that these digits name; nothing if they are no time. */
+  /** The tick that these digits name; nothing if they are not a valid time. */
   tickOf(digits: readonly (readonly [TimeToken, string])[]): number | undefined {
     const reading = [...'2000-01-01T00:00:00.000Z'];
     for (const [{ at, width }, text] of digits) reading.splice(at, width, ...text);

@@ -3,7 +3,7 @@ import { utcOffsetMs } from './zone';
 
 /** Cuts time into numbered ticks. */
 export interface Timeline {
-  /** The length of a tick; for calendar periods, about that. */
+  /** The length of a tick. It is approximate for calendar periods. */
   readonly tickMs: number;
   tickAt(unixMs: number): number;
   startMs(tick: number): number;
@@ -40,7 +40,7 @@ export function utcCalendar(period: Period): Timeline {
 export class ZonedCalendar implements Timeline {
   readonly tickMs: number;
   private readonly local: Timeline;
-  /** Asking `Intl` takes microseconds, too long for every call. */
+  /** The last period that was looked up. Asking `Intl` takes microseconds, which is too long for every call. */
   private cached = { tick: 0, startMs: 0, endMs: 0 };
 
   constructor(

@@ -16,7 +16,7 @@ import { MAX_NESTING, TOO_DEEP } from '../base/nesting';
 
 const MAX_REPEATED_VALUES = 100_000;
 
-/** Its message quotes nothing of the file. */
+/** The message must quote nothing from the file. */
 const pastLimit = (message: string): IdmintError => new IdmintError('LIMIT_REACHED', message);
 
 /**
@@ -27,14 +27,14 @@ export function parseYamlList(text: string, key: string): unknown[] {
   const source = text.replace(/\r\n?/g, '\n');
   refuseDeepSource(source);
   const lineCounter = new LineCounter();
-  // The warnings that the library would print by itself quote the file.
+  // The library must not print its warnings, because they quote the file.
   const document = parseDocument(source, { intAsBigInt: true, lineCounter, logLevel: 'error' });
   const [problem] = [...document.errors, ...document.warnings];
   if (problem) throw new IdmintError('INVALID_REQUEST', describe(problem));
   expandAliases(document, lineCounter);
   visit(document, {
     Scalar(_, scalar) {
-      // The name 007 is not 7.
+      // Keep a number as it was written: the name 007 is not the name 7.
       const isNumber = typeof scalar.value === 'number' || typeof scalar.value === 'bigint';
       if (isNumber && `${scalar.value}` !== scalar.source) scalar.value = scalar.source;
     },
@@ -86,7 +86,7 @@ function expandAliases(document: Document, lineCounter: LineCounter): void {
 
 function describe({ code, message, linePos }: YAMLError): string {
   if (code === 'MULTIPLE_DOCS') return 'it holds more than one YAML document';
-  // A tag's message and all lines after the first quote the file, which may hold secrets.
+  // The message about a tag quotes the file, which may hold secrets. So do all lines of any message after the first.
   if (code === 'TAG_RESOLVE_FAILED')
     return `a value that starts with "!" needs quotes, at line ${linePos?.[0].line}`;
   return message.replace(/:?\n.*/s, '');

@@ -10,7 +10,7 @@ const OFFSET = /^([-+\u2212])(\d\d):?(\d\d)?/;
 /** A formatter holds tens of kilobytes, and thousands of keyspaces may share a zone. */
 const formats = new Map<string, Intl.DateTimeFormat>();
 
-/** Nothing if this Node.js does not know the zone. */
+/** Returns nothing if this Node.js does not know the zone. */
 function formatOf(zone: string): Intl.DateTimeFormat | undefined {
   const key = zone.toLowerCase();
   try {

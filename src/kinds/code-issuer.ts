@@ -15,7 +15,7 @@ import { countInto, renderRanges } from './render';
  */
 export class CodeIssuer implements Issuer {
   readonly traits: Traits;
-  /** Of the current period. */
+  /** The segments of the current period. */
   segments?: Segments;
   private period?: number;
   private readonly groupSize: bigint;
@@ -161,7 +161,7 @@ export class CodeIssuer implements Issuer {
     const { time } = this.template;
     const { name } = this.placement.definition.settings;
     const when = time ? ` this ${time.period}` : '';
-    // How many are left would tell the volume, which scramble is there to hide.
+    // The number of IDs left would reveal the volume, which scramble is meant to hide.
     const state = this.scrambler
       ? `too few numbers left${when} for this call`
       : `${left} numbers left${when}, not ${count}`;

@@ -18,13 +18,16 @@ export function define(spec: KeyspaceSpec, nowMs: number, random: Random): Defin
   return kindOf(definition).complete(definition, nowMs);
 }
 
-/** The definition with the settings of `spec`, which is whole but for `max`. The same object if nothing differs. */
+/**
+ * Returns the definition with the settings of `spec`, or the same object if nothing differs.
+ * `spec` must be complete, except that it may leave out `max`.
+ */
 export function revise(definition: Definition, spec: KeyspaceSpec): Definition {
   const before = definition.settings;
   const zone = spec.zone && before.zone && sameZone(spec.zone, before.zone) ? before.zone : spec.zone;
   // A max can never be lowered again, so its default must not raise it.
   const max = spec.max ?? (spec.kind === before.kind ? before.max : undefined);
-  // Once detached, a declaration may go on naming the counter, or leave it out.
+  // The spec of a detached keyspace may still name the external counter, or leave it out.
   const after = {
     ...settle({ ...spec, zone, max }),
     ...(definition.detached && !spec.counter && settleCounter(before)),
@@ -48,8 +51,8 @@ export function changedSettings(before: Settings, after: Settings): (keyof Keysp
 }
 
 /**
- * Why idmint cannot have made this definition, if it cannot. To issue from it could repeat IDs.
- * The zone is not judged, since which zones exist depends on the version of Node.js.
+ * Why idmint cannot have made this definition, or nothing if it can have. Issuing from a faulty one could repeat IDs.
+ * The zone is not checked, because the known zones depend on the version of Node.js.
  */
 export function faultIn(definition: Definition): string | undefined {
   const { settings, scrambleKey } = definition;

@@ -5,13 +5,13 @@ import type { Definition, Settings } from '../formats/definition';
 
 /** What callers need to know of a keyspace's IDs. */
 export interface Traits {
-  /** Absent if they are text. */
+  /** The highest possible ID. Absent if the IDs are text. */
   readonly maxId?: bigint;
   /** Whether batches are ranges. */
   readonly ranged: boolean;
-  /** Whether they hold the time of issue. */
+  /** Whether the IDs hold the time of issue. */
   readonly timed: boolean;
-  /** The most that the format can supply to one call. */
+  /** The most IDs that the format can supply to one call. */
   readonly maxCount: number;
 }
 
@@ -31,9 +31,12 @@ export interface Issuer {
   readonly segments?: Segments;
   /** Whether `reserve` is likely to need neither the store nor a later tick. */
   isReady(count: number): boolean;
-  /** The numbers behind exactly `count` IDs, with no promise if they are in memory. A refusal uses up no counter's numbers. */
+  /**
+   * Takes the numbers behind exactly `count` IDs. It returns no promise if they are in memory.
+   * A refusal uses up none of a counter's numbers.
+   */
   reserve(count: number): Range[] | Promise<Range[]>;
-  /** Makes the IDs from those numbers. Unlike the numbers, they may take much time and memory. */
+  /** Makes the IDs from reserved numbers. Unlike the numbers, the IDs may take much time and memory. */
   print(numbers: Range[], shard: number): Batch | Promise<Batch>;
   decode(id: string): DecodedId;
   outlook(): Promise<Outlook>;

@@ -31,9 +31,9 @@ export interface KindModule<S extends Settings> {
   readonly settings: readonly (keyof KeyspaceSpec)[];
   /** Checks that the settings fit together, and fills in the defaults. */
   settle(spec: KeyspaceSpec): S;
-  /** For a new keyspace: adds what is fixed at its creation, and refuses what only an existing one may have. */
+  /** Completes a new keyspace: adds what is fixed at creation, and refuses what only an existing keyspace may have. */
   complete(definition: Definition<S>, nowMs: number): Definition<S>;
-  /** What is wrong with a stored definition whose settings are sound. */
+  /** What is wrong with a stored definition whose settings are valid, if anything. */
   faultIn(definition: Definition<S>): string | undefined;
   /** Nothing if the keyspace has no mark of its own. */
   counter(definition: Definition<S>): CounterShape | undefined;

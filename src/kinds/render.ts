@@ -2,7 +2,7 @@ import { type Batch, BatchCursor, batchOf, countOf, type Range } from '../base/b
 import type { Clock } from '../base/environment';
 import { type Pacer, pacerOf } from '../base/pacer';
 
-/** About a millisecond's work. */
+/** Making this many IDs takes about a millisecond. */
 const SLICE = 2_048;
 
 /** Makes `count` IDs one by one, in slices between which other callers get their turn. */
@@ -31,7 +31,8 @@ async function gather(pacer: Pacer, count: number, make: (count: number) => Batc
   for (let done = 0; done < count; done += SLICE) {
     const size = Math.min(SLICE, count - done);
     const slice = await pacer.run(size, () => make(size));
-    // A new text is a tree of its pieces. Flattening them here spares the heap, and the encoder a long stall.
+    // V8 stores a joined string as a tree of its pieces.
+    // Flattening here saves heap, and spares the encoder a long stall.
     if (slice.shape === 'texts') texts.push(...slice.ids.join('\n').split('\n'));
     if (slice.shape === 'numbers') {
       numbers ??= new BigInt64Array(count);

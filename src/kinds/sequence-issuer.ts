@@ -88,7 +88,7 @@ export class SequenceIssuer implements Issuer {
     return { shape: 'numbers', ids };
   };
 
-  /** `max` can be raised while the issuer lives. */
+  /** Follows the definition, because `max` can be raised while the issuer is in use. */
   private current(): NonNullable<SequenceIssuer['known']> {
     const settings = this.placement.definition.settings;
     if (this.known?.settings !== settings) {
@@ -101,7 +101,7 @@ export class SequenceIssuer implements Issuer {
 
   private exhausted(count: number, left: bigint): IdmintError {
     const { name, max, scramble, counter } = this.current().settings;
-    // How many are left would tell the volume, which scramble is there to hide.
+    // The number of IDs left would reveal the volume, which scramble is meant to hide.
     if (scramble) {
       return new IdmintError(
         'KEYSPACE_EXHAUSTED',

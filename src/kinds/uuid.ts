@@ -24,7 +24,9 @@ export const uuid: KindModule<Settings<'uuid', 'version'>> = {
 /** The time and the counter of this process's last UUID of version 7. */
 const last = { msecs: 0, seq: 0 };
 
-/** Rises within the process. Unlike the library's own state, it follows a clock that is set back by much. */
+/**
+ * Makes UUIDs that rise within the process. Unlike the library's own state, it follows a clock that is set far back.
+ */
 function nextV7(nowMs: number): string {
   if (nowMs > last.msecs || nowMs < last.msecs - MAX_SKEW_MS) {
     last.msecs = nowMs;
@@ -36,7 +38,7 @@ function nextV7(nowMs: number): string {
   return v7(last);
 }
 
-/** Unique by chance, not by reservation, so it needs no store. */
+/** UUIDs are unique by chance, not by reservation, so this issuer needs no store. */
 class UuidIssuer implements Issuer {
   readonly traits: Traits;
 
@@ -51,7 +53,7 @@ class UuidIssuer implements Issuer {
     return true;
   }
 
-  /** UUIDs come from no numbers, so this only carries the count. */
+  /** UUIDs need no reserved numbers, so the range only carries the count. */
   reserve(count: number): Range[] {
     return [{ first: 0n, count, step: 1n }];
   }

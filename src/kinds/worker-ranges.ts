@@ -5,13 +5,14 @@ import { snowflakeFormatOf } from './snowflake';
 import { isKind } from './table';
 
 /**
- * Snowflake keyspaces of one layout share their worker IDs. If nodes could hold one keyspace's last
- * worker ID for another, the first would have no fallback counter, and would stall when it needs one.
+ * Refuses a new range of worker IDs that clashes with another in the same layout. Keyspaces of one layout share their
+ * worker IDs. If nodes could hold one keyspace's last worker ID for another keyspace, the first would have no fallback
+ * counter, and would stall when it needs one.
  */
 export function checkWorkerRanges(existing: readonly Definition[], added: readonly Definition[]): void {
   if (!added.some((definition) => isKind(definition, 'snowflake'))) return;
   const isNew = new Set(added);
-  // Many keyspaces have few shapes between them.
+  // Many keyspaces have the same settings, so each combination is checked only once.
   const shapes = new Set<string>();
   const pools = new Map<string, { name: string; workers?: string; format: TickFormat }[]>();
   for (const definition of [...existing, ...added]) {

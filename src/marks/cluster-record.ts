@@ -5,13 +5,13 @@ import { readRecord } from '../store/records';
 import type { Store } from '../store/store';
 
 export const clusterRecord = z.object({
-  /** Rises with each restore. Revisions compare only within one. */
+  /** It rises with each restore. Revisions can be compared only within one generation. */
   generation: z.number(),
-  /** Every horizon counts as at least this: the marks that would say so may be lost. */
+  /** Every horizon counts as at least this time, because the marks with the real horizons may be lost. */
   notBeforeMs: z.number(),
   /** The clusters whose backups were restored into this one. */
   formerIds: z.array(z.string()),
-  /** How nodes know each other. */
+  /** The secret by which nodes recognise each other. */
   peerSecret: z.string(),
   frozen: z.string().optional(),
 });

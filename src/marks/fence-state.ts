@@ -1,7 +1,7 @@
 import type { Stored } from '../store/records';
 import type { ClusterRecord } from './cluster-record';
 
-/** Proof that the store was found whole on one session, with the cluster's record at one version. */
+/** Proof that the store was checked for lost writes on one session, with the cluster's record at one version. */
 export interface Permit extends Stored<ClusterRecord> {
   readonly clusterId: string;
   readonly session: number;
@@ -44,7 +44,7 @@ export function nextState(state: FenceState, event: FenceEvent): FenceState {
   }
 }
 
-/** The loss that still stands in a store of this generation. A restore makes up for it, and raises the generation. */
+/** The loss that still applies to a store of this generation. A restore repairs a loss, and raises the generation. */
 export function lossIn(state: FenceState, generation = 0): Loss | undefined {
   const loss = state.status === 'frozen' ? state.loss : undefined;
   return loss && generation <= loss.generation ? loss : undefined;

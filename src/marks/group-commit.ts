@@ -3,14 +3,17 @@ import { PATHS } from '../store/paths';
 import { failedWith, type Operation, type Outcome, type Store, StoreError } from '../store/store';
 import type { Permit } from './fence-state';
 
-/** A ZooKeeper server keeps its last 500 transactions in memory, so large ones would fill its heap. */
+/** A ZooKeeper server keeps its last 500 transactions in memory, so large transactions would fill its heap. */
 const MAX_GROUP_BYTES = 64 * 1024;
 /** What the wire adds to an operation's path and data, roughly. */
 const OPERATION_BYTES = 40;
-/** More would make the groups smaller. With only one, each write would wait for the round trip before its own. */
+/**
+ * More transactions in flight would make the groups smaller.
+ * With only one, each write would first wait for the round trip of the group before it.
+ */
 const MAX_IN_FLIGHT = 2;
 
-/** One caller's operations, which stand or fall together. */
+/** One caller's operations, which succeed or fail together. */
 interface Write {
   readonly permit: Permit;
   readonly operations: readonly Operation[];
@@ -66,7 +69,10 @@ export class GroupCommit {
     });
   }
 
-  /** The oldest writes, up to the limit in bytes and up to the first that touches a record for the second time. */
+  /**
+   * Takes the oldest writes.
+   * It stops at the limit in bytes, or before a write that touches a record for the second time.
+   */
   private nextGroup(): Write[] {
     const paths = new Set<string>();
     let bytes = 0;
@@ -86,7 +92,7 @@ export class GroupCommit {
 
   /**
    * Settles every write of the group, and never rejects.
-   * @param again whether the group has lost a write already
+   * @param again whether the group is being sent again, after one of its writes failed
    */
   private async send(candidates: readonly Write[], again: boolean): Promise<void> {
     const permit = this.permits.current();

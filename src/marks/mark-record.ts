@@ -8,11 +8,11 @@ export const markRecord = z.object({
   revision: z.number(),
   /** Names the write that last moved the value. */
   token: z.string(),
-  /** No give-back passes it, and nothing below it may be issued any more. */
+  /** Nothing below the floor may be issued any more, and no give-back goes below it. */
   floor: decimal.optional(),
   /** The nodes that may hold unused indexes, each from `from` up. */
   holders: z.array(z.object({ nodeId: z.string(), name: z.string(), from: decimal })).optional(),
-  /** With a counter in a database: the newest spans of its numbers that idmint took, lowest first. */
+  /** With an external counter: the newest spans of its numbers that idmint took, lowest first. */
   drawn: z.array(z.object({ from: decimal, to: decimal }).refine(({ from, to }) => from <= to)).optional(),
   /** On a fallback worker's mark: the window that ends at `value`. */
   window: z.object({ directory: z.string(), firstTick: z.number(), generation: z.number() }).optional(),
@@ -23,7 +23,7 @@ export const NEW_MARK: MarkRecord = { value: 0n, revision: 0, token: '' };
 
 const signed = z.string().regex(/^-?\d+$/);
 /**
- * idmint 0.1.0 stored a negative range in `drawn` if a database misreported an add.
+ * idmint 0.1.0 stored a span with negative numbers in `drawn` if a database misreported an add.
  * The rest of such a mark is sound: all that was issued still lies below its value.
  */
 const markWithNegativeRange = markRecord.extend({

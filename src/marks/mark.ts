@@ -9,7 +9,7 @@ import { type MarkRecord, markRecord, NEW_MARK } from './mark-record';
 import type { Witness } from './witness';
 import type { WriteFence } from './write-fence';
 
-/** Far less than 2^32 writes take, so a remembered version cannot have come round again. */
+/** 2^32 writes take far longer than this, so a remembered version cannot have wrapped round to the same number. */
 const REMEMBER_MS = 60_000;
 
 export interface MarkState extends MarkRecord {
@@ -17,11 +17,11 @@ export interface MarkState extends MarkRecord {
   readonly ours: boolean;
 }
 
-/** `floor`, `holders` and `drawn` stay unless given; `window` goes unless given. */
+/** If they are not given, `floor`, `holders` and `drawn` keep their values, but `window` is removed. */
 export interface MarkChange extends Partial<Pick<MarkRecord, 'floor' | 'holders' | 'drawn' | 'window'>> {
-  /** Absent: the write is only a note, and leaves the last mover's right to give back alone. */
+  /** If this is absent, the value and the token stay. The process that last moved the mark can then still give back. */
   readonly value?: bigint;
-  /** Done in the same transaction. */
+  /** More operations for the same transaction. */
   readonly alongside?: readonly Operation[];
 }
 
@@ -44,7 +44,7 @@ export interface MarkParts {
 export class Marks {
   constructor(private readonly parts: MarkParts) {}
 
-  /** A keyspace's own mark is made with it, and that of a period when it is first used. */
+  /** A keyspace's own mark is made together with the keyspace. A period's mark is made when it is first used. */
   ofCounter(keyspace: string, period?: number): Mark {
     return new Mark(this.parts, PATHS.counter(keyspace, period), !period);
   }
@@ -55,20 +55,20 @@ export class Marks {
 }
 
 /**
- * A record that says: everything up to `value` is spoken for. All uniqueness rests on it.
+ * A record that says: everything up to `value` is spoken for. All uniqueness depends on it.
  *
  * 1. It is written only on condition of the version that the plan saw.
- * 2. What lies between `before` and `after` is the caller's only once the write is confirmed.
- *    If the outcome is unknown, `move` rejects. Whether such a write landed shows later in `ours`,
- *    which goes by the token: an equal value proves nothing.
+ * 2. The span between `before` and `after` belongs to the caller only once the write is confirmed. If the outcome is
+ *    unknown, `move` rejects. `ours` shows later whether such a write landed. It compares the token, because an equal
+ *    value proves nothing.
  */
 export class Mark {
   private readonly holder: string;
   private writes = 0;
-  /** Saves the read before a write. */
+  /** The last record that this object wrote. It saves the read before the next write. */
   private remembered?: { record: MarkRecord; version?: number; permit: Permit; untilMs: number };
 
-  /** @param mustExist for a mark made with its keyspace: to start it afresh would repeat IDs */
+  /** @param mustExist true for a mark that is made with its keyspace, because starting it again would repeat IDs */
   constructor(
     private readonly parts: MarkParts,
     readonly path: string,
@@ -81,7 +81,7 @@ export class Mark {
     return this.stateOf((await this.fetch()).record);
   }
 
-  /** `plan` may be called more than once, and declines by returning nothing. One move at a time. */
+  /** `plan` may be called more than once, and declines by returning nothing. Make only one move at a time. */
   move(plan: MarkPlan): Promise<MarkMove> {
     const busy = `other nodes keep winning the race to write ${this.path}`;
     return retryLostRaces(this.parts.env, busy, () => this.tryMove(plan));
@@ -96,7 +96,8 @@ export class Mark {
     const { record, version } = recalled ? remembered : await this.fetch();
     const before = this.stateOf(record);
     const change = plan(before, permit.record);
-    // Only a write shows that a remembered record is still the latest.
+    // Only a write proves that a remembered record is still the latest.
+    // So if the plan declines it, read and plan again.
     if (!change) return recalled ? LOST_RACE : { before };
     const after: MarkRecord = {
       value: change.value ?? record.value,
@@ -126,7 +127,7 @@ export class Mark {
   }
 
   private stateOf({ value, revision, token, floor, holders, drawn, window }: MarkRecord): MarkState {
-    // Field by field, because a spread takes five times as long, on every strict call.
+    // The fields are copied one by one, because a spread takes five times as long, and every strict call comes here.
     return { value, revision, token, floor, holders, drawn, window, ours: token.startsWith(this.holder) };
   }
 }

@@ -46,14 +46,18 @@ export class Witness {
     this.saving = new BackgroundTask(env, 'write to the data directory', () => this.save(), SAVE_SPACING_MS);
   }
 
-  /** @param local the data directory of a cluster node; a standalone server's checks itself */
+  /** @param local the data directory of a cluster node. A standalone server has none here: its store checks itself. */
   static async load(env: Environment, local?: Store): Promise<Witness> {
     const stored = local && (await readRecord(local, witnessRecord, PATHS.witness));
     const fresh = { nodeId: local ? env.random.hex(8) : 'standalone', generation: 0, writes: [] };
     return new Witness(env, local, stored?.record ?? fresh, stored?.version);
   }
 
-  /** @param value absent for a note on a mark whose value is another node's, and so may rightly be given back */
+  /**
+   * Remembers a confirmed write.
+   * @param value absent if the write did not move the mark. The mark's value may then be another node's, and that node
+   *   may rightly give it back.
+   */
   wrote(path: string, { revision, token }: Write, value = this.writes.get(path)?.value ?? 0n): void {
     this.writes.delete(path);
     this.writes.set(path, { revision, token, value });
@@ -61,7 +65,7 @@ export class Witness {
     if (this.local) this.saving.kick();
   }
 
-  /** What the store has lost, if anything. Reads must be past a barrier. */
+  /** What the store has lost, if anything. The session must have passed a barrier, so that its reads are not stale. */
   async findLoss(store: Store, { generation }: ClusterRecord): Promise<string | undefined> {
     if (generation < this.generation) return 'it is from before the last idmint restore';
     const losses = await inBatches([...this.writes], async ([path, written]) => {
@@ -110,8 +114,8 @@ function findLostWrite(path: string, written: Write, found: Write | undefined): 
 }
 
 /**
- * Revisions do not compare across a restore, but a counter's value does: nobody else can give back what this node reserved.
- * A mark that is gone went with its keyspace or its period, and no margin would bring it back.
+ * Revisions cannot be compared across a restore, but a counter's value can: nobody else can give back what this node
+ * reserved. A mark that is gone was lost with its keyspace or its period, and no margin would bring it back.
  */
 function findShortMargin(path: string, written: Write, found: Write | undefined): string | undefined {
   if (!found || found.value >= written.value || !path.startsWith(`${PATHS.counters}/`)) return undefined;

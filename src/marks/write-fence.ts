@@ -38,7 +38,7 @@ export class WriteFence {
     this.checking = new BackgroundTask(env, 'check the store for lost writes', () => this.check());
   }
 
-  /** Why nothing may be issued. */
+  /** Why issuing is frozen, if it is. */
   get frozen(): string | undefined {
     return this.state.status === 'frozen' ? this.state.reason : undefined;
   }
@@ -48,18 +48,18 @@ export class WriteFence {
     return this.state.last?.clusterId;
   }
 
-  /** The cluster as the last check found it. There has been one by the time that a node serves. */
+  /** The cluster as the last check found it. The first check is done before a node serves. */
   get cluster(): Permit {
     if (this.state.last) return this.state.last;
     throw new IdmintError('STARTING', 'this node is starting');
   }
 
-  /** On a freeze, a thaw or a restore: whatever was reserved or read before no longer counts. */
+  /** Calls `listener` on a freeze, a thaw or a restore. Whatever was reserved or read before is then invalid. */
   onReset(listener: () => void): void {
     this.resetListeners.push(listener);
   }
 
-  /** Rejects unless the store holds this node's cluster. It may be frozen. */
+  /** Rejects unless the store holds this node's cluster. A frozen cluster is accepted. */
   identify(): Promise<void> {
     return this.checking.run();
   }

@@ -1,8 +1,8 @@
 import type { Metric, MetricValueWithName } from 'prom-client';
 
 /**
- * A histogram with one label, for a prom-client registry. The library's own checks and hashes
- * the labels on every observation, which takes longer than issuing an ID.
+ * A histogram with one label, for a prom-client registry.
+ * The library's own histogram checks and hashes the labels on every observation, which takes longer than issuing an ID.
  */
 export class CallHistogram<Value extends string> {
   readonly metric: Metric;

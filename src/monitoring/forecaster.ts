@@ -9,22 +9,23 @@ import type { Usage__Output } from '../protocol/generated/idmint/v1/Usage';
 import type { Report } from './report';
 
 export const LISTED_KEYSPACES = 100;
-/** A silent store must not hold up the status that would say so. */
+/** A silent store must not delay the status that would report it. */
 const READ_TIMEOUT_MS = 2_000;
 
-/** One for each member; nothing if it did not answer. */
+/** One report for each member; nothing for a member that did not answer. */
 export type Reports = readonly (Report | undefined)[];
 
 interface Traffic {
   readonly rate: number;
-  readonly inHand: bigint;
+  /** How many IDs the members have reserved and not yet issued. */
+  readonly reserved: bigint;
 }
-const NO_TRAFFIC: Traffic = { rate: 0, inHand: 0n };
+const NO_TRAFFIC: Traffic = { rate: 0, reserved: 0n };
 
 export interface Forecast {
   readonly definition: Definition;
   readonly rate: number;
-  /** Reserved or not, if they are counted. */
+  /** The IDs that are not issued yet, whether reserved or not. Absent if the keyspace does not count them. */
   readonly left?: bigint;
   /** Infinity for never. */
   readonly runsOutMs: number;
@@ -33,10 +34,14 @@ export interface Forecast {
 }
 
 /** When a keyspace runs out at this rate, or its time field ends; Infinity for never. */
-function runsOutMs({ left, renewsMs, endsMs }: Outlook, { rate, inHand }: Traffic, nowMs: number): number {
+function runsOutMs({ left, renewsMs, endsMs }: Outlook, { rate, reserved }: Traffic, nowMs: number): number {
   const never = Number.POSITIVE_INFINITY;
   const emptyMs =
-    left === undefined ? never : left + inHand === 0n ? nowMs : nowMs + (1000 * Number(left + inHand)) / rate;
+    left === undefined
+      ? never
+      : left + reserved === 0n
+        ? nowMs
+        : nowMs + (1000 * Number(left + reserved)) / rate;
   return Math.min(emptyMs < (renewsMs ?? never) ? emptyMs : never, endsMs ?? never);
 }
 
@@ -44,7 +49,10 @@ function runsOutMs({ left, renewsMs, endsMs }: Outlook, { rate, inHand }: Traffi
 export class Forecaster {
   constructor(private readonly node: Pick<IdNode, 'env' | 'fence' | 'time' | 'catalogue' | 'registry'>) {}
 
-  /** The busiest first: enough to fill a list, all that are in use, and one of each Snowflake timeline. */
+  /**
+   * Forecasts for enough keyspaces to fill a list, for all that are in use, and for one of each Snowflake timeline.
+   * The busiest come first.
+   */
   ofMany(reports: Reports): Promise<Forecast[]> {
     const traffic = sumTraffic(reports);
     const rateOf = ({ settings }: Definition): number => traffic.get(settings.name)?.rate ?? 0;
@@ -65,7 +73,7 @@ export class Forecaster {
     return this.forecast(definition, sumTraffic(reports));
   }
 
-  /** Never rejects: the store may be out of reach, which is when the rest matters most. */
+  /** It never rejects: when the store is out of reach, the rest of the status matters most. */
   private async forecast(definition: Definition, all: ReadonlyMap<string, Traffic>): Promise<Forecast> {
     const { name } = definition.settings;
     const traffic = all.get(name) ?? NO_TRAFFIC;
@@ -75,7 +83,7 @@ export class Forecaster {
       const outlook = await this.outlookOf(name);
       return {
         ...unknown,
-        left: outlook.left === undefined ? undefined : outlook.left + traffic.inHand,
+        left: outlook.left === undefined ? undefined : outlook.left + traffic.reserved,
         runsOutMs: runsOutMs(outlook, traffic, this.node.time.safeMs()),
       };
     } catch (error) {
@@ -87,7 +95,7 @@ export class Forecaster {
     const { env, fence, catalogue } = this.node;
     // A store that lost writes would show more IDs left than there are.
     fence.refuseIfFrozen();
-    // Looked up afresh: an issuer must never be made from a definition that a restore has replaced.
+    // The definition is looked up again, because an issuer must never be made from one that a restore has replaced.
     const outlook = this.node.registry.open(catalogue.require(name)).issuer.outlook();
     return within(env.clock, READ_TIMEOUT_MS, outlook);
   }
@@ -107,7 +115,7 @@ function sumTraffic(reports: Reports): Map<string, Traffic> {
   const sums = new Map<string, Traffic>();
   for (const { keyspace, rate, inHand } of reports.flatMap((report) => report?.traffic ?? [])) {
     const sum = sums.get(keyspace) ?? NO_TRAFFIC;
-    sums.set(keyspace, { rate: sum.rate + rate, inHand: sum.inHand + BigInt(inHand) });
+    sums.set(keyspace, { rate: sum.rate + rate, reserved: sum.reserved + BigInt(inHand) });
   }
   return sums;
 }

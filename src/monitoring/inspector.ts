@@ -13,7 +13,7 @@ import { type Forecast, Forecaster, LISTED_KEYSPACES, type Reports, usageOf } fr
 import type { Report, Reporters } from './report';
 import { WARNING_MS } from './status-view';
 
-/** Well within the time that a peer waits for a report. */
+/** This is well below the time that a peer waits for a report. */
 const CLAIM_WAIT_MS = 1_000;
 
 /** Says how this node, a keyspace or the whole cluster is doing. */
@@ -29,16 +29,16 @@ export class Inspector {
     this.forecaster = new Forecaster(node);
   }
 
-  /** Until the first worker ID or segment would run out without the store. Nothing if none would. */
+  /** The time until the first worker ID or segment would run out without the store. Nothing if none would. */
   autonomySeconds(includes: (definition: Definition) => boolean = () => true): number | undefined {
     let seconds = Number.POSITIVE_INFINITY;
     for (const pool of this.node.generators.pools())
       seconds = Math.min(seconds, Math.max(0, pool.remainingMs() / 1000));
     for (const { definition, mayPrefetch, issuer, issued } of this.node.registry.keyspaces.values()) {
       if (!includes(definition)) continue;
-      // One that is used up would stop with the store as well.
+      // A keyspace that is used up is skipped, because it would stop even with the store.
       if (!mayPrefetch || !issuer.segments?.left || issued.total === 0) continue;
-      // It is the call after the last ID that fails, and in an idle keyspace that is far off.
+      // Add 1, because only the call after the last ID fails. In an idle keyspace that call is far off.
       seconds = Math.min(seconds, (issuer.segments.reservedCount + 1) / issued.perSecond());
     }
     return Number.isFinite(seconds) ? Math.floor(seconds) : undefined;
@@ -69,7 +69,7 @@ export class Inspector {
       .map((pool) => pool.tending.settled());
     await within(this.node.env.clock, CLAIM_WAIT_MS, Promise.all(claims)).catch(() => undefined);
     const traffic = [...this.node.registry.keyspaces]
-      // Even one that has issued nothing, since it may be refusing every call.
+      // A keyspace that has issued nothing is reported too, because it may be refusing every call.
       .filter(([name]) => (only ?? name) === name)
       .map(([name, { issued, issuer }]) => ({
         keyspace: name,
@@ -79,7 +79,7 @@ export class Inspector {
     return { health: this.health(), traffic };
   }
 
-  /** Without usage. */
+  /** Describes a keyspace, without its usage. */
   describe(definition: Definition): Keyspace__Output {
     const { settings, retired = false } = definition;
     const owners =
@@ -103,7 +103,7 @@ export class Inspector {
       return { name, address, weight, share: shares[i] as number, health: reports[i]?.health ?? null };
     });
     const forecasts = await this.forecaster.ofMany(reports);
-    // Without a sound store every read fails, and the member's own problem says that better.
+    // If the store is disconnected or frozen, every read fails. The member's own problem explains that better.
     const unread = store.session === 0 || fence.frozen ? [] : forecasts.filter(({ failure }) => failure);
     return {
       clusterId: fence.cluster.clusterId,
@@ -122,7 +122,7 @@ export class Inspector {
     };
   }
 
-  /** Of the keyspaces that `status` examines. */
+  /** The forecasts of the keyspaces that `status` examines. */
   async forecasts(): Promise<Forecast[]> {
     return this.forecaster.ofMany(await this.gather(this.node.membership.ring.members));
   }
@@ -136,7 +136,7 @@ export class Inspector {
   }
 }
 
-/** Follows the name of the first of `items`. */
+/** A text such as " and 2 others", to put after the name of the first item. */
 const andMore = ({ length }: readonly unknown[]): string =>
   length > 1 ? ` and ${plural(length - 1, 'other')}` : '';
 

@@ -25,13 +25,13 @@ const METHODS = [
 ] as const;
 export type Method = (typeof METHODS)[number];
 
-/** Gauges of prom-client's that are named like counters. Each has a twin without the suffix. */
+/** These gauges of prom-client are named like counters. Each has a twin without the suffix. */
 const MISNAMED = ['handles', 'requests', 'resources'].map((what) => `nodejs_active_${what}_total`);
 
 /**
- * The metrics that say nothing of a scrambled keyspace's volume, once their readings leave such keyspaces out.
- * Counts of requests, forwards and store operations are not among them, and neither are CPU time and memory:
- * they grow with the traffic of all keyspaces, so what the others do not explain is the scrambled ones'.
+ * The metrics that reveal nothing of a scrambled keyspace's volume, once their readings leave such keyspaces out.
+ * Counts of requests, forwards and store operations are not listed, and neither are CPU time and memory. They grow with
+ * the traffic of all keyspaces, so subtracting the known traffic would reveal that of the scrambled ones.
  */
 const ANONYMOUS_METRICS = [
   'idmint_ids_issued_total',
@@ -59,10 +59,10 @@ const isUnscrambled = ({ settings }: Definition): boolean => !settings.scramble;
 
 /** What Prometheus scrapes. A scrape answers from memory, whatever state the node or its store is in. */
 export class Metrics {
-  /** Every figure. */
+  /** Holds all metrics, with nothing withheld. */
   readonly registry = new MetricRegistry();
   private readonly withoutScrambled = new MetricRegistry();
-  /** Never unset: a restore may take the keyspace away, but its traffic stays in the counters. */
+  /** This never becomes false again: a restore may remove the keyspace, but its traffic stays in the metrics. */
   private hasSeenScrambled = false;
   private readonly durations = new CallHistogram<Method>(
     'idmint_request_duration_seconds',
@@ -129,7 +129,7 @@ function metricOf(reading: Reading): Metric {
   const collect = (): void => {
     metric.reset();
     if (reading.label !== undefined) {
-      // Two ranges of worker IDs in one pool share a label. The fuller comes first, and is the one to keep.
+      // Two ranges of worker IDs in one pool share a label. The fuller range comes first, and its value is kept.
       for (const [text, value] of new Map(reading.read().reverse()))
         metric.inc({ [reading.label]: text }, value);
       return;

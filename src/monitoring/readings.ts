@@ -17,7 +17,7 @@ export type Reading = { readonly name: string; readonly help: string } & (
 /** Chooses the keyspaces whose volume may show in a reading, under a label or in a total. */
 export type KeyspaceFilter = (definition: Definition) => boolean;
 
-/** The lowest by `rank`, so that an alert sees the worst however many there are. */
+/** The items with the lowest `rank`, so that an alert sees the worst ones however many items there are. */
 function lowest<T>(items: Iterable<T> | undefined, rank: (item: T) => number): T[] {
   return Array.from(items ?? [], (item) => ({ item, rank: rank(item) }))
     .filter(({ rank }) => Number.isFinite(rank))
@@ -26,7 +26,7 @@ function lowest<T>(items: Iterable<T> | undefined, rank: (item: T) => number): T
     .map(({ item }) => item);
 }
 
-/** Sums by kind that never fall, though a freeze or a restore makes the registry forget its keyspaces. */
+/** Sums the issued IDs by kind. The sums never fall, even when a freeze or a restore empties the registry. */
 function issuedByKind({ registry }: IdNode, includes: KeyspaceFilter): () => [string, number][] {
   const sums = new Map<string, number>(KINDS.map((kind) => [kind, 0]));
   let counted = new Map<OpenKeyspace, number>();
@@ -110,7 +110,7 @@ export function healthReadings(node: IdNode, inspector: Inspector, includes: Key
       name: 'idmint_cluster_info',
       help: 'Always 1. Names the cluster that this node belongs to.',
       label: 'cluster_id',
-      // There is none until the store has been checked.
+      // There is no cluster ID until the store has been checked.
       read: () => (fence.clusterId ? [[fence.clusterId, 1]] : []),
     },
   ];

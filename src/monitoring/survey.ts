@@ -3,7 +3,7 @@ import type { IdNode } from '../node/id-node';
 import type { Forecast } from './forecaster';
 import type { Inspector } from './inspector';
 
-/** Its owner on the ring surveys. No keyspace can have this name. */
+/** The member that owns this key on the ring takes the survey. No keyspace can have this name. */
 const SURVEYOR_KEY = '/survey';
 const MIN_PAUSE_MS = 10_000;
 const MAX_PAUSE_MS = 300_000;
@@ -25,7 +25,7 @@ export interface SurveyResult {
   readonly takenMs: number;
 }
 
-/** What is true of the whole cluster and costs reads of the store. One member finds it out, and only while asked. */
+/** Figures about the whole cluster that cost reads of the store. Only one member collects them, and only when asked. */
 export class Survey {
   private result?: SurveyResult;
   private dueMs = Number.NEGATIVE_INFINITY;

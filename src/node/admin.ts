@@ -81,7 +81,7 @@ export class Admin {
     const reported = new Set<string>();
     const report = (before: Definition | undefined, after: Definition): void => {
       const { name } = after.settings;
-      // A second plan finds unchanged what the first has written.
+      // If the plan runs again, it finds unchanged what its first run wrote. So only the first report counts.
       if (reported.has(name)) return;
       reported.add(name);
       applied[after === before ? 'unchanged' : before ? 'updated' : 'created'].push(name);
@@ -135,7 +135,7 @@ export class Admin {
     return nodeId;
   }
 
-  /** Resolves with the IDs of the nodes that have caught up. The others do when they are back in touch. */
+  /** Makes all nodes catch up, and resolves with the IDs of those that did. The others catch up when they reconnect. */
   private async syncAll(advanced?: string): Promise<Set<string>> {
     const { membership, peers } = this.parts;
     await membership.refreshing.run();
@@ -147,7 +147,7 @@ export class Admin {
     return new Set(results.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])));
   }
 
-  /** Of the keyspaces that do not exist yet. */
+  /** Checks the external counters of the keyspaces that do not exist yet. */
   private async checkCounters(specs: readonly KeyspaceSpec[]): Promise<void> {
     const { catalogue } = this.parts;
     const counted = specs.filter(({ counter }) => counter !== undefined);

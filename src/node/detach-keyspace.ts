@@ -17,7 +17,7 @@ export interface DetachRequest {
   readonly since?: string;
 }
 
-/** @param syncAll has every node that answers catch up */
+/** @param syncAll makes every node that answers catch up */
 export async function detachKeyspace(
   parts: ExternalParts,
   request: DetachRequest,
@@ -53,7 +53,7 @@ export async function detachKeyspace(
   });
   if (request.watchOnly) return { position: watched.position?.toString() };
   const outcome = await detach(parts, settings, watched.next, past !== undefined);
-  // What a silent node holds is its own by the counter, so it need not be waited for.
+  // There is no need to wait for a silent node: the external counter gave its reserved IDs to nobody else.
   await syncAll();
   return { detached: true, ...outcome, passed: `${outcome.passed}` };
 }

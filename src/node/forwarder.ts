@@ -6,9 +6,9 @@ import type { Store } from '../store/store';
 import type { Peers } from './peers';
 import type { OpenKeyspace } from './registry';
 
-/** What the owner says of the request itself; any node would say the same. */
+/** These codes mean that the request itself is refused. Any node would give the same answer. */
 const FINAL: readonly ErrorCode[] = ['INVALID_ARGUMENT', 'OUT_OF_RANGE', 'FAILED_PRECONDITION', 'DATA_LOSS'];
-/** An owner that stops in good order fails calls for a moment only, which is not worth a warning. */
+/** An owner that stops cleanly fails calls only for a moment, which is not worth a warning. */
 const WARN_AFTER_MS = 2_000;
 const WARN_EVERY_MS = 60_000;
 
@@ -28,7 +28,7 @@ export interface ForwarderParts {
 /** Takes calls one hop to an owner. If no owner answers, this node issues the IDs: still unique, but out of order. */
 export class Forwarder {
   readonly outcomes = { answered: 0, issued_here: 0 };
-  /** Of the owners whose last answer was a failure. */
+  /** The owners whose last answer was a failure. */
   private readonly troubles = new WeakMap<Member, Trouble>();
 
   constructor(private readonly parts: ForwarderParts) {}
@@ -48,7 +48,7 @@ export class Forwarder {
         return batch;
       } catch (thrown) {
         const error = toIdmintError(thrown);
-        // A busy owner is alive. To stand in for it would break the order, and cost a gap when it gives back.
+        // A busy owner is alive. Standing in for it would break the order, and leave a gap when it gives back.
         if (FINAL.includes(error.code) || error.reason === 'BUSY') throw error;
         this.noteFailure(owner, error);
       }
@@ -90,7 +90,7 @@ export class Forwarder {
       const owner = owners[(first + i) % owners.length] as Member;
       if (this.parts.peers.reachable(owner)) return owner;
     }
-    // Without the store there is no other way, so a doubtful owner is worth a try.
+    // Without the store this node cannot reserve IDs, so even an owner that seems unreachable is worth a try.
     return this.parts.store.session === 0 ? owners[first % owners.length] : undefined;
   }
 }

@@ -27,12 +27,15 @@ export interface NodeOptions<P extends Peers> {
   readonly local?: Store;
   /** How many worker IDs to hold in each layout. */
   readonly workerIds: number;
-  /** By the name that this node's settings give each. */
+  /** The databases of external counters, by the names that `--database` gives them. */
   readonly databases?: ReadonlyMap<string, Database>;
   peers(membership: Membership, fence: WriteFence): P;
 }
 
-/** A node without its transports, for `idmint serve` and for the simulation alike. A standalone server is a cluster of one. */
+/**
+ * A node without its transports, for both `idmint serve` and the simulation.
+ * A standalone server is a cluster of one.
+ */
 export class IdNode<P extends Peers = Peers> {
   readonly env: Environment;
   readonly store: Store;
@@ -130,7 +133,7 @@ export class IdNode<P extends Peers = Peers> {
     this.life.enter('serving');
   }
 
-  /** Says that it is not ready, so that balancers turn away, and goes on serving. */
+  /** Reports the node as not ready, so that balancers stop sending calls. The node keeps serving. */
   drain(): void {
     if (this.life.phase === 'serving') this.life.enter('draining');
   }
@@ -163,7 +166,7 @@ export class IdNode<P extends Peers = Peers> {
     await fence.identify();
     await this.time.comparing.run();
     await this.catalogue.refreshing.run();
-    // Segments that a stand-in has overtaken must be dropped before other nodes send calls here again.
+    // Another node may have stood in and overtaken these segments. Drop them before other nodes send calls here again.
     await registry.review();
     await this.membership.join();
     if (!fence.frozen) await registry.claimWorkerIds();

@@ -4,7 +4,7 @@ const PHASES = ['starting', 'serving', 'draining', 'stopped'] as const;
 /** While `draining` a node still answers, but says that it is not ready. */
 export type Phase = (typeof PHASES)[number];
 
-/** Where a node is in its life. It only ever moves on. */
+/** The phase of a node's life. It only moves forward. */
 export class Lifecycle {
   private current: Phase = 'starting';
 
@@ -22,5 +22,5 @@ export class Lifecycle {
   }
 }
 
-/** For the parts that may look, but not change it. */
+/** A read-only view, for the parts that must not change the phase. */
 export type LifecycleView = Omit<Lifecycle, 'enter'>;

@@ -26,7 +26,7 @@ export interface IssueRequest {
   readonly form?: Form__Output;
 }
 
-/** To open a keyspace takes about as long as to print so many IDs. */
+/** Opening a keyspace takes about as long as printing this many IDs. */
 const OPENING_WORK = 100;
 
 export interface MinterParts {
@@ -42,7 +42,9 @@ export interface MinterParts {
 /** `IdService` without a transport: checks a request, and has it served here or by an owner. */
 export class Minter {
   private knownTopology?: Topology__Output;
-  /** Its own, so that thousands of first uses delay no call to a keyspace that is open. */
+  /**
+   * Opening has a pacer of its own, so that thousands of first uses delay no call to a keyspace that is already open.
+   */
   private readonly opening: Pacer;
 
   constructor(private readonly parts: MinterParts) {
@@ -66,8 +68,8 @@ export class Minter {
   }
 
   /**
-   * No promise if the IDs are at hand. May throw as well as reject.
-   * @param forwarded by another node, and so never again
+   * Returns no promise if the IDs are in memory. It may throw as well as reject.
+   * @param forwarded whether another node forwarded the call. Such a call is never forwarded again.
    */
   issue(request: IssueRequest, forwarded = false, gate?: PrintGate): Batch | Promise<Batch> {
     const count = request.count || 1;
@@ -121,7 +123,7 @@ export class Minter {
     return registry.keyspaces.has(name) ? open() : this.opening.run(OPENING_WORK, open);
   }
 
-  /** Apart from `issue`: a function with a closure allocates for it on every call. */
+  /** This is separate from `issue`, because a function that contains a closure allocates on every call. */
   private async issueOnceOpen(request: IssueRequest, forwarded: boolean, gate?: PrintGate): Promise<Batch> {
     await this.open(request.keyspace);
     return this.issue(request, forwarded, gate);

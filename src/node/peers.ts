@@ -6,7 +6,7 @@ import type { CallRequest } from '../protocol/exchange-messages';
 export interface Peers {
   /** False from a failure until the member answers again. */
   reachable(member: Member): boolean;
-  /** The member's `Minter.issue`, as forwarded. Calls that are made together share a message. */
+  /** Forwards a call to the member's `Minter.issue`. Calls that are made together share a message. */
   issue(member: Member, request: CallRequest): Promise<Batch>;
   /** The member's `Admin.catchUp`. */
   sync(member: Member, advanced?: string): Promise<string>;

@@ -27,7 +27,10 @@ export class OpenKeyspace implements Placement {
   owned = false;
   mayPrefetch = false;
   readonly issuer: Issuer;
-  /** What each call is checked against, in one place: with many keyspaces, each object visited is a cache miss. */
+  /**
+   * What each call is checked against.
+   * It is one object, because with many keyspaces each object visited is a cache miss.
+   */
   rules: CallRules;
 
   constructor(
@@ -107,7 +110,7 @@ export class Registry {
     return keyspace;
   }
 
-  /** Claims worker IDs before any call needs them, so that they are there when the store is not. */
+  /** Claims worker IDs before any call needs them, so that the node has them if the store goes down. */
   async claimWorkerIds(): Promise<void> {
     const { catalogue, sources } = this.parts;
     this.claimsWorkerIds = true;
@@ -115,14 +118,14 @@ export class Registry {
     await Promise.allSettled(sources.generators.pools().map((pool) => pool.tending.run()));
   }
 
-  /** For a node that was out of touch: meanwhile another may have owned a keyspace, or advanced it. */
+  /** Drops outdated segments. While this node was disconnected, another may have owned a keyspace, or advanced it. */
   async review(): Promise<void> {
     await inBatches([...this.keyspaces.values()], async ({ issuer, definition }) =>
       issuer.segments?.review(spreadOf(definition) === 1),
     );
   }
 
-  /** From now on counters reserve only what callers are waiting for. */
+  /** Gives back all segments. From now on, counters reserve only what callers are waiting for. */
   async giveBackSegments(): Promise<void> {
     this.mayPrefetch = false;
     await inBatches([...this.keyspaces.values()], (keyspace) => this.place(keyspace));

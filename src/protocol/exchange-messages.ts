@@ -8,7 +8,7 @@ import { errorOfRefusal, refusalOf } from './statuses';
 // The columns of `IdService.Exchange`, written and read. id_service.proto describes them.
 
 export const MAX_CALLS_PER_MESSAGE = 1_000;
-/** By their numbers in the proto. */
+/** The index of each form is its number in the proto. */
 const FORMS = [undefined, 'FORM_RANGES', 'FORM_COMPACT', 'FORM_COMPACT_NUMBERS'] as const;
 const RANGE_BYTES = 24;
 const NUMBER_BYTES = 8;
@@ -156,7 +156,7 @@ export function readAnswers(message: ExchangeResponse__Output, reader: AnswerRea
   }
   let error: IdmintError | undefined;
   for (const [i, { code, reason, message: text }] of refusals.entries()) {
-    // Making an error takes longer than a whole call, and refusals tend to come in runs.
+    // An error is reused, because making one takes longer than a whole call, and equal refusals often come in a row.
     if (error?.reason !== reason || error.message !== text) error = errorOfRefusal(code, reason, text);
     reader.refused(refusedCalls[i] as number, error);
   }

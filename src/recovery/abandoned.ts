@@ -2,8 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Definition } from '../formats/definition';
 
 /**
- * What takes the place of a lost definition: a retired keyspace of the kind that has no state.
- * It keeps the name taken, so that the IDs never come again.
+ * The definition that replaces a lost one: a retired UUID keyspace, because that kind has no state.
+ * It keeps the name taken, so that the IDs are never issued again.
  */
 export function abandonedDefinition(name: string): Definition {
   return { settings: { name, kind: 'uuid', spread: 'all', version: 7 }, retired: true };

@@ -20,12 +20,12 @@ import { isAbandoned } from './abandoned';
 const savedMark = z.object({
   value: decimal,
   floor: decimal.optional(),
-  /** The keyspace's counter in a database could not be read, and may have been far ahead of the value. */
+  /** The keyspace's external counter could not be read, and may have been far ahead of the value. */
   lagging: z.boolean().optional(),
 });
 export type SavedMark = z.infer<typeof savedMark>;
 
-/** Stands in the record's own place, so that an older release refuses the file and does not overlook the gap. */
+/** This replaces the record itself, so that an older release refuses the file and cannot overlook what is missing. */
 const unreadable = z.object({ unreadable: z.literal(true) });
 const UNREADABLE = { unreadable: true } as const;
 
@@ -117,10 +117,10 @@ export async function takeBackup(parts: BackupParts): Promise<{ text: string; wa
         `the backup lacks the position of the database counter of keyspace ${quote(nameOf(definition))}`,
       );
   });
-  // Nothing says that they had no counter in a database.
+  // The definition is lost, so the keyspace may have had an external counter.
   for (const mark of lost.flatMap((name) => marks.get(PATHS.counter(name)) ?? [])) mark.lagging = true;
 
-  // Part of it might be from a store that has lost writes, and it would replace a good backup.
+  // Part of this backup might come from a store that has lost writes, and it would replace a good backup.
   if (permit !== (await fence.permit()))
     throw new StoreError('unavailable', 'the connection to the store was lost during the backup; try again');
   const backup: Backup = {
@@ -133,7 +133,10 @@ export async function takeBackup(parts: BackupParts): Promise<{ text: string; wa
   return { text: `${encode(backupFile, 'the backup', backup)}\n`, warnings };
 }
 
-/** A mark lags its external counter by whatever others have drawn, and a later detach would carry it that far. */
+/**
+ * Raises the saved mark to the position of the external counter.
+ * The mark lags by whatever other writers have drawn, and a later detach would move it that far.
+ */
 async function takeInCounter(
   parts: BackupParts,
   { settings }: Definition<SequenceSettings>,
@@ -147,7 +150,7 @@ async function takeInCounter(
   }
 }
 
-/** With those of which only the counter is left. A name may come twice. */
+/** The names of all keyspaces, including those of which only the counter is left. A name may come twice. */
 export async function keyspaceNames(store: Store): Promise<string[]> {
   return [...(await store.list(PATHS.keyspaces)), ...(await store.list(PATHS.counters))];
 }

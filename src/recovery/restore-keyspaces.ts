@@ -35,7 +35,7 @@ export async function mergeKeyspaces(
   const merged = await inBatches(names, async (name) => {
     const stored = await examineDefinition(store, DEFINITION_RULES, name);
     const [ours, theirs] = [stored?.record, saved.get(name)];
-    // There is nothing to compare it with, and other settings on the same counter could repeat IDs.
+    // There is no stored definition to compare with, and other settings on the same counter could repeat IDs.
     if (!ours && present.has(name) && theirs && !isOwnBackup)
       throw refusal(`keyspace ${quote(name)} is damaged, and a backup of another cluster cannot replace it`);
     const definition = withoutUnfinishedDetach(
@@ -50,13 +50,13 @@ export async function mergeKeyspaces(
     };
   });
   const definitions = merged.map(({ definition }) => definition);
-  // One that is retired already passes, so that an interrupted restore can be run again.
+  // A keyspace that is already retired is accepted, so that an interrupted restore can be run again.
   const stray = abandoned.find((name) => !definitions[names.indexOf(name)]?.retired);
   if (stray !== undefined) throw refusal(`--abandon names ${quote(stray)}, which is not a lost keyspace`);
   return { definitions, writes: merged.flatMap(({ write }) => write) };
 }
 
-/** The counter may have moved on since the copy was made, so its recorded value would mislead. */
+/** The external counter may have moved since the copy was made, so its recorded value would mislead. */
 function withoutUnfinishedDetach(definition: Definition): Definition {
   const { detached, detaching } = definition;
   return detached || detaching === undefined ? definition : { ...definition, detaching: undefined };
@@ -94,7 +94,7 @@ function merge(stored: Definition, saved: Definition, isOwnBackup: boolean): Def
   }
 }
 
-/** Of two numbers in decimal, either of which may be absent. */
+/** The higher of two decimal numbers, either of which may be absent. */
 function higher(a: string | undefined, b: string | undefined): string | undefined {
   return a && b ? `${max(BigInt(a), BigInt(b))}` : (a ?? b);
 }

@@ -28,8 +28,9 @@ export interface RestorePlan {
 }
 
 /**
- * Reads only. Every mark ends at the higher of the store's and the backup's, and every counter a margin above that.
- * @param latestMs no node's clock has passed it
+ * Plans a restore, and writes nothing. Every mark ends at the higher of its values in the store and in the backup.
+ * A counter's mark then gets a margin on top.
+ * @param latestMs a time that no node's clock has passed
  */
 export async function planRestore(
   { random }: Environment,
@@ -59,7 +60,8 @@ export async function planRestore(
   const inUse = [...counting.values()].map((definition) => countersInUse(definition, latestMs));
   const current = new Set(inUse.map((paths) => paths.at(-1)));
   const known = [...(await markPaths(store)), ...Object.keys(saved), ...inUse.flat()];
-  // A backup may hold the counter of a keyspace made while it was taken, which alone would block that name.
+  // A backup may hold only the counter of a keyspace that was made while it was taken.
+  // That counter is left out, because without a definition it would block the name.
   const paths = [...new Set(known)].filter((path) => !isCounter(path) || counting.has(nameIn(path))).sort();
   const pools = new Set(paths.filter((path) => !isCounter(path)).map((path) => PATHS.pool(nameIn(path))));
   const newPools = await inBatches([...pools], async (path) =>
@@ -79,7 +81,7 @@ export async function planRestore(
     if (definition && (gone || unreadable) && !margins.own.has(nameIn(path)))
       throw gone ? counterGone(path) : counterUnreadable(path, highest);
     const margin = definition ? marginOf(definition, margins, current.has(path) ? highest : undefined) : 0n;
-    // Without `window` and `drawn`: neither can be vouched for any more.
+    // `window` and `drawn` are left out, because neither can be trusted any more.
     const moved = {
       value: highest + margin,
       revision: revision + 1,
@@ -111,8 +113,9 @@ function counterUnreadable(path: string, highest: bigint): Error {
 }
 
 /**
- * A general margin is a guess about the busiest keyspace, so it may not end a small one.
- * @param value of the mark, if the keyspace counts on it now
+ * The margin for one keyspace.
+ * The general margin is a guess about the busiest keyspace, so it is refused if it would use up a small one.
+ * @param value the mark's value, if the keyspace counts on that mark now
  */
 function marginOf(definition: Definition, { general, own }: Margins, value?: bigint): bigint {
   const { name } = definition.settings;
@@ -135,7 +138,7 @@ function sizeOf(definition: Definition): bigint {
 /** The marks that a keyspace may count on, whether or not they have survived; the current one last. */
 function countersInUse(definition: Definition, latestMs: number): string[] {
   const period = kindOf(definition).counter(definition)?.periods?.tickAt(latestMs);
-  // The period before may not have ended yet, or may come back with a clock that is set right.
+  // The period before may not have ended yet, or may come back when a clock is corrected.
   const periods = period === undefined ? [] : [period - 1, period];
   return [undefined, ...periods].map((each) => PATHS.counter(definition.settings.name, each));
 }

@@ -12,7 +12,10 @@ import type { Store } from '../store/store';
 import type { Backup } from './backup';
 import { planRestore } from './restore-plan';
 
-/** How far past the store's clock a timestamp may have been issued: a node's skew, a window, and running ahead. */
+/**
+ * How far past the store's clock an issued timestamp may lie.
+ * It is the sum of a node's clock skew, a fallback window, and the time that a generator may run ahead.
+ */
 const TIME_MARGIN_MS = MAX_SKEW_MS + 2 * MAX_AHEAD_MS;
 /** Keeps a transaction below ZooKeeper's 1 MiB, however many holders its marks have. */
 const WRITES_PER_COMMIT = 100;
@@ -23,7 +26,7 @@ export interface Restored {
   readonly clusterId: string;
   readonly keyspaces: number;
   readonly countersMoved: number;
-  /** Until then no time-based ID can be issued. */
+  /** No time-based ID can be issued until this time has passed. */
   readonly resumesInMs: number;
 }
 
@@ -67,7 +70,7 @@ export async function restore(
   const storeNow = await readAgreedTime(env, store);
   const [freeze] = await store.commit([put(clusterRecord, path, record, found?.version ?? 0)]);
 
-  // Planned again, now that no node can move a mark.
+  // Plan again, now that no node can move a mark.
   const { keyspaces, counters, writes } = await plan();
   for (const chunk of chunks(writes, WRITES_PER_COMMIT)) await store.commit(chunk);
 
@@ -75,7 +78,7 @@ export async function restore(
   const storeMs = storeNow();
   const thawed = {
     ...record,
-    // A time, because a count would repeat if the store is from before an earlier restore.
+    // The generation is a time, because a count would repeat if the store is from before an earlier restore.
     generation: Math.max(record.generation + 1, storeMs),
     formerIds: [...new Set([...record.formerIds, backup?.clusterId ?? clusterId])].filter(
       (id) => id !== clusterId,
@@ -83,7 +86,7 @@ export async function restore(
     notBeforeMs: Math.max(record.notBeforeMs, storeMs + TIME_MARGIN_MS),
     frozen: undefined,
   };
-  // On condition of this run's own freeze, so that it cannot thaw what another run has half written.
+  // This write is conditional on this restore's own freeze, so it cannot thaw what another restore has half written.
   await store.commit([
     put(catalogueRecord, PATHS.keyspaces, { serial: head.record.serial + 1, recent: [] }, head.version),
     put(clusterRecord, path, thawed, freeze?.version),

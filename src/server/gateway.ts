@@ -14,13 +14,16 @@ import { type Access, authorize, type Caller, requireRight } from './access/acce
 import { AnswerBudget, type Recipient, TEXT_BYTES } from './budgets/answer-budget';
 import { CallBudget, REQUEST_BYTES, UNARY_CALL_BYTES } from './budgets/call-budget';
 
-/** What a number takes on its way out, in the heap and in buffers together. */
+/** The bytes that one numeric ID takes until it is sent, in the heap and in buffers together. */
 const NUMBER_BYTES = 16;
 /** What each keyspace adds to a status, a list, a backup or an apply. */
 export const KEYSPACE_BYTES = 1_024;
 const MIB = 2 ** 20;
 
-/** Not memory: it bounds how many numbers are reserved long before they can be sent. */
+/**
+ * The cost counted for an ID that is not printed yet.
+ * It is not real memory: it bounds how many numbers are reserved long before they can be sent.
+ */
 const UNPRINTED_BYTES = 8;
 /** What each call adds to the answer of a batch, beside its IDs. */
 const BATCH_CALL_BYTES = 64;
@@ -34,7 +37,7 @@ export type Answer<T> = (error: IdmintError | undefined, value: T) => void;
 export class Gateway {
   readonly calls: CallBudget;
   /**
-   * By where the IDs come from. So a call that is ready never waits behind one that needs the store,
+   * There is one budget for each source of IDs. So a call that is ready never waits behind a call that needs the store,
    * and two nodes that forward to each other cannot each wait for the other's room.
    */
   private readonly answers: Record<Source, AnswerBudget>;
@@ -126,7 +129,8 @@ export class Gateway {
         return refused(error);
       }
     };
-    // One claim for all: with one each, two batches could each hold a part of the room and wait for the rest.
+    // The batch claims its room once.
+    // With a claim for each call, two batches could each hold a part of the room and wait for the rest.
     const outcomes = this.answers[source].spend(bytes, recipient, () => allOf(requests.map(issueOne)));
     return outcomes instanceof Promise
       ? this.calls.hold(recipient.connection, requests.length * REQUEST_BYTES, outcomes)
@@ -219,7 +223,7 @@ export class Gateway {
   }
 }
 
-/** A keyspace that is not open yet may be one of texts. */
+/** A keyspace that is not open yet counts as text, because its IDs may be text. */
 function bytesPerId(keyspace: OpenKeyspace | undefined): number {
   return keyspace?.rules.numeric ? NUMBER_BYTES : TEXT_BYTES;
 }

@@ -2,11 +2,14 @@ import { type Address, formatAddress } from '../base/address';
 import { IdmintError, messageOf } from '../base/errors';
 
 export interface Listener {
-  /** With the port that was really bound. */
+  /** The address, with the port that was really bound. */
   readonly address: Address;
-  /** Tells those who watch that the node's readiness has changed. */
+  /** Tells health watchers that the node's readiness has changed. */
   refresh?(): void;
-  /** Takes no new connections, and resolves when the calls under way are answered. Some never end, so bound the wait. */
+  /**
+   * Takes no new connections, and resolves when the calls under way are answered.
+   * Some calls never end, so limit the wait.
+   */
   close(): Promise<void>;
 }
 

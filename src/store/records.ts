@@ -3,7 +3,7 @@ import { IdmintError } from '../base/errors';
 import { nestsTooDeep, TOO_DEEP } from '../base/nesting';
 import type { Operation, Store } from './store';
 
-/** Of every stored record and of backups. Raise it when an older release would misread one. */
+/** The format of every stored record and of backups. Raise it when an older release would misread one. */
 export const FORMAT = 1;
 
 export const decimal = z.string().regex(/^\d+$/).transform(BigInt);
@@ -101,7 +101,7 @@ export function putEmpty(path: string, version?: number): Operation {
   return put(emptyRecord, path, {}, version);
 }
 
-/** A record that is in the store, read by one who goes on with the other records if it is damaged. */
+/** A stored record that may be damaged. It is for readers that must go on with the other records. */
 export interface Examined<T> {
   /** Absent if nothing of it can be trusted. */
   readonly record?: T;
@@ -109,7 +109,7 @@ export interface Examined<T> {
   readonly damaged: boolean;
 }
 
-/** Still throws for a newer format, which is no damage and must never be replaced. */
+/** Returns nothing for a damaged record. It still throws for a newer format, which must never be overwritten. */
 export function decodeUnlessDamaged<T>(schema: z.ZodType<T>, path: string, text: string): T | undefined {
   try {
     return decode(schema, `the record ${path}`, text);

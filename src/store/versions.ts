@@ -1,14 +1,16 @@
 import { applyEach, type Operation, type Outcome, StoreError } from './store';
 
-/** As a condition, ZooKeeper takes this for "any version". A record's 32-bit version also wraps to it. */
+/** As a condition, this means "any version" to ZooKeeper. A record's 32-bit version also wraps to this value. */
 export const ANY_VERSION = -1;
 
 export interface Rewrite {
   /** What to send to a store that treats `ANY_VERSION` as ZooKeeper does. */
   readonly operations: readonly Operation[];
-  /** From one outcome per operation sent to one per operation asked for, with the final version. */
+  /**
+   * Turns the outcomes of the operations sent into one outcome for each operation asked for, with the final version.
+   */
   outcomesOf(outcomes: Outcome[]): Outcome[];
-  /** From the position of an operation sent to that of the operation asked for. */
+  /** Turns the position of an operation sent into the position of the operation asked for. */
   indexOf(sent: number): number;
 }
 
@@ -39,7 +41,8 @@ function rewrite(operation: Operation): Operation[] | undefined {
   if (operation.type !== 'set') return undefined;
   // The first write holds the condition; the second steps off -1 before anyone can read it.
   if (operation.version === ANY_VERSION - 1) return [operation, { ...operation, version: ANY_VERSION }];
-  // Another tool left the record there. It was still at -1 only if this write takes it to 0.
+  // Another tool left the record at -1.
+  // The check proves that it was still there: only then does the write take it to 0.
   if (operation.version === ANY_VERSION)
     return [operation, { type: 'check', path: operation.path, version: 0 }];
   return undefined;

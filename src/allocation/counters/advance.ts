@@ -1,14 +1,14 @@
 import { IdmintError } from '../../base/errors';
 import { max } from '../../base/spans';
 import type { Mark, MarkMove } from '../../marks/mark';
-/** It always writes, so that no give-back that was planned before it can land. */
+/** Raises the mark and its floor. It always writes, so that a give-back that was planned earlier cannot land. */
 export function raiseFloor(mark: Mark, floor: bigint): Promise<MarkMove> {
   return mark.move((state) => ({ value: max(state.value, floor), floor: max(state.floor ?? 0n, floor) }));
 }
 
 /**
- * Moves a counter's mark and its floor to at least `floor`, then has `sync` make every node drop what lies below.
- * Rejects if a node that may hold such indexes is not among those, by node ID, that `sync` heard from.
+ * Moves a counter's mark and its floor to at least `floor`. Then `sync` makes every node drop its lower indexes,
+ * and resolves with the IDs of the nodes that answered. This rejects if a node that may hold lower indexes is silent.
  */
 export async function advance(
   mark: Mark,

@@ -12,7 +12,7 @@ const POLL_MS = 10;
  * 2. The next owner reserves nothing ahead, since nodes with an older view may still reserve above it.
  */
 export class Handover {
-  /** @param rivals the names of the other nodes that may have indexes in hand */
+  /** @param rivals the names of the other nodes that may hold reserved indexes */
   constructor(
     private readonly clock: Clock,
     private readonly membership: Membership,
@@ -20,12 +20,12 @@ export class Handover {
     private readonly owners: () => readonly Member[],
   ) {}
 
-  /** How much longer only what callers are waiting for may be reserved; 0 or less once it is over. */
+  /** How much longer the handover lasts; 0 or less once it is over. Until then, nothing may be reserved ahead. */
   get remainingMs(): number {
     return this.membership.settledAtMs - this.clock.monotonicMs();
   }
 
-  /** For a node with nothing in hand, before it reserves. */
+  /** Waits until the last owner has given back, or the handover is over. Call it before reserving a first segment. */
   async wait(): Promise<void> {
     const { clock, membership } = this;
     while (clock.monotonicMs() < membership.settledAtMs) {

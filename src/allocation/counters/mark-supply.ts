@@ -5,7 +5,7 @@ import type { MarkRecord } from '../../marks/mark-record';
 import type { Demand, Segment, Supply } from './supply';
 import { sizeToReserve } from './supply';
 
-/** Beyond it the oldest is forgotten; live ones hear of an advance anyway. */
+/** Beyond this many, a mark forgets its oldest holder. A live node hears of an advance even if it is not listed. */
 const MAX_HOLDERS = 32;
 
 export interface Holder {
@@ -33,7 +33,7 @@ export class MarkSupply implements Supply {
   async giveBack(top: Span | undefined): Promise<void> {
     await this.mark.move((state) => {
       const holders = this.others(state);
-      // After another's write, what lies above the start of `top` may be theirs.
+      // If another process has moved the mark, the indexes above the start of `top` may belong to that process.
       if (top && state.ours && state.value === top.to)
         return { value: max(top.from, state.floor ?? 0n), holders };
       return holders.length < (state.holders?.length ?? 0) ? { holders } : undefined;
@@ -53,7 +53,9 @@ export class MarkSupply implements Supply {
     return left / 100n;
   }
 
-  /** The mark's holders once this node has been granted indexes from its value up; nothing if they stay. */
+  /**
+   * The mark's holders after this node has reserved a segment from the mark's value up. Nothing if they stay the same.
+   */
   holdersAfter(state: MarkState, { spare, lowest }: Demand): MarkRecord['holders'] {
     if (spare === 0n) return undefined;
     return [...this.others(state), { ...this.self, from: lowest ?? state.value }].slice(-MAX_HOLDERS);

@@ -13,14 +13,16 @@ import type { Supply } from './supply';
 
 const TARGET_SECONDS = 600;
 const MIN_TARGET = 1_000;
-/** Far more than a node can issue in that time, and few enough to count exactly in a plain number. */
+/** A node issues far fewer IDs in `TARGET_SECONDS`, and a plain number still counts this many exactly. */
 const MAX_TARGET = 2 ** 50;
-/** How often the rate is looked at again while a segment is used up. */
+/** How often the rate is checked again while a segment is being used up. */
 const CHECKS_PER_SEGMENT = 16;
 
 /** This node's part in serving a counter. It changes over time. */
 export interface CounterPlacement {
-  /** Whether this node may reserve ahead: it is an owner, the keyspace is not strict, and neither is ending. */
+  /**
+   * Whether this node may reserve ahead: it is an owner and is not leaving, and the keyspace is not strict or retired.
+   */
   readonly mayPrefetch: boolean;
   readonly owners: readonly Member[];
   readonly issued: RateMeter;
@@ -38,18 +40,18 @@ export interface SegmentsOptions {
 /**
  * A counter's reserved indexes on this node.
  *
- * While the node keeps IDs, it serves from memory and reserves ahead. Otherwise each write
- * reserves exactly what the waiting callers need, and that is all there is to `strict`.
+ * While the node may prefetch, it serves from memory and reserves ahead.
+ * Otherwise each write reserves exactly what the waiting callers need. A `strict` keyspace needs no other mechanism.
  */
 export class Segments {
   private readonly reserved = new Spans();
-  /** Orders all work on the supply, so that no segment arrives after the hand was given up or trimmed. */
+  /** Orders all work on the supply, so that no segment arrives in the middle of a `release` or a `review`. */
   private readonly turn = new Mutex();
   private readonly waiting: Coalescer;
   private readonly prefetching: BackgroundTask;
   private readonly handover: Handover;
   private checkAtSize = 0;
-  /** As of the last segment. */
+  /** How many indexes were still unreserved when the last segment arrived. */
   left?: bigint;
   /** Whether the supply may count this node among the holders. */
   private holding = false;
@@ -84,7 +86,7 @@ export class Segments {
     return (this.options.placement.mayPrefetch && this.takeReserved(count)) || this.waiting.take(count);
   }
 
-  /** Gives up what is in hand, and gives back what can be. */
+  /** Forgets all reserved indexes, and gives back as many of them as the supply can take. */
   release(): Promise<void> {
     return this.turn.run(async () => {
       const top = this.reserved.clear();
@@ -94,14 +96,15 @@ export class Segments {
     });
   }
 
-  /** Gives up what is in hand at once, and gives nothing back. */
+  /** Forgets all reserved indexes at once, and gives nothing back. */
   drop(): void {
     this.reserved.clear();
   }
 
   /**
-   * Drops what an advance has passed.
-   * @param alone this node should be the only one counting: if another has been, what is in hand is lower than theirs
+   * Drops the reserved indexes that an advance has passed.
+   * @param alone whether this node should be the only one that counts. If so, and another node has moved the mark, all
+   *   reserved indexes are dropped, because they are lower than that node's.
    */
   review(alone: boolean): Promise<void> {
     return this.turn.run(async () => {
@@ -129,12 +132,12 @@ export class Segments {
     const { size } = this.reserved;
     this.checkAtSize = size - Math.floor(size / CHECKS_PER_SEGMENT);
     if (this.shortfall() === 0n) return;
-    // From here the task tries again by itself, and the next segment sets a new check.
+    // No more checks are needed: the task retries by itself, and the next segment sets a new check.
     this.checkAtSize = -1;
     this.prefetching.kick();
   }
 
-  /** How much to reserve ahead now: nothing until less than half of the target is in hand. */
+  /** How many indexes to reserve ahead now. It is 0 until less than half of the target is left in `reserved`. */
   private shortfall(): bigint {
     const { mayPrefetch, issued } = this.options.placement;
     if (!mayPrefetch) return 0n;

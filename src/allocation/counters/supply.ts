@@ -3,9 +3,9 @@ import { max, min, type Span } from '../../base/spans';
 export interface Demand {
   /** What waiting callers need. */
   readonly least: bigint;
-  /** How much more to keep in hand. */
+  /** How many more indexes to reserve ahead. */
   readonly spare: bigint;
-  /** The lowest index in hand already. */
+  /** The lowest index that this node has reserved and not yet issued. */
   readonly lowest?: bigint;
 }
 
@@ -13,21 +13,24 @@ export interface Demand {
 export interface Segment extends Span {
   /** Indexes below it may no longer be issued. */
   readonly floor: bigint;
-  /** Indexes that nobody has reserved yet. */
+  /** How many indexes nobody has reserved yet. */
   readonly left: bigint;
 }
 
-/** Where a counter's indexes come from. One call at a time. */
+/** Where a counter's indexes come from. Make only one call at a time. */
 export interface Supply {
-  /** At least `least` indexes that are nobody else's; nothing if so many are not left. */
+  /** Reserves at least `least` indexes for this process alone. Resolves with nothing if too few are left. */
   reserve(demand: Demand): Promise<Segment | undefined>;
-  /** Says that nothing is in hand any more. `run` was the top of it, and is gone whatever comes of the call. */
+  /**
+   * Records that this node holds no indexes any more, and gives back `top`, its highest unused span.
+   * The caller must not use `top` again, even if the call fails.
+   */
   giveBack(top: Span | undefined): Promise<void>;
-  /** `overtaken`: someone else has moved the counter since the last grant. */
+  /** `overtaken` says whether someone else has moved the counter since this process reserved its last segment. */
   inspect(): Promise<{ readonly floor: bigint; readonly left: bigint; readonly overtaken: boolean }>;
-  /** The names of the other nodes that may have indexes in hand. Absent in a supply that takes nothing back. */
+  /** The names of the other nodes that may hold reserved indexes. Absent in a supply that takes nothing back. */
   rivals?(): Promise<string[]>;
-  /** The most to keep in hand when `left` indexes are unreserved: a crash loses it. */
+  /** The most indexes to reserve ahead when `left` are unreserved. It is limited because a crash loses them. */
   spareLimit(left: bigint): bigint;
 }
 

@@ -15,8 +15,8 @@ export function recordDetach(
 }
 
 /**
- * Takes back the record of a value at which the counter will not be closed any more.
- * Never rejects: a record that stays only delays draws, until the next one takes it back.
+ * Removes the `detaching` value from the definition, once the counter can no longer be closed at that value.
+ * It never rejects: a value that stays only delays draws, and the next draw removes it.
  */
 export function forgetDetaching(catalogue: Catalogue, name: string, value: string): Promise<void> {
   return recordDetach(

@@ -11,7 +11,7 @@ import { checkSoleByMoving } from './sole-keyspace';
 
 /** Each failed try to close the counter means that somebody has added to it. */
 const MAX_ATTEMPTS = 20;
-/** The reasons with which a database, and not the store, stands in the way. */
+/** The error reasons that blame the external database, and not the store. */
 const DATABASE_FAULTS: readonly string[] = ['COUNTER_UNUSABLE', 'DATABASE_UNAVAILABLE', 'DATABASE_UNKNOWN'];
 
 export interface Detached {
@@ -19,23 +19,26 @@ export interface Detached {
   readonly passed: bigint;
   /** What the counter held when it was closed. */
   readonly counterValue?: string;
-  /** Why it was not closed. */
+  /** Why the counter was not closed. */
   readonly notClosed?: string;
 }
 
 /**
- * Closes a sequence's counter, and makes the sequence count on its mark alone. It may be interrupted anywhere:
+ * Closes a sequence's external counter, and makes the sequence count on its mark alone.
+ * It is safe to interrupt at any step:
  *
- * 1. The mark moves above the counter's value. What nodes have drawn is theirs by the counter, and unique by the mark.
- * 2. The definition records that value as `detaching`, which also makes nodes hold back their draws.
- * 3. The counter is set to its maximum, unless it has risen. If it has, all starts again.
+ * 1. The mark moves above the counter's value. Nodes may still use what they have drawn: the counter keeps those
+ *    numbers from other writers, and the mark keeps them from other nodes.
+ * 2. The definition records that value as `detaching`, which also makes nodes delay their draws.
+ * 3. The counter is set to its maximum, unless it has risen. If it has, the steps start again.
  * 4. The definition records `detached`.
  *
- * Only the call that saw step 3 succeed does step 4 without the operator's word. To anybody else, `detaching` and a
- * counter at its maximum prove nothing: the counter may have stayed open, and given out more before it got there.
+ * Step 4 needs the operator to name the last ID, unless this same call saw step 3 succeed. To any other call,
+ * `detaching` and a counter at its maximum prove nothing: the counter may have stayed open, and given out more numbers
+ * before it reached the maximum.
  *
- * @param next above all that the counter is known to have given out
- * @param vouched the operator has named the last ID, so a counter that cannot be closed is no obstacle
+ * @param next a number above all that the counter is known to have given out
+ * @param vouched whether the operator has named the last ID. If so, a counter that cannot be closed is no obstacle.
  */
 export async function detach(
   parts: ExternalParts,

@@ -11,11 +11,11 @@ import type { WriteFence } from '../../marks/write-fence';
 import { type Database, type Reading, unusable } from './databases/database';
 import { forgetDetaching } from './detach-record';
 
-/** A counter as it stood at one moment. */
+/** An external counter as it stood at one moment. */
 export interface Position {
   /** Its next free number. */
   readonly next: bigint;
-  /** The next free number that the keyspace's indexes start from: higher after an advance or a restore. */
+  /** The number at which the keyspace's next draw starts. It is above `next` after an advance or a restore. */
   readonly first: bigint;
   /** `next` may rise to this, within the keyspace's max and the column's type. */
   readonly end: bigint;
@@ -25,7 +25,7 @@ export interface Position {
 
 /** The counter is at its type's maximum, which does not tell how many numbers it gave out. */
 export class CounterAtMaximum extends IdmintError {
-  /** @param recorded what an unfinished detach of this keyspace had read */
+  /** @param recorded the counter's value as an unfinished detach of this keyspace read it */
   constructor(location: CounterLocation, keyspace: string, recorded: string | undefined) {
     const known =
       recorded === undefined
@@ -39,7 +39,7 @@ export class CounterAtMaximum extends IdmintError {
   }
 }
 
-/** Whether the keyspace still draws from a counter in a database. */
+/** Whether the keyspace still draws from an external counter. */
 export function isAttached(definition: Definition): definition is Definition<SequenceSettings> {
   return definition.settings.counter !== undefined && !definition.detached && !definition.retired;
 }
@@ -54,9 +54,9 @@ export interface ExternalParts {
 }
 
 /**
- * A sequence's counter in a database, which others add to as well.
+ * A sequence's counter in somebody else's database. Other writers add to it as well.
  *
- * Its numbers are IDs, not indexes. Any `count * step` of them in a row hold exactly `count` IDs of the keyspace.
+ * Its numbers are IDs, not indexes. Any span of `count * step` numbers holds exactly `count` IDs of the keyspace.
  */
 export class ExternalCounter {
   readonly location: CounterLocation;
@@ -75,7 +75,7 @@ export class ExternalCounter {
     return countUpTo(this.settings, number - 1n);
   }
 
-  /** Rejects with `CounterAtMaximum` unless the keyspace's own draws took the counter there. */
+  /** Rejects with `CounterAtMaximum` if the counter is at its maximum, unless this keyspace's draws took it there. */
   async read({ drawn }: MarkRecord): Promise<Reading> {
     const { location } = this;
     const reading = await this.database.read(location);
@@ -89,7 +89,7 @@ export class ExternalCounter {
     return (await this.database.read(this.location)).value;
   }
 
-  /** @param mark read before this call, so that a counter which is below it has gone back */
+  /** @param mark must be read before this call, so that a counter below it proves that the counter has gone back */
   async locate(mark: MarkRecord): Promise<Position> {
     const { value: spoken, floor = 0n, drawn } = mark;
     const { location, settings, step } = this;
@@ -106,7 +106,7 @@ export class ExternalCounter {
     }
     const next = value + location.toNextFree;
     const reached = drawn?.at(-1)?.to ?? 0n;
-    // Nobody knows how far its other writers had come, so only an operator can say where to go on.
+    // Nobody knows how far the counter's other writers had come, so only an operator can say where to go on.
     if (next < reached && floor < spoken) {
       this.database.reconnect();
       throw new IdmintError(
@@ -119,7 +119,10 @@ export class ExternalCounter {
     return { next, first, end, left: max(0n, (end - first) / step) };
   }
 
-  /** Resolves with the numbers that hold `count` IDs, no more than are left; with nothing if the counter has changed too much. */
+  /**
+   * Takes a span that holds `count` IDs. `count` must be at most the position's `left`.
+   * Resolves with nothing if the counter has changed too much since the position was read.
+   */
   async take(count: bigint, { first, end }: Position): Promise<Span | undefined> {
     const { toNextFree } = this.location;
     const amount = count * this.step;
@@ -143,7 +146,7 @@ export class ExternalCounter {
     return this.database.close(this.location, reading);
   }
 
-  /** Rejects unless a new keyspace could draw from it. The counter stays as it is. */
+  /** Rejects unless a new keyspace could draw from the counter. The counter stays as it is. */
   async check(mark: MarkRecord): Promise<void> {
     const { next, end, left } = await this.locate(mark);
     const { location } = this;
@@ -153,7 +156,7 @@ export class ExternalCounter {
         `it is at ${next - location.toNextFree}, which leaves no ID from the keyspace's start (${this.settings.start}) up to ${end - 1n}`,
       );
     }
-    // For the right to write.
+    // Adding 0 tests the right to write.
     await this.database.add(location, { amount: 0n, least: 0n, most: end - location.toNextFree });
   }
 

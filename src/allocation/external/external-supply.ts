@@ -10,22 +10,22 @@ import { forgetDetaching } from './detach-record';
 import type { ExternalParts } from './external-counter';
 import { CounterAtMaximum, ExternalCounter } from './external-counter';
 
-/** Nothing goes back to a counter, so every restart loses what was in hand. */
+/** Nothing is given back to an external counter, so every restart loses what was reserved ahead. */
 const MAX_SPARE = 1_000_000n;
 const SPARE_DIVISOR = 10_000n;
-/** Enough for the adds of several nodes, arriving in any order, to join up. */
+/** This many spans are enough for the adds of several nodes to join up, in whatever order they are recorded. */
 const SPANS_REMEMBERED = 16;
-/** How long a draw holds back for a detach that is closing the counter. After that, the detach counts as interrupted. */
+/** How long a draw waits for a detach that is closing the counter. After that, the detach counts as interrupted. */
 const CLOSING_MS = 1_000;
 const CLOSING_POLL_MS = 10;
 
 /**
- * Indexes from a counter in a database until the keyspace is detached, and from its mark alone after that.
+ * Supplies indexes from an external counter until the keyspace is detached, and from its mark alone after that.
  *
- * 1. The counter's atomic add keeps idmint apart from the counter's other writers.
- * 2. The mark keeps idmint apart from itself: of what an add gave, only the part above the mark is used,
- *    and only once the mark has passed it. So a counter that goes back, an add that another node's overtakes,
- *    and a node that has not heard of the detach all cost a gap at most.
+ * 1. The counter's atomic add keeps idmint's IDs apart from those of the counter's other writers.
+ * 2. The mark keeps idmint from repeating its own IDs. Of the span that an add returns, only the part above the mark is
+ *    used, and only after the mark has passed it. So each of these costs a gap at most: a counter that goes back, an
+ *    add that another node's add overtakes, and a node that has not heard of the detach.
  */
 export class ExternalSupply implements Supply {
   private lastLeft?: bigint;
@@ -45,12 +45,13 @@ export class ExternalSupply implements Supply {
     if (this.attached) {
       try {
         const segment = await this.draw(demand);
-        // The counter has moved on, so that detach can no longer close it.
+        // The draw has moved the counter, so the interrupted detach can no longer close it.
         if (segment && interrupted)
           await forgetDetaching(this.parts.catalogue, this.definition().settings.name, interrupted);
         return segment;
       } catch (error) {
-        // After a detach that this node has yet to hear of, the counter is closed, and may rightly be gone.
+        // This node may not have heard of a detach yet.
+        // After a detach the counter is closed, and may have been deleted.
         await this.parts.catalogue.sync().catch(() => undefined);
         if (error instanceof CounterAtMaximum) await this.waitForClosing();
         if (this.attached) throw error;
@@ -63,13 +64,13 @@ export class ExternalSupply implements Supply {
     return this.own.giveBack(this.attached ? undefined : top);
   }
 
-  /** Leaves the database alone, so that a node can join or advance while it is down. */
+  /** It does not call the database, so that a node can join or advance while the database is down. */
   async inspect(): ReturnType<Supply['inspect']> {
     const state = await this.own.inspect();
     return this.attached ? { ...state, left: min(state.left, this.lastLeft ?? state.left) } : state;
   }
 
-  /** Has `inspect` take in what the counter's other writers have used. */
+  /** Reads the external counter, so that `inspect` also counts what its other writers have used. */
   async refresh(): Promise<void> {
     if (!this.attached) return;
     try {
@@ -83,8 +84,8 @@ export class ExternalSupply implements Supply {
   }
 
   /**
-   * A detach can close the counter only while nobody adds to it.
-   * Resolves with the value that a detach recorded, if that detach did not finish in time.
+   * Waits while a detach is closing the counter, because that succeeds only while nobody adds to it.
+   * Resolves with the value that the detach recorded, if it did not finish in time.
    */
   private async waitForClosing(): Promise<string | undefined> {
     const { clock } = this.parts.env;
@@ -115,7 +116,7 @@ export class ExternalSupply implements Supply {
     demand: Demand,
   ): Promise<Segment | undefined | typeof LOST_RACE> {
     const { mark } = this.own;
-    // An add that cannot be recorded is lost, so retries during an outage of the store must not make any.
+    // An add that the mark cannot record is lost. So retries must not add while the store is down.
     await this.parts.fence.permit();
     const position = await external.locate(await mark.read());
     this.lastLeft = position.left;
@@ -134,7 +135,7 @@ export class ExternalSupply implements Supply {
   }
 }
 
-/** Spans that touch or overlap become one. */
+/** Adds a span, joins the spans that touch or overlap, and keeps only the highest ones. */
 function withSpan(spans: readonly Span[], added: Span): Span[] {
   const joined: Span[] = [];
   for (const span of [...spans, added].sort((a, b) => Number(a.from - b.from))) {

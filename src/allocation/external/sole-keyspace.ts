@@ -5,19 +5,24 @@ import type { SequenceSettings } from '../../formats/sequence-settings';
 import { unusable } from './databases/database';
 import { ExternalCounter, type ExternalParts, isAttached } from './external-counter';
 
-/** Two equal counters that were tested at the same moment would move together. */
+/** Tests run one at a time: two separate counters with equal values would move together if both were tested at once. */
 const testing = new Mutex();
 
-/** Closing the counter would stop any other keyspace on it, and two that count by themselves would collide. */
+/**
+ * Throws if another keyspace names the same external counter.
+ * Closing the counter would stop that keyspace, and if both were detached they would issue the same IDs.
+ */
 export function checkSoleByName(parts: ExternalParts, own: SequenceSettings): void {
   const other = othersOf(parts, own).find((settings) => isSameCounter(settings, own));
   if (other) throw shared(own, other);
 }
 
 /**
- * Finds another keyspace on the counter under any name: a schema, a view, a second URL, a key in other letters.
- * If another keyspace's counter holds the same number, this adds 1 to its own, and sees whether the other follows.
- * Resolves with what the counter held after that add, if there was one. Nobody else was given that one number.
+ * Rejects if another keyspace uses the same external counter under any name: through a schema, a view, a second URL, or
+ * a key in another letter case.
+ *
+ * If another keyspace's counter holds the same number, this adds 1 to this keyspace's counter, and sees whether the
+ * other one follows. It resolves with the sum, if there was such an add. Nobody else was given that number.
  */
 export function checkSoleByMoving(parts: ExternalParts, own: SequenceSettings): Promise<bigint | undefined> {
   return testing.run(async () => {
@@ -50,7 +55,10 @@ function othersOf({ catalogue }: ExternalParts, own: SequenceSettings): Sequence
     .filter(({ name }) => name !== own.name);
 }
 
-/** Nodes go on drawing, so a reading of the same counter lies between one before it and one after it. */
+/**
+ * Returns those of `others` whose counters may hold the same number as the counter of `own`.
+ * Nodes keep drawing, so a counter counts as equal if it lies between two readings of that one, taken before and after.
+ */
 async function keepEqual(
   parts: ExternalParts,
   own: SequenceSettings,
@@ -60,7 +68,7 @@ async function keepEqual(
   const mark = parts.marks.ofCounter(own.name);
   const before = (await external.read(await mark.read())).value;
   const readings: { other: SequenceSettings; value: bigint }[] = [];
-  // One at a time: a database takes no more, and a call waits only so long for its turn.
+  // Read one at a time: a connection takes only one call at once, and a call waits only a limited time for its turn.
   for (const other of others) {
     try {
       readings.push({ other, value: await new ExternalCounter(parts, other).peek() });

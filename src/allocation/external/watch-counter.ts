@@ -6,15 +6,15 @@ import type { ExternalParts } from './external-counter';
 import { ExternalCounter } from './external-counter';
 
 const LOOK_EVERY_MS = 500;
-/** How long an add of idmint's own may take to reach the mark. */
+/** How long it may take until one of idmint's own adds is recorded in the mark. */
 const RECORDING_MS = 2_000;
 const RECORDING_POLL_MS = 50;
 
 export interface WatchOptions {
   readonly watchMs: number;
-  /** The operator's word that no higher ID was given out. With it, a counter that cannot be read is no obstacle. */
+  /** The operator states that no higher ID was given out. With it, a counter that cannot be read is no obstacle. */
   readonly past?: bigint;
-  /** The counter's next free number at the end of the watch before, if this one goes on from it. */
+  /** If this watch continues an earlier one: the counter's next free number at the end of that watch. */
   readonly since?: bigint;
   /** Whether the caller has stopped waiting. */
   cancelled(): boolean;
@@ -23,11 +23,11 @@ export interface WatchOptions {
 export interface Watched {
   /** The counter's next free number at the last look that could read it. */
   readonly position?: bigint;
-  /** Above all that the counter is known to have given out. */
+  /** A number above all that the counter is known to have given out. */
   readonly next: bigint;
 }
 
-/** Rejects if anybody but idmint moves a sequence's counter. Nodes go on drawing throughout. */
+/** Rejects if anybody but idmint moves a sequence's external counter. Nodes keep drawing during the watch. */
 export async function watchCounter(
   parts: Pick<ExternalParts, 'env' | 'marks' | 'database' | 'catalogue'>,
   settings: SequenceSettings,

@@ -11,9 +11,12 @@ import { horizonOf } from './worker-lease';
 import type { TickParts } from './worker-pool';
 
 const WINDOW_MS = 1_000;
-/** A window serves this long past its end. */
+/** A window is still used for this long after its end. */
 const STALE_MS = 1_000;
-/** Blocks in hand serve a little longer than any fresh ticket's is old. */
+/**
+ * Reserved blocks are dropped at this age.
+ * It is a little more than the age of the oldest block that a new ticket can get.
+ */
 const BLOCK_AGE_MS = WINDOW_MS + STALE_MS + 1_000;
 const BLOCKS_PER_WINDOW = 256;
 const TICKETS_AT_ONCE = 64;
@@ -29,12 +32,13 @@ interface Window {
  * Serves a node that has no worker ID, from the one worker ID that no node holds.
  *
  * 1. A window of that worker ID's ticks is reserved on its mark, and gets a directory in the same transaction.
- * 2. The directory gives each sequential number once, and number n owns the n-th block of the window.
+ * 2. A node creates a sequential record in that directory, called a ticket. The directory gives each number once, and
+ *    the ticket with number n owns the n-th block of the window.
  * 3. No directory's name is made twice, so its numbers never start again.
  */
 export class FallbackCounter {
   private readonly mark: Mark;
-  /** Positions are `tick * sequences + sequence`. */
+  /** The unused parts of this node's blocks. A position in them is `tick * sequences + sequence`. */
   private readonly reserved = new Spans();
   private readonly sequences: bigint;
   private window?: Window;
@@ -48,7 +52,7 @@ export class FallbackCounter {
     this.sequences = BigInt(format.sequences);
   }
 
-  /** Up to `count` numbers from the blocks in hand; none if they hold fewer than `least`. */
+  /** Takes up to `count` numbers from the reserved blocks, or none if they hold fewer than `least`. */
   draw(count: number, least: number): Range[] | undefined {
     const { format, reserved, sequences } = this;
     if (reserved.size === 0) return undefined;
@@ -69,7 +73,7 @@ export class FallbackCounter {
   }
 
   /**
-   * One step towards having `count` numbers in hand. One call at a time.
+   * Takes one step towards having `count` numbers reserved. Make only one call at a time.
    * Resolves with how long to wait before the next step can help.
    */
   async refill(count: number): Promise<number> {
@@ -132,7 +136,7 @@ export class FallbackCounter {
       if (open) return undefined;
       const nowMs = time.safeMs();
       const firstTick = Math.max(horizonOf(format, state, cluster) + 1, timeline.tickAt(nowMs));
-      // Otherwise load could push the windows into the future.
+      // Without this wait, load could push the windows into the future.
       waitMs = Math.max(0, timeline.startMs(firstTick) - MAX_AHEAD_MS - nowMs);
       if (firstTick > format.lastTick) waitMs = Number.POSITIVE_INFINITY;
       if (waitMs > 0) return undefined;
@@ -175,7 +179,7 @@ export class FallbackCounter {
     }
   }
 
-  /** No caller waits for it, and the next window's sweep makes up for a failure. */
+  /** Lets a clean-up run in the background. If it fails, the next window's sweep removes what is left. */
   private tidy(work: Promise<void>): void {
     work.catch((error: unknown) =>
       this.parts.env.log.debug({ cause: messageOf(error) }, 'left fallback records behind'),

@@ -13,7 +13,7 @@ export class Generator {
   readonly maxCount: number;
   private readonly fallback: FallbackCounter;
   private readonly waiting: Coalescer;
-  /** Whether a tick is too long to wait for the next. */
+  /** Whether a tick lasts so long that a caller cannot wait for the next one. */
   private readonly coarse: boolean;
   private closed = false;
 
@@ -36,7 +36,7 @@ export class Generator {
   }
 
   take(count: number): Range[] | Promise<Range[]> {
-    // Nobody passes those who wait, or a large call would starve.
+    // A new caller must not overtake the waiting ones, or a large call would starve.
     return (this.waiting.idle && this.draw(count, count)) || this.waiting.take(count);
   }
 

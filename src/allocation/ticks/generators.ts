@@ -36,7 +36,7 @@ export class Generators {
     return entry.generator;
   }
 
-  /** For a keyspace that is retired. The last one of a format gives its worker IDs back. */
+  /** Call this when a keyspace is retired. If it was the last one of its format, the worker IDs are given back. */
   leave(format: TickFormat, keyspace: string): void {
     const key = keyOf(format);
     const entry = this.shared.get(key);
@@ -45,7 +45,7 @@ export class Generators {
     this.closing = Promise.allSettled([this.closing, entry.generator.close(true)]);
   }
 
-  /** Resolves once the worker IDs of the formats that were left so far are given back. */
+  /** Resolves once every `leave` so far has finished giving back its worker IDs. */
   async settled(): Promise<void> {
     await this.closing;
   }

@@ -25,7 +25,7 @@ export class TickCursor {
 
   /**
    * Draws up to `count` numbers from `held`, which is sorted by worker ID.
-   * If fewer than `least` are to be had, it draws none and stays where it was.
+   * If fewer than `least` are available, it draws none and stays where it was.
    */
   draw(held: readonly TickRange[], nowMs: number, count: number, least: number): Range[] | undefined {
     const { format } = this;
@@ -63,7 +63,9 @@ export class TickCursor {
     return ranges;
   }
 
-  /** Follows time that has stepped back. Only for a set of ranges from which nothing was drawn yet. */
+  /**
+   * Moves the cursor back after time has stepped back. It is safe only if nothing was drawn from the leases now held.
+   */
   restart(nowMs: number): void {
     if (this.tick > this.format.timeline.tickAt(nowMs + MAX_AHEAD_MS)) this.tick = 0;
   }

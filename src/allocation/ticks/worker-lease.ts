@@ -4,12 +4,12 @@ import type { Mark } from '../../marks/mark';
 import type { MarkRecord } from '../../marks/mark-record';
 import type { TickRange } from './tick-cursor';
 
-/** The last tick of a worker ID that is spoken for. */
+/** The worker ID's horizon: its last tick that is already reserved. */
 export function horizonOf(format: TickFormat, { value }: MarkRecord, { notBeforeMs }: ClusterRecord): number {
   return Math.max(Number(value), format.timeline.tickAt(notBeforeMs));
 }
 
-/** An unbroken run of one worker ID's ticks, reserved by this process. */
+/** A span of one worker ID's ticks, reserved by this process. */
 export class WorkerLease implements TickRange {
   private constructor(
     private readonly mark: Mark,
@@ -37,7 +37,7 @@ export class WorkerLease implements TickRange {
     return after && new WorkerLease(mark, worker, horizon + 1, untilTick);
   }
 
-  /** False if another has claimed the worker ID: the ticks between would be theirs, so the lease is over. */
+  /** Resolves with false if another process has claimed the worker ID. It owns the next ticks, so the lease is over. */
   async renew(untilTick: number): Promise<boolean> {
     const lastTick = Math.max(this.lastTick, untilTick);
     const { after } = await this.mark.move((state) => (state.ours ? { value: BigInt(lastTick) } : undefined));
@@ -45,7 +45,7 @@ export class WorkerLease implements TickRange {
     return after !== undefined;
   }
 
-  /** Frees the ticks after `usedTick`, which may be ahead of time. Nothing may be drawn from the lease any more. */
+  /** Frees the ticks after `usedTick`, which may lie in the future. Nothing may be drawn from the lease any more. */
   async giveBack(usedTick: number): Promise<void> {
     const horizon = Math.max(this.firstTick - 1, Math.min(usedTick, this.lastTick));
     await this.mark.move((state) => (state.ours ? { value: BigInt(horizon) } : undefined));

@@ -16,7 +16,10 @@ const RENEW_MS = 10_000;
 const RETRY_MS = 1_000;
 const MIN_LEAD_MS = 3_000;
 const MAX_LEAD_MS = 3_600_000;
-/** First choices wrap here, so that a wide worker field leaves no more marks behind than one of 10 bits. */
+/**
+ * A node's first choice of worker ID wraps at this number, so that a wide worker field leaves no more marks in the
+ * store than a field of 10 bits.
+ */
 const FIRST_CHOICES = 1_023;
 const MAX_TRIED = 4_096;
 const TRIED_AT_ONCE = 64;
@@ -32,11 +35,11 @@ export interface TickParts {
 }
 
 /**
- * The worker IDs that this node holds in one format: it claims, renews, draws from and gives back.
- * It claims none until `tending` first runs.
+ * The worker IDs that this node holds in one format.
+ * The pool claims them, renews them, draws from them and gives them back. It claims none until `tending` first runs.
  */
 export class WorkerPool {
-  /** By worker ID. */
+  /** Sorted by worker ID. */
   leases: readonly WorkerLease[] = [];
   readonly tending: BackgroundTask;
   private readonly cursor: TickCursor;
@@ -65,7 +68,7 @@ export class WorkerPool {
     return lastTick < 0 ? 0 : this.format.timeline.startMs(lastTick + 1) - nowMs;
   }
 
-  /** As `TickCursor.draw`. */
+  /** Draws from the leases, as `TickCursor.draw` describes. */
   draw(count: number, least: number): Range[] | undefined {
     return this.leases.length > 0
       ? this.cursor.draw(this.leases, this.parts.time.nowMs(), count, least)
@@ -84,7 +87,10 @@ export class WorkerPool {
     return this.size - marks.filter(({ value }) => value >= nowTick).length;
   }
 
-  /** After a step back, the ticks that were used lie in the future. Their worker IDs are of no use until then. */
+  /**
+   * Follows a step of the clock. After a step back, the ticks that were used lie in the future, so their worker IDs are
+   * useless until that time comes again.
+   */
   followStep(stepMs: number): void {
     if (stepMs < 0) this.stopUsingLeases();
     this.renewedMs = Number.NEGATIVE_INFINITY;
@@ -104,7 +110,10 @@ export class WorkerPool {
     return this.format.fallbackWorker - this.format.firstWorker;
   }
 
-  /** How far ahead horizons lie: how long an outage is outlived, but also how long a crash blocks a worker ID. */
+  /**
+   * How far ahead a horizon is set.
+   * The node survives an outage for that long, but a crash blocks the worker ID as long.
+   */
   private leadMs(): number {
     const uptimeMs = this.parts.env.clock.monotonicMs() - this.startedMs;
     return Math.min(MAX_LEAD_MS, Math.max(MIN_LEAD_MS, (this.size + 1) * 1000, uptimeMs));
@@ -152,7 +161,7 @@ export class WorkerPool {
     }
   }
 
-  /** Resolves with the time until a worker ID may be free, if more are wanted. */
+  /** Claims free worker IDs. If more are still wanted, it resolves with the time until one may be free. */
   private async claim(): Promise<number> {
     const { env, fence, time, memberNumber } = this.parts;
     const { format, size } = this;

@@ -12,13 +12,13 @@ export type Right = (typeof RIGHTS)[number];
 export interface Caller {
   readonly name: string;
   readonly rights: readonly Right[];
-  /** Names, or prefixes that end in "*". Absent: all. */
+  /** Names, or prefixes that end in "*". If it is absent, the caller may use all keyspaces. */
   readonly keyspaces?: readonly string[];
   /** Another node of this cluster. */
   readonly peer?: boolean;
 }
 
-const grant = z
+const tokenEntry = z
   .strictObject({
     name: z.string(),
     token: z
@@ -85,7 +85,7 @@ export interface AccessOptions {
 export class Access {
   /** Changes with the tokens, so that a stream knows to ask again. */
   revision = 0;
-  /** By the token's digest, so that the time of a look-up says nothing about any token. */
+  /** The key is the token's digest, so that the time of a look-up reveals nothing about any token. */
   private byToken?: Map<string, Caller>;
   private byCertificate = new Map<string, Caller>();
 
@@ -107,10 +107,10 @@ export class Access {
     entriesOf(text).forEach((entry, index) => {
       const refuse = (why: string): IdmintError =>
         new IdmintError('INVALID_REQUEST', `entry ${index + 1}: ${why}`);
-      const { data, error } = grant.safeParse(entry);
+      const { data, error } = tokenEntry.safeParse(entry);
       if (!data) {
         const { code, path, message } = error.issues[0] as z.core.$ZodIssue;
-        // A token that is pasted in the wrong place becomes a key.
+        // The error does not name the unknown key, because it may be a token that was pasted in the wrong place.
         const known = 'has a key other than name, token, certificate, rights and keyspaces';
         throw refuse(code === 'unrecognized_keys' ? known : `${path.join('.')} ${message}`.trim());
       }
@@ -136,7 +136,7 @@ export class Access {
     const presented = certificate();
     const holder = this.holderOf(presented);
     if (holder) return holder;
-    // With a tokens file, a bare certificate would be a way round a token's limits.
+    // With a tokens file, a certificate that it does not list is refused. It would be a way round a token's limits.
     if (this.options.allowAnonymous || (presented && !this.byToken)) return ANYONE;
     throw new IdmintError('NO_CREDENTIAL', 'this server needs a token or a client certificate that it knows');
   }
@@ -149,7 +149,7 @@ export class Access {
     return this.identify(token, () => certificate).rights.includes('monitor');
   }
 
-  /** gRPC's handshake sees to this, but HTTP's lets probes in. */
+  /** gRPC's TLS handshake already requires the certificate. HTTP's does not, so that probes can get in. */
   requireCertificate(certificate: PeerCertificate | undefined): void {
     if (this.mutualTls && !certificate)
       throw new IdmintError('NO_CREDENTIAL', 'this server needs a client certificate from its authority');
@@ -180,7 +180,7 @@ export function tokenOf(authorization: string | undefined): string | undefined {
   return scheme.toLowerCase() === 'bearer' ? value : '';
 }
 
-/** The parser's own errors may quote a token. */
+/** Parses a tokens file. It replaces the parser's own errors, which may quote a token. */
 function entriesOf(text: string): unknown[] {
   try {
     return parseYamlList(text, 'tokens');

@@ -9,9 +9,9 @@ import { watchFiles } from './watched-files';
 export interface TlsFiles {
   readonly cert: string;
   readonly key: string;
-  /** Signed the other nodes' certificates. */
+  /** The authority that signed the other nodes' certificates. */
   readonly ca?: string;
-  /** Signed the clients' certificates, which are then required. */
+  /** The authority that signed the clients' certificates. If it is set, clients need a certificate. */
   readonly clientCa?: string;
   readonly serverName?: string;
 }
@@ -33,7 +33,7 @@ export class Certificates {
         `${files.cert} and ${files.key}`,
         () => new X509Certificate(cert ?? '') && createSecureContext({ cert, key }),
       );
-      // TLS would take anything for a list of authorities, and trust nobody.
+      // TLS would accept any text as a list of authorities, and then trust nobody.
       if (ca !== undefined) about(`${files.ca}`, () => new X509Certificate(ca));
       if (clientCa !== undefined) about(`${files.clientCa}`, () => new X509Certificate(clientCa));
       certificates.context = { cert, key, ca: clientCa };

@@ -24,7 +24,7 @@ export async function watchFiles(
     const settled = current === undefined || joined === lastSeen;
     lastSeen = joined;
     if (joined === current) return POLL_MS;
-    // A file caught in mid-write may hold a token without its limits.
+    // Wait until two reads agree, because a file that is half written may hold a token without its limits.
     if (!settled) return SETTLE_MS;
     use(contents);
     if (current !== undefined) env.log.info({ files: names }, 'reloaded');

@@ -4,10 +4,13 @@ import { IdmintError } from '../../base/errors';
 import { type Pacer, pacerOf } from '../../base/pacer';
 import { FairShare } from './fair-share';
 
-/** What a text takes on its way out, in the heap and in buffers together. */
+/** The bytes that one text ID takes until it is sent, in the heap and in buffers together. */
 export const TEXT_BYTES = 128;
 const FLOOR_BYTES = 64 * 1024;
-/** Well below the grace of an aged connection, which would otherwise be cut with its numbers reserved. */
+/**
+ * This is well below the grace period of a connection that has reached its maximum age.
+ * Otherwise the connection could be closed after a call's numbers were reserved.
+ */
 const LONGEST_WAIT_MS = 10_000;
 const CHECK_MS = 250;
 
@@ -19,7 +22,9 @@ export interface Recipient {
   onDone(action: () => void): void;
   /** Whether numbers too are sent as text. */
   readonly asText?: boolean;
-  /** Whether it relies on back pressure, and so may wait for its own answers to be read without a limit. */
+  /**
+   * Whether the recipient relies on back pressure. If so, it may wait without a limit for its own answers to be read.
+   */
   readonly patient?: boolean;
 }
 
@@ -66,7 +71,7 @@ export class AnswerBudget {
     { refusable = true } = {},
   ): T | Promise<T> {
     const { connection } = recipient;
-    // Both must end before the room is free: the making, and the sending.
+    // The room is freed only when the answer has been both made and sent.
     let unfinished = 2;
     let waiting: Claim | undefined;
     const finish = (): void => {
@@ -122,7 +127,7 @@ export class AnswerBudget {
 
   private startWhatFits(): void {
     const { queues, share } = this;
-    // Those who hold something leave this much free, or small answers would starve a large one.
+    // Connections that already hold room must leave this much free, or small answers would starve a large one.
     let awaitedBytes = 0;
     // A connection that is served goes to the back, where this loop meets it again.
     for (const [connection, queue] of queues) {

@@ -1,13 +1,13 @@
 import type { Clock } from '../../base/environment';
 import { FairShare } from './fair-share';
 
-/** What a request on a stream takes while it waits, or while its answer does if that is small. */
+/** The bytes counted for a request on a stream, while the request or its small answer is waiting. */
 export const REQUEST_BYTES = 1_024;
-/** The same for a unary or an HTTP call, with all that the transport keeps for it. */
+/** The bytes counted for a unary or an HTTP call, including all that the transport keeps for it. */
 export const UNARY_CALL_BYTES = 8 * REQUEST_BYTES;
 const NODE_BYTES = 64 * 2 ** 20;
 const FLOOR_BYTES = 64 * REQUEST_BYTES;
-/** gRPC decodes a whole frame of requests at once, so a stream that is not being read still holds up to 1 MiB. */
+/** Paused streams are limited, because gRPC decodes a whole frame of requests at once. Each may hold up to 1 MiB. */
 const PAUSED_STREAMS = 256;
 
 export interface PausedStream {
@@ -26,7 +26,7 @@ export class CallBudget {
 
   constructor(private readonly clock: Clock) {}
 
-  /** While it is not, every connection has room. */
+  /** While this is false, every connection has room. */
   get crowded(): boolean {
     return this.bytes.crowded;
   }
@@ -62,7 +62,7 @@ export class CallBudget {
     });
   }
 
-  /** Has the stream resumed once it is no longer full. False if no more streams can wait. */
+  /** Resumes the stream later, once it is no longer full. Returns false if no more streams can wait. */
   pause(stream: PausedStream): boolean {
     if (!this.pauses.fits(stream.connection, 1)) return false;
     this.pauses.take(stream.connection, 1);

@@ -1,4 +1,4 @@
-/** How far the floors may take the total past the capacity. */
+/** The connections' floors may take the total up to this multiple of the capacity. */
 const CEILING = 1.5;
 
 /**
@@ -9,13 +9,13 @@ export class FairShare {
   private total = 0;
   private readonly held = new Map<unknown, number>();
 
-  /** @param floor what a connection may hold even when others, who may never let go, have taken nearly all */
+  /** @param floor what a connection may hold even when others have taken nearly all, and may never release it */
   constructor(
     private readonly capacity: number,
     private readonly floor: number,
   ) {}
 
-  /** While it is not, no connection has reached its share. */
+  /** While this is false, no connection has reached its share. */
   get crowded(): boolean {
     return this.total * 2 >= this.capacity;
   }

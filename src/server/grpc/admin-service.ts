@@ -35,7 +35,10 @@ function paged<Request, Response>(
     );
 }
 
-/** A counter may be any row or key of a database, so naming one takes rights on the whole cluster. */
+/**
+ * The keyspaces that a spec needs rights on; `undefined` means the whole cluster.
+ * An external counter may be any row or key of a database, so naming one needs rights on the whole cluster.
+ */
 function concerned(spec: KeyspaceSpec__Output | null): (string | undefined)[] {
   return spec?.counter === undefined ? [spec?.name] : [spec.name, undefined];
 }

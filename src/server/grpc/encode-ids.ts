@@ -2,13 +2,13 @@ import type { Long } from '@grpc/proto-loader';
 import { type Batch, type Range, sizeOf } from '../../base/batch';
 import type { Range as RangeMessage } from '../../protocol/generated/idmint/v1/Range';
 
-/** Field 1 with a length: the packed `ids` of `NextResponse` and of `StreamResponse`. */
+/** The tag of field 1, length-delimited: the packed `ids` of `NextResponse` and of `StreamResponse`. */
 const IDS_TAG = 0x0a;
 const ID_BYTES = 8;
-/** Field 2 with a length: one of the `text_ids`. */
+/** The tag of field 2, length-delimited: one of the `text_ids`. */
 const TEXT_TAG = 0x12;
 
-/** The field `ids` or `text_ids` in protobuf's encoding, written without a string or a BigInt for each ID of a range. */
+/** Encodes the protobuf field `ids` or `text_ids`, without making a string or a BigInt for each ID of a range. */
 export function encodeIds(batch: Batch): Buffer {
   if (batch.shape === 'texts') return encodeTexts(batch.ids);
   const length = sizeOf(batch) * ID_BYTES;
@@ -57,7 +57,7 @@ export function rangesOf(batch: Batch): RangeMessage[] {
   return ranges.map(({ first, count, step }) => ({ first: longOf(first), count, step: longOf(step) }));
 }
 
-/** The encoder takes two halves as they are, but has to parse text. */
+/** The encoder uses two 32-bit halves directly, whereas it would have to parse a text. */
 function longOf(value: bigint): Long {
   return { low: Number(BigInt.asIntN(32, value)), high: Number(value >> 32n) } as Long;
 }

@@ -5,10 +5,10 @@ import { refusalOf } from '../../protocol/statuses';
 import type { Outcome } from '../gateway';
 import { encodeIds } from './encode-ids';
 
-/** Field 1 with a length: one of the `answers`. */
+/** The tag of field 1, length-delimited: one of the `answers`. */
 const ANSWER_TAG = 0x0a;
 
-/** A `BatchResponse`. Encoded messages in a row read as one, so a refusal can be a message of its own. */
+/** Encodes a `BatchResponse`. Protobuf reads joined messages as one, so a refusal can be encoded as its own message. */
 export function encodeOutcomes(outcomes: readonly Outcome[]): Buffer {
   const writer = Writer.create();
   const parts: Uint8Array[] = [];

@@ -20,7 +20,7 @@ interface LongAnswer {
   readonly room: Room;
 }
 
-/** `IdService.Exchange`: many calls in each message, and in each message back all the answers that are ready. */
+/** `IdService.Exchange`: each request holds many calls, and each response holds all the answers that are ready. */
 export class ExchangeStream extends RequestStream<ExchangeRequest__Output, ExchangeResponse> {
   private nextNumber = 0;
   /** The next message, how many answers it completes, and the room that those hold. */
@@ -28,7 +28,7 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
   private completed = 0;
   private roomsToFree: Room[] = [];
   private readonly long: LongAnswer[] = [];
-  /** Made for the call that is being started, if its answer is not small. */
+  /** The room of the call that is being started, if its answer is not small. */
   private room: Room | undefined = undefined;
   /** Whether a message is due even if it has no answers. */
   private pinged = false;
@@ -86,7 +86,7 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
       if (error) this.addRefusal(number, error, room);
       else this.add(number, batch, room);
       if (this.flushSet) return;
-      // The answers that one write to the store brings all come in this turn.
+      // All answers that one write to the store brings arrive in this turn, so they can share a message.
       this.flushSet = true;
       this.gateway.node.env.clock.soon(this.flush);
     };

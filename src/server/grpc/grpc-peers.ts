@@ -22,7 +22,7 @@ import type { Certificates } from '../access/tls';
 const CALL_TIMEOUT_MS = 2_000;
 
 export class GrpcPeers implements Peers, Reporters {
-  /** By process, so that a restarted node starts with a clean record. */
+  /** The key is the member's process, so that a restarted node starts with no recorded failures. */
   private readonly links = new Map<string, Link>();
   private readonly departures = new Departures();
 
@@ -77,7 +77,10 @@ export class GrpcPeers implements Peers, Reporters {
     )) as Report;
   }
 
-  /** On a connection of its own: these calls are rare, and a cluster may have too many nodes to keep one to each. */
+  /**
+   * Each call opens its own connection: these calls are rare, and a cluster may have too many nodes
+   * to stay connected to each.
+   */
   private call<Response>(
     { address }: Member,
     call: (stub: PeerServiceClient) => UnaryCall<Response>,
@@ -86,7 +89,7 @@ export class GrpcPeers implements Peers, Reporters {
     return callUnary(address, this.metadata(), CALL_TIMEOUT_MS, call(stub)).finally(hangUp);
   }
 
-  /** Another cluster's node refuses it. */
+  /** Carries the cluster's secret, which a node of another cluster refuses. */
   private readonly metadata = (): Metadata => {
     const metadata = new Metadata();
     metadata.set(PEER_HEADER, this.fence.cluster.record.peerSecret);
@@ -113,7 +116,7 @@ export class GrpcPeers implements Peers, Reporters {
     for (const [instance, link] of this.links) {
       if (present.has(instance)) continue;
       this.links.delete(instance);
-      // A node that leaves in good order still answers what it was asked.
+      // A node that leaves cleanly still answers the calls that it has received.
       clock.after(MAX_WAIT_MS, () =>
         link.disconnect(new IdmintError('NODE_UNREACHABLE', `${link.address} has left`)),
       );

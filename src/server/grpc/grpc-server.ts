@@ -14,8 +14,8 @@ import { addReflection } from './reflection';
 const MAX_REQUEST_BYTES = 4 * 2 ** 20;
 const MAX_CALLS_PER_CONNECTION = 1_000;
 /**
- * Longer than any call takes, and than the TypeScript client keeps a stream. There are no keepalive pings:
- * grpc-js cannot send one during the grace, and then drops the connection with its calls.
+ * This is longer than any call takes, and longer than the TypeScript client keeps a stream. There are no keepalive
+ * pings: grpc-js cannot send one during the grace period, and then drops the connection with its calls.
  */
 const CONNECTION_GRACE_MS = 30_000;
 const HEALTH_POLL_MS = 250;

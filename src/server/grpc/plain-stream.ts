@@ -7,7 +7,7 @@ import type { Caller } from '../access/access';
 import { encodeIds, rangesOf } from './encode-ids';
 import { RequestStream, type Room } from './request-stream';
 
-/** A stream is not read while it is owed this much, in IDs. So a client that never reads uses up few. */
+/** A stream is not read while it is owed this many IDs. So a client that never reads its answers uses up few IDs. */
 const MAX_WEIGHT = 400_000;
 const MIN_WEIGHT = MAX_WEIGHT / 1_000;
 
@@ -30,7 +30,7 @@ export class PlainStream extends RequestStream<StreamRequest__Output, Buffer> {
     const send = (answer: StreamResponse, ids?: Buffer): void => {
       answer.topology = this.newTopology();
       const rest = IdService.service.Stream.responseSerialize(answer);
-      // Two encoded messages in a row read as one.
+      // Protobuf reads two joined messages as one.
       this.call.write(ids ? Buffer.concat([ids, rest]) : rest, () => {
         this.weight -= weight;
         if (room) this.freeRoom(room);

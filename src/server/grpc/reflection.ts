@@ -10,7 +10,7 @@ const FILES = ['id', 'admin', 'peer'].map((name) => `idmint/v1/${name}_service.p
 
 /** Describes the services to tools such as grpcurl. */
 export function addReflection(server: Server): void {
-  // Loaded apart from the handlers' definitions, whose field names are in camel case.
+  // These are loaded separately from the handlers' definitions, whose field names are in camel case.
   const definitions = loadSync([...FILES, healthProtoPath], {
     includeDirs: [PROTO_DIRECTORY],
     keepCase: true,
@@ -26,7 +26,7 @@ function asFromProtoc(bytes: Buffer): Buffer {
   const file = FileDescriptorProto.decode(bytes) as IFileDescriptorProto;
   for (const { nestedType = [], field: fields = [] } of file.messageType ?? []) {
     for (const field of fields) field.jsonName = util.camelCase(field.name ?? '');
-    // Strict tools refuse the whole file if a map's message is not named so.
+    // Strict tools refuse the whole file unless the name of a map's message ends in "Entry".
     for (const entry of nestedType) {
       if (!entry.options?.mapEntry || entry.name?.endsWith('Entry')) continue;
       for (const field of fields) if (field.typeName === entry.name) field.typeName += 'Entry';

@@ -56,7 +56,7 @@ export abstract class RequestStream<Request, Response> implements PausedStream {
     this.gateway.calls.take(this.connection, calls * REQUEST_BYTES);
   }
 
-  /** The answers to so many calls have left this process. */
+  /** Records that the answers to this many calls have left this process. */
   protected paid(calls: number): void {
     if (this.closed) return;
     this.owed -= calls;
@@ -79,7 +79,7 @@ export abstract class RequestStream<Request, Response> implements PausedStream {
     if (this.rooms.delete(room)) for (const action of room.onFree) action();
   }
 
-  /** For the stream's first answer, and for the first after a change. */
+  /** Returns the topology only for the stream's first answer, and for the first answer after a change. */
   protected newTopology(): Topology__Output | undefined {
     const { topology } = this.gateway.node.minter;
     if (topology === this.topology) return undefined;
@@ -98,7 +98,7 @@ export abstract class RequestStream<Request, Response> implements PausedStream {
 
   private read(request: Request): void {
     const { gateway, call } = this;
-    // Again after each change of the tokens, so that a withdrawn one ends its streams.
+    // The caller is identified again after each change of the tokens, so that a withdrawn token ends its streams.
     if (!this.ending && this.accessRevision !== gateway.access.revision) this.identify();
     if (this.ending || call.destroyed) return;
     if (!this.full) {

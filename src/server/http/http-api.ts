@@ -51,7 +51,7 @@ export function issueOverHttp(
   const caller = httpCallerOf(gateway, request);
   const { count = '1', shard_key: shardKey, format } = readQuery(query, ['count', 'shard_key', 'format']);
   const asText = wantsText(request, format);
-  // Protobuf cannot tell 0 from no count, but here a script that asks for none must not get one.
+  // In protobuf a count of 0 means 1, because it looks like no count. Here a script that asks for 0 must not get an ID.
   if (!/^[1-9]\d{0,14}$/.test(count))
     throw new IdmintError('INVALID_COUNT', `count must be a whole number from 1, not ${quote(count)}`);
   // A body would be ignored, and with it the count that its sender meant.

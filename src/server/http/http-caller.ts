@@ -17,11 +17,11 @@ let lastLocalHost: string | undefined;
 export function httpCallerOf({ node, access }: Gateway, request: IncomingMessage): Caller {
   const { host = 'localhost', origin, authorization } = request.headers;
   node.lifecycle.refuseUnlessRunning();
-  // Browsers name the page behind every POST, and would add a remembered password to it.
+  // Refuse other sites' pages. A browser names the page's origin in every POST, and would add a remembered password.
   if (origin !== undefined && origin.replace(/^https?:\/\//, '') !== host) {
     throw new IdmintError('NOT_ALLOWED', 'pages of other sites may not call this server');
   }
-  // A page can have its own site's name resolve to 127.0.0.1.
+  // This stops DNS rebinding: a page can make its own site's name resolve to 127.0.0.1.
   if (access.local && host !== lastLocalHost) {
     if (!isLoopback(parseAddress(host, 80).host)) {
       throw new IdmintError(

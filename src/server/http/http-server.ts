@@ -89,7 +89,8 @@ export async function listenHttp(
   address: Address,
   certificates: Certificates | undefined,
 ): Promise<Listener> {
-  // Probes and scrapers have no client certificate, so `Access` insists on one and the handshake does not.
+  // Probes and scrapers have no client certificate, so the handshake does not require one.
+  // `Access` requires it for calls.
   const tlsServer =
     certificates &&
     createTlsServer({ ...certificates.context, requestCert: certificates.mutual, rejectUnauthorized: false });

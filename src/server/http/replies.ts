@@ -45,7 +45,7 @@ export function refusal({ code, reason, message }: IdmintError): Reply {
 
 export function send(response: ServerResponse, { status = 200, type, body, headers = [] }: Reply): void {
   const length = `${Buffer.byteLength(body)}`;
-  // A cached answer would be a duplicate.
+  // A cached answer would repeat IDs.
   response.writeHead(status, [
     'content-type',
     type,

@@ -1,6 +1,9 @@
 import { hash } from 'node:crypto';
 
-/** For the members in turn. Each can be told from its neighbours on both backgrounds. */
+/**
+ * The members get these colours in turn.
+ * Each differs clearly from its neighbours, on the light and the dark background.
+ */
 export const COLOURS = ['#14a085', '#4f7df0', '#e69f28', '#a368e0', '#3fb4dc', '#e0709a', '#8aab32'];
 
 export const STYLE = `

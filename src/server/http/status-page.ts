@@ -16,10 +16,10 @@ const HEADERS = [
   ['x-content-type-options', 'nosniff'],
   ['referrer-policy', 'no-referrer'],
 ].flat();
-/** Between two arcs, in hundredths of the ring. */
+/** The gap between two arcs, in hundredths of the ring. */
 const ARC_GAP = 0.6;
 
-/** Read-only, and for the same callers as `GetStatus`. */
+/** The page is read-only, and is open to the same callers as `GetStatus`. */
 export async function statusPage(gateway: Gateway, request: IncomingMessage, query: string): Promise<Reply> {
   const caller = httpCallerOf(gateway, request);
   authorize(caller, 'admin');
@@ -101,7 +101,7 @@ function tableOf({ columns, rows, note }: StatusTable, badge?: (row: number) => 
 ${note && html`<p class="muted">${note}</p>`}</div>`;
 }
 
-/** A member's thousands of slivers are drawn as one arc. */
+/** Draws each member's share as one arc, although it consists of thousands of small pieces. */
 function ringOf(members: readonly Member__Output[]): Markup {
   let start = 0;
   const arcs = members.map(({ name, share }, i) => {
@@ -118,7 +118,7 @@ function ringOf(members: readonly Member__Output[]): Markup {
 </svg>`;
 }
 
-/** The last arc touches the first, and so never has its colour. */
+/** The last arc touches the first, so it never gets the same colour. */
 function colourOf(index: number, count: number): string | undefined {
   const turn = index % COLOURS.length;
   return COLOURS[turn === 0 && index > 0 && index === count - 1 ? 1 : turn];

@@ -77,7 +77,7 @@ export class EmbeddedStore implements Store {
     const { changes, outcomes } = this.tree.plan(operations, this.clock.wallMs());
     await this.persist(changes);
     for (const path of this.tree.apply(changes)) {
-      // Deferred, so that a listener that throws cannot fail a commit that has landed.
+      // Listeners are called later, so that one that throws cannot fail a commit that has landed.
       for (const listener of this.watchListeners.get(path) ?? []) this.clock.soon(listener);
     }
     return outcomes;

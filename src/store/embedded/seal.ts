@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { IdmintError } from '../../base/errors';
 
 export const SEAL_NAME = 'store.seal';
-/** Stands in the seal's place from before the database is made until the first open has finished. */
+/** This file stands in for the seal, from before the database is made until the first open has finished. */
 export const DRAFT_NAME = 'store.seal.new';
 
 const FORMAT = 1;
@@ -53,18 +53,18 @@ export class Seal {
     try {
       sync(dirname(directory));
     } catch (error) {
-      // A parent that we may not read is not one that we have just written to.
+      // If this process may not read the parent, it has not just written to it, so no sync is needed.
       if ((error as NodeJS.ErrnoException).code !== 'EACCES') throw error;
     }
   }
 
   constructor(directory: string) {
-    // The loser of a race for the first open may have left one.
+    // A process that lost the race for the first open may have left a draft.
     fs.rmSync(join(directory, DRAFT_NAME), { force: true });
     this.file = fs.openSync(join(directory, SEAL_NAME), 'r+');
   }
 
-  /** Blocking, since a write to the page cache takes less time than a trip to the thread pool. */
+  /** It blocks, because a write to the page cache takes less time than a trip to the thread pool. */
   write(stamp: Stamp): void {
     const text = encode(stamp);
     if (fs.writeSync(this.file, text, 0) < text.length) throw new Error(`${SEAL_NAME} was cut short`);

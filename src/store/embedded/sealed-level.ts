@@ -10,7 +10,10 @@ const DATABASE_NAME = 'store';
 /** Cannot collide with a record's key, which starts with "/". */
 const SUMMARY_KEY = 'summary';
 
-/** A process does not conflict with its own OS lock, and LevelDB's failed second try would release it. */
+/**
+ * The directories that this process has open.
+ * The OS lock does not stop a second open by the same process, and LevelDB would release the lock when that open fails.
+ */
 const openHere = new Set<string>();
 
 interface Summary extends Stamp {
@@ -85,7 +88,7 @@ export class SealedLevel {
     return this.values;
   }
 
-  /** One at a time, and never again after a failure. `undefined` deletes a key. */
+  /** Make only one write at a time, and none after a failure. `undefined` deletes a key. */
   async write(changes: ReadonlyMap<string, string | undefined>): Promise<void> {
     const batch: BatchOperation<ClassicLevel, string, string>[] = [];
     let { checksum } = this.summary;
@@ -161,7 +164,7 @@ function explain(directory: string, error: unknown): Error {
   const cause = (error as Error).cause ?? error;
   const { code, message = messageOf(cause) } = cause as Partial<NodeJS.ErrnoException>;
   const reason = message.replace(/\p{Cc}+/gu, ' ');
-  // A full disk or a file system without locks can fail the lock too, which is no sign of another user.
+  // A full disk or a file system without locks can also make the lock fail, so the message is checked too.
   if (code === 'LEVEL_LOCKED' && /temporarily unavailable|already held/.test(reason)) return inUse(directory);
   // A read past the end of a truncated table is an "Invalid argument".
   if (/^(Corruption|NotFound|Invalid argument): |^IO error: .*(No such file|\.ldb: Invalid)/.test(reason)) {

@@ -5,7 +5,7 @@ import { applyEach, type Entry, type Operation, type Outcome, StoreError } from 
 const SEQUENCE_DIGITS = 10;
 
 export interface TreeRecord extends Entry {
-  /** Children ever made, which is the next sequential child's number. */
+  /** How many children were ever made. It is also the next sequential child's number. */
   readonly childrenMade: number;
   readonly ephemeral?: true;
 }

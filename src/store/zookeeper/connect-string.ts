@@ -3,7 +3,7 @@ import { IdmintError, quote } from '../../base/errors';
 
 export interface Ensemble {
   readonly servers: Address[];
-  /** Absolute, and never ZooKeeper's own top. */
+  /** An absolute path. It is never ZooKeeper's own root, "/". */
   readonly root: string;
 }
 
@@ -14,7 +14,7 @@ const ROOT_PART = /^(?!\.\.?$)[\w.-]+$/;
 /** Reads `HOST[:PORT],...[/ROOT]`. */
 export function parseConnectString(text: string): Ensemble {
   if (text.includes('@')) {
-    // Not quoted, since it probably holds a password.
+    // The error does not quote the text, which probably holds a password.
     throw new IdmintError('INVALID_REQUEST', 'a ZooKeeper address takes no credentials; write HOSTS[/ROOT]');
   }
   const [hosts = '', ...parts] = text.trim().replace(/\/$/, '').split('/');

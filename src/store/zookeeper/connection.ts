@@ -9,7 +9,7 @@ export const SILENCE_LIMIT_MS = 2000;
 const TICK_MS = 100;
 const HEARTBEAT_MS = 500;
 const LAST_REQUEST_NUMBER = 2 ** 31 - 1;
-/** The type of a delete. For it the library reads no more of the reply than its header. */
+/** The request type of a delete. For this type, the library reads only the header of the reply. */
 const HEADER_ONLY = 2;
 
 export type Reply<T> = [error: Exception | null | undefined, value: T | undefined];
@@ -51,7 +51,7 @@ export class Connection {
     manager.onSocketData = (chunk) => this.receive(chunk, handleFrame);
     manager.onSocketError = (error) => this.end(error.code ?? error.message);
     manager.onSocketClosed = () => this.end('the connection was closed');
-    // Its pings stop while watch events arrive; `tick` sends the heartbeats.
+    // The library's own pings stop while watch events arrive, so `tick` sends the heartbeats instead.
     manager.onSocketTimeout = () => {};
     this.client.on('expired', () => this.end('the session was refused'));
     this.client.on('authenticationFailed', () => this.end('digest authentication was refused'));
@@ -131,7 +131,10 @@ export class Connection {
     });
   }
 
-  /** Given several frames at once the library recurses, and what it throws here would end the process. */
+  /**
+   * Passes frames to the library one by one, because it recurses if given several.
+   * Its errors are caught, because they would end the process.
+   */
   private receive(chunk: Buffer, handleFrame: (frame: Buffer) => void): void {
     try {
       for (const frame of this.frames.read(chunk)) {

@@ -1,5 +1,5 @@
 const LENGTH_BYTES = 4;
-/** Far above any real reply, and far below what another protocol's greeting reads as. */
+/** This is far above any real reply, and far below the length that another protocol's greeting would be read as. */
 const MAX_FRAME_BYTES = 64 * 2 ** 20;
 
 /** Cuts a byte stream into ZooKeeper's frames: a 32-bit length, then that many bytes. */

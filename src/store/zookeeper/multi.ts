@@ -9,7 +9,7 @@ const FAILED = -1;
 const MODES = { plain: 0, sequential: 2, 'ephemeral-sequential': 3 };
 const ALL_PERMISSIONS = 31;
 const NO_CONDITION = -1;
-/** The frame's length, the request's number and its type, and the mark at the end. */
+/** The bytes of the frame's length, the request's number and its type, and the end marker. */
 const ENVELOPE_BYTES = 21;
 /** The frame's length, the request's number, the transaction's number and an error code. */
 const REPLY_HEADER_BYTES = 20;
@@ -17,13 +17,13 @@ const REPLY_HEADER_BYTES = 20;
 const STEP_HEADER_BYTES = 9;
 const STAT = { mtimeAt: 24, versionAt: 32, bytes: 68 };
 
-/** What one operation came to. */
+/** The result of one operation. */
 export interface MultiResult {
   /** Absent or 0 unless this operation failed, or one before it did. */
   readonly errorCode?: number;
-  /** Of a create. */
+  /** The path that a create made. */
   readonly path?: string;
-  /** Of a set. */
+  /** The version and the time that a set gave the record. */
   readonly version?: number;
   readonly modifiedMs?: number;
 }

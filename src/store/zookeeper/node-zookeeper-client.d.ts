@@ -1,4 +1,6 @@
-/** What the adapter uses of version 1.1.3, internals included. Check each against the source on an upgrade. */
+/**
+ * The parts of version 1.1.3 that the adapter uses, internals included. Check each against the source on an upgrade.
+ */
 declare module 'node-zookeeper-client' {
   import type { Socket } from 'node:net';
 

@@ -38,7 +38,10 @@ export class ServerName {
       : this.describe(`has had no answer for ${Math.round(pendingMs / 1000)} s`);
   }
 
-  /** Never rejects. Joins a look-up that is under way: it cannot be cancelled, and holds one of Node's few threads. */
+  /**
+   * It never rejects.
+   * It joins a look-up that is under way, which cannot be cancelled and holds one of Node's few threads.
+   */
   lookUp(): Promise<void> {
     this.pending ??= { startMs: systemClock.monotonicMs(), ended: this.resolve() };
     return this.pending.ended;

@@ -11,7 +11,7 @@ const FIRST_LOOKUP_LIMIT_MS = 10_000;
 /** Gives every address of every name a turn. Each round looks the names up again, since servers move. */
 export class ServerRotation {
   private readonly names: ServerName[];
-  /** Those that have not had their turn in this round, by address. */
+  /** The servers that have not had their turn in this round, by address. */
   private readonly waiting = new Map<string, Server>();
   /** The addresses from each name's first look-up that have never had a turn. */
   private readonly untried = new Set<string>();
@@ -50,7 +50,7 @@ export class ServerRotation {
     this.waiting.clear();
   }
 
-  /** Nothing if no address is known at the moment. */
+  /** Resolves with the next server to try; with nothing if no address is known at the moment. */
   async next(): Promise<Server | undefined> {
     if (this.waiting.size === 0) {
       const lookups = Promise.all(this.names.map((name) => name.lookUp()));
@@ -65,7 +65,10 @@ export class ServerRotation {
     return server;
   }
 
-  /** Sorted, because DNS may shuffle its answers. The first is random, so that nodes spread over the servers. */
+  /**
+   * Addresses are tried in sorted order, because DNS may shuffle its answers.
+   * The first is chosen at random, so that nodes spread over the servers.
+   */
   private nextAddress(): string | undefined {
     const { lastAddress } = this;
     const addresses = [...this.waiting.keys()].sort();

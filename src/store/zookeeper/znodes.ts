@@ -18,7 +18,7 @@ const MAX_REQUEST_BYTES = 2 ** 20 - 1;
 /** Upper bounds on what the wire and the servers' log add to an operation's path and data. */
 const OPERATION_BYTES = 40;
 const ACCESS_RULE_BYTES = 64;
-/** ZooKeeper gives this suffix over and over once it is reached. */
+/** Once a parent's sequence reaches this number, ZooKeeper gives it as the suffix again and again. */
 const STUCK_SEQUENCE = 2 ** 31 - 1;
 
 const BAD_ARGUMENTS = -8;
@@ -34,7 +34,7 @@ const REFUSALS: Partial<Record<number, [StoreFailure, string]>> = {
 
 /** The records under one root, over one connection. Each method sends its first request before it returns. */
 export class Znodes {
-  /** `root` is empty for ZooKeeper's own top. With `auth`, new znodes are for its user alone. */
+  /** `root` is empty for ZooKeeper's own root. With `auth`, only that user can access new znodes. */
   constructor(
     private readonly connection: Connection,
     private readonly root: string,
@@ -95,14 +95,14 @@ export class Znodes {
   }
 
   async createRoot(): Promise<void> {
-    // Looks first, since creating what exists is denied under a parent that is closed to us.
+    // Look first: under a parent that is closed to this user, ZooKeeper denies a create even if the znode exists.
     if (this.root === '' || (await this.exists('/'))) return;
     // Parents may be shared with other applications, so they get no access rules.
     const parent = this.root.slice(0, this.root.lastIndexOf('/'));
     try {
       await new Znodes(this.connection, parent, undefined).createRoot();
     } catch (error) {
-      // Newer servers deny even a look at a closed parent; the write below has the last word.
+      // Newer servers deny even a read of a closed parent. The write below shows whether access is really missing.
       if (!failedWith(error, 'denied')) throw error;
     }
     try {
@@ -142,7 +142,7 @@ export class Znodes {
       return { path, version: result.version, modifiedMs: result.modifiedMs };
     if (operation.type === 'create' && result?.path) {
       if (operation.mode === undefined) return { path, version: 0 };
-      // By length, not by pattern: the suffix may be negative, and the prefix may end in "-" or a digit.
+      // Cut the suffix by length, not by pattern: it may be negative, and the prefix may end in "-" or a digit.
       const suffix = result.path.slice(this.absolute(path).length);
       const created = { path: path + suffix, version: 0 };
       const sequence = Number.parseInt(suffix, 10);

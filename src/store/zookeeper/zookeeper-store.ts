@@ -18,7 +18,7 @@ export interface ZooKeeperOptions {
   readonly connectString: string;
   /** `user:password`. Without it, new znodes are open to anyone who reaches ZooKeeper. */
   readonly auth?: string | undefined;
-  /** The servers clamp it, by default to between 2 and 20 of their ticks. */
+  /** The servers clamp this timeout, by default to between 2 and 20 of their ticks. */
   readonly sessionTimeoutMs: number;
   readonly log: Logger;
 }
@@ -130,7 +130,10 @@ export class ZooKeeperStore implements Store {
     }
   }
 
-  /** Grows by the round, so that one live server among dead ones is reached soon. Cut short by `close`. */
+  /**
+   * The delay grows with each round, not each try, so that a live server among dead ones is reached soon.
+   * `close` ends it.
+   */
   private async backOff(attempt: number): Promise<void> {
     const round = Math.floor(attempt / this.rotation.size);
     const delayMs = backoffMs(systemRandom, round, FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
@@ -163,7 +166,7 @@ export class ZooKeeperStore implements Store {
     const watches = [...this.watchListeners];
     for (const [path] of watches) this.arm(znodes, path);
     this.notify(this.sessionListeners);
-    // Whatever changed between two sessions raised no event.
+    // Changes between two sessions raised no event, so every listener is told.
     for (const [, listeners] of watches) this.notify(listeners);
     return true;
   }
@@ -187,10 +190,10 @@ export class ZooKeeperStore implements Store {
   }
 
   private arm(znodes: Znodes, path: string): void {
-    // One function for the connection's life: the library keeps each distinct one that it is given.
+    // The same function is used for the whole connection, because the library keeps each distinct one that it is given.
     const watcher = (): void => {
       if (this.#znodes !== znodes) return;
-      // A watch fires once. Setting it again first leaves no gap between it and what the listeners read.
+      // A watch fires once. It is set again before the listeners read, so that no change is missed in between.
       request();
       this.notify(this.watchListeners.get(path) ?? []);
     };

@@ -4,11 +4,11 @@ import { Mutex } from '../../../base/mutex';
 import { max } from '../../../base/spans';
 import type { CounterLocation } from '../../../formats/counter-location';
 
-/** For a call, with the connecting that it needs. A call also waits this long at most for its turn. */
+/** The time limit of a call, including any connecting. A call also waits at most this long for its turn. */
 const DEADLINE_MS = 3_000;
-/** Below the deadline, so that an add which was given up does not go on waiting for a lock, and land later. */
+/** This is shorter than the deadline, so that an add that timed out cannot keep waiting for a lock and land later. */
 export const LOCK_WAIT_SECONDS = 2;
-/** Firewalls forget idle connections without a word. */
+/** An idle connection is closed after this time, because firewalls silently drop idle connections. */
 const IDLE_MS = 30_000;
 /** The server ends a session that is silent for this long, so that a paused node does not keep a row locked. */
 export const SESSION_TIMEOUT_SECONDS = 60;
@@ -45,7 +45,7 @@ export interface Database {
   reconnect(): void;
 }
 
-/** What a database says that it held just before an addition and just after it, in each row or key. Not checked yet. */
+/** What the database says each matching row or key held just before and just after an addition. It is unchecked. */
 export interface Change {
   readonly before: readonly (string | null)[];
   readonly after: readonly (string | null)[];
@@ -68,7 +68,7 @@ export interface Driver {
   readonly hasTables: boolean;
   /** Throws if the URL asks for something that the driver would not do. */
   checkUrl(url: string): void;
-  /** @param lost to call when the connection breaks */
+  /** @param lost is called when the connection breaks */
   connection(url: string, lost: () => void): Connection;
 }
 
@@ -93,7 +93,7 @@ export function onlyNumber(counter: CounterLocation, found: readonly (string | n
   return BigInt(text);
 }
 
-/** The number that `amount` was added to. The numbers above it are idmint's only if the counter has passed them. */
+/** The number that `amount` was added to. idmint may use the numbers above it only if the counter has passed them. */
 function baseOf(
   counter: CounterLocation,
   { amount, least, most }: Addition,
@@ -114,7 +114,7 @@ function baseOf(
 
 /** SQLSTATE classes and Redis errors that blame the counter or the rights to it, so that waiting will not help. */
 const REFUSALS = /^((0A|22|23|3F|42|44|45|55|P0)\w{3}|ER_CHECK_CONSTRAINT_VIOLATED|WRONGTYPE|NOPERM|ERR)$/;
-/** Errors with which a database says that it changed nothing: a lock, a deadlock, its own timeout, or being read-only. */
+/** Errors that prove that the database changed nothing: a lock, a deadlock, its own timeout, or being read-only. */
 const NOT_CARRIED_OUT =
   /^(55P03|ER_LOCK_WAIT_TIMEOUT|40P01|40001|57014|25006|READONLY|ER_OPTION_PREVENTS_STATEMENT)$/;
 const CAUSES: readonly [RegExp, string][] = [
@@ -133,7 +133,7 @@ function codesOf(error: unknown): string[] {
   const message = messageOf(error);
   // Redis 6 wraps the error of a command in a script: "ERR Error running script (...): -READONLY You can't ...".
   const redis = /^ERR Error running script .*: -([A-Z]{3,}) /.exec(message) ?? /^([A-Z]{3,}) /.exec(message);
-  // pg has no code for this.
+  // The pg driver has no error code for this case.
   const noTls = message === 'The server does not support SSL connections' && 'HANDSHAKE_NO_SSL_SUPPORT';
   return [code, sqlState, redis?.[1], noTls].filter((each) => typeof each === 'string');
 }
@@ -164,7 +164,8 @@ export class DatabaseLink implements Database {
   close(counter: CounterLocation, { value, highest }: Reading): Promise<boolean> {
     const addition = { amount: 0n, least: highest, most: value };
     return this.call(counter, async (connection) => {
-      // Checked before the commit: a trigger that wraps large numbers round would send the old writers back.
+      // This is checked before the commit, because a trigger may wrap large numbers round.
+      // The counter's other writers would then start again from a low number.
       const base = baseOf(counter, addition, await connection.add(counter, addition, false));
       await connection.commit?.();
       return base !== undefined;
@@ -194,7 +195,7 @@ export class DatabaseLink implements Database {
         connected = true;
         return await Promise.race([send(connection), deadline]);
       } catch (error) {
-        // This rolls back an open transaction, and leaves a server that a failover has demoted.
+        // Disconnecting rolls back an open transaction, and gets away from a server that a failover has demoted.
         this.disconnect();
         const failure = error instanceof IdmintError ? error : this.explain(error, connected && counter);
         const known =

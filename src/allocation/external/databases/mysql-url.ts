@@ -84,7 +84,7 @@ function sslOf(query: URLSearchParams, host: string): SslOptions | undefined {
   // Anybody can get a certificate from a public authority.
   if (mode === 'VERIFY_CA' && !query.has('ssl-ca')) throw badUrl('VERIFY_CA needs ssl-ca');
   const verifyIdentity = mode === 'VERIFY_IDENTITY';
-  // For an address, the driver would compare the certificate with "localhost".
+  // For an IP address, the driver would compare the certificate with "localhost".
   if (verifyIdentity && isIP(host.replace(/^\[|\]$/g, '')))
     throw badUrl('VERIFY_IDENTITY needs a host name; with an IP address, use VERIFY_CA');
   return { ca, cert, key, rejectUnauthorized: verifyIdentity || query.has('ssl-ca'), verifyIdentity };

@@ -25,7 +25,10 @@ type DigitsRow = RowDataPacket & { digits: string | null };
 const UNSIGNED_FLAG = 32;
 const AUTO_INCREMENT_FLAG = 512;
 
-/** Whatever the server's defaults: an add commits, is never cut down to fit, and reads quotes as they are written. */
+/**
+ * These settings override the server's defaults, so that an add commits, a value is never cut down to fit its column,
+ * and quotes are read as they are written.
+ */
 const SESSION = `SET SESSION autocommit = 1, sql_mode = 'STRICT_ALL_TABLES', sql_safe_updates = 0,
   innodb_lock_wait_timeout = ${LOCK_WAIT_SECONDS}, lock_wait_timeout = ${LOCK_WAIT_SECONDS},
   wait_timeout = ${SESSION_TIMEOUT_SECONDS}`;
@@ -55,7 +58,8 @@ function connection(url: string, lost: () => void): Connection {
         FROM information_schema.TABLES
         WHERE TABLE_SCHEMA = ${raw.escape(schema)} AND TABLE_NAME = ${raw.escape(orgTable)}`,
     );
-    // InnoDB picks a writer's number before that writer locks the row, so it may lie inside what an update takes.
+    // InnoDB picks a writer's number before that writer locks the row, so the number may be in a
+    // span that idmint takes.
     if (facts?.engine !== 'MyISAM' && facts?.engine !== 'Aria') {
       throw unusable(
         counter,
@@ -71,7 +75,7 @@ function connection(url: string, lost: () => void): Connection {
       await client.query(SESSION);
     },
 
-    // The driver's own `destroy` only says goodbye, and waits for a server that may never answer.
+    // The driver's own `destroy` only half-closes the socket, and waits for a server that may never answer.
     destroy: () => (raw as unknown as { stream: Socket }).stream.destroy(),
 
     async read(counter) {
@@ -99,9 +103,9 @@ function connection(url: string, lost: () => void): Connection {
 
     async add(counter, { amount, least, most }, commit) {
       const { table, value, row } = sqlOf(counter, quoting);
-      // One UPDATE both reads and writes, since a ticket table has no transactions. LAST_INSERT_ID keeps what it read,
-      // and is asked for it afterwards: with a trigger on the table, the UPDATE's own reply says 0.
-      // All of it is one message, so a node that is paused holds no lock.
+      // One UPDATE both reads and writes, because a ticket table has no transactions. LAST_INSERT_ID keeps the old
+      // value. A SELECT fetches it, because the UPDATE's own reply says 0 if the table has a trigger. All statements go
+      // in one message, so a node that is paused holds no lock.
       const [results] = await client.query(
         `START TRANSACTION;
         UPDATE ${table} SET ${value} = GREATEST(LAST_INSERT_ID(${value}), ${least}) + ${amount}

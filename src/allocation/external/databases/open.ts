@@ -5,7 +5,7 @@ import { type Database, DatabaseLink, type Driver } from './database';
 
 interface Product {
   readonly schemes: readonly string[];
-  /** An optional peer dependency. */
+  /** The driver's npm package, which is an optional peer dependency. */
   readonly needs: string;
   load(): Promise<{ driver: Driver }>;
 }

@@ -20,7 +20,7 @@ export function oneOf(...values: string[]): Rule {
   return { accepts: (value) => values.includes(value), demand: `be one of ${values.join(', ')}` };
 }
 
-/** The rule that `check` does not throw. */
+/** A rule that accepts every value for which `check` does not throw. */
 export function passing(check: (value: string) => unknown, demand: string): Rule {
   const accepts = (value: string): boolean => {
     try {
@@ -34,7 +34,7 @@ export function passing(check: (value: string) => unknown, demand: string): Rule
 }
 
 /**
- * Drivers ignore a parameter that they do not know, even one that asks for TLS.
+ * Refuses unknown, repeated and invalid parameters. A driver would ignore an unknown one, even if it asks for TLS.
  * @param tlsHint how to ask this kind of database for TLS
  */
 export function checkParameters(query: URLSearchParams, rules: Record<string, Rule>, tlsHint: string): void {

@@ -2,14 +2,14 @@
 const RESULT_COLUMN = String.raw`:resno (\d+) :resname (?:\\.|[^ \\])+ :ressortgroupref \d+ :resorigtbl (\d+) :resorigcol (\d+)`;
 
 /**
- * An SQL expression: whether a sequence may fill the column. Both arguments are SQL literals.
+ * An SQL expression that says whether a sequence may fill the column. Both arguments are SQL literals.
  *
- * It looks at the column, at the same column of its table's parents and children, and at the column that a view
- * shows in its place. Only the view's stored query says which that is. If the query does not, as for a computed
- * column, every column that the view reads counts. So do the subqueries' columns with the same number.
+ * It looks at the column, at the same column of its table's parents and children, and at the column that a view shows
+ * in its place. Only the view's stored query says which column that is. If the query does not say, as for a computed
+ * column, every column that the view reads counts. Columns of subqueries that have the same number count too.
  *
- * A volatile function of the user's own in a default counts as a sequence, since it may call one. Any other has
- * promised not to change the database, and is believed unless its text names `nextval`.
+ * A user's volatile function in a default counts as a sequence, because it may call one. A function that is not
+ * volatile has promised not to change the database, so it counts only if its text names `nextval`.
  */
 export function filledFromSequence(table: string, column: string): string {
   return `EXISTS (

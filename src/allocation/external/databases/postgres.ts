@@ -14,7 +14,9 @@ import { digitsIn, highestIn, type Quoting, sqlOf } from './sql';
 const { INT2, INT4, INT8 } = types.builtins;
 const BITS: Record<number, number> = { [INT2]: 16, [INT4]: 32, [INT8]: 64 };
 
-/** Whatever the server's defaults: an add waits for other writers, but not for long, and outlives a crash. */
+/**
+ * These settings override the server's defaults, so that an add waits briefly for other writers and survives a crash.
+ */
 const PREAMBLE = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
   SET LOCAL lock_timeout = '${LOCK_WAIT_SECONDS}s'; SET LOCAL synchronous_commit = on`;
 const HOLD_OPEN = `BEGIN; SET LOCAL idle_in_transaction_session_timeout = '${SESSION_TIMEOUT_SECONDS}s';`;

@@ -3,7 +3,7 @@ import { MAX_ID } from '../../../base/limits';
 import { type Connection, type Driver, onlyNumber } from './database';
 import { badUrl, checkParameters, NUMBER, oneOf, TEXT } from './parameters';
 
-/** A bare INCRBY would create a missing key. Numbers stay text, since Lua's have only 53 bits. */
+/** A bare INCRBY would create a missing key. Numbers stay text, because Lua's numbers have only 53 bits. */
 const ADD = `
 local function below(a, b) return #a < #b or (#a == #b and a < b) end
 local amount, least, most = ARGV[1], ARGV[2], ARGV[3]
@@ -25,7 +25,7 @@ const RULES = {
 
 function checkUrl(url: string): void {
   const { pathname, searchParams } = new URL(url);
-  // ioredis would take anything but a number for database 0.
+  // ioredis would use database 0 if the path is not a number.
   if (!/^(\/\d*)?$/.test(pathname)) throw badUrl('a Redis database is a number');
   checkParameters(searchParams, RULES, 'rediss://');
 }
@@ -39,7 +39,7 @@ function connection(url: string, lost: () => void): Connection {
     enableReadyCheck: false,
     disconnectTimeout: 0,
   });
-  // A refused password or database number shows only here, and the driver would go on without it.
+  // The driver reports a refused password or database number only as an event, and then goes on without it.
   let failure: unknown;
   client.on('error', (error) => {
     failure ??= error;
