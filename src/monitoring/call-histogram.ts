@@ -21,13 +21,13 @@ export class CallHistogram<Value extends string> {
     this.metric = { ...head, get: async () => ({ ...head, values: this.samples() }) } as unknown as Metric;
   }
 
-  observe(value: Value, amount: number): void {
+  observe(value: Value, amount: number, times = 1): void {
     const { bounds } = this;
     const tally = this.tallies.get(value) as Float64Array;
     let bucket = 0;
     while (bucket < bounds.length && amount > (bounds[bucket] as number)) bucket++;
-    (tally[bucket] as number)++;
-    (tally[bounds.length + 1] as number) += amount;
+    (tally[bucket] as number) += times;
+    (tally[bounds.length + 1] as number) += amount * times;
   }
 
   private samples(): MetricValueWithName<string>[] {

@@ -119,6 +119,11 @@ export class Metrics {
     if (error) this.countError(method, error);
   }
 
+  /** For calls that were answered together. */
+  observeMany(method: Method, elapsedMs: number, calls: number): void {
+    this.durations.observe(method, elapsedMs / 1000, calls);
+  }
+
   countError(method: Method, error: IdmintError): void {
     this.errors.inc({ method, code: error.code, reason: error.reason });
   }

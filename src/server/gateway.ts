@@ -1,4 +1,4 @@
-import { allOf } from '../base/async';
+import { allOf, andThen } from '../base/async';
 import type { Batch } from '../base/batch';
 import { IdmintError, toIdmintError } from '../base/errors';
 import { MAX_NEXT_COUNT } from '../base/limits';
@@ -94,6 +94,8 @@ export class Gateway {
     recipient: Recipient,
   ): Outcome[] | Promise<Outcome[]> {
     const { minter, registry } = this.node;
+    const { clock } = this.node.env;
+    const startMs = clock.monotonicMs();
     requireRight(caller, 'issue');
     let total = 0;
     let bytes = 0;
@@ -117,6 +119,11 @@ export class Gateway {
       this.metrics.countError('Batch', error);
       return error;
     };
+    // Each call counts as a request, as its refusal does. `run` counts the first.
+    const measured = (outcomes: Outcome[]): Outcome[] => {
+      this.metrics.observeMany('Batch', clock.monotonicMs() - startMs, Math.max(0, outcomes.length - 1));
+      return outcomes;
+    };
     const issueOne = (request: IssueRequest): Outcome | Promise<Outcome> => {
       try {
         authorize(caller, 'issue', request.keyspace);
@@ -127,7 +134,9 @@ export class Gateway {
       }
     };
     // One claim for all: with one each, two batches could each hold a part of the room and wait for the rest.
-    const outcomes = this.answers[source].spend(bytes, recipient, () => allOf(requests.map(issueOne)));
+    const outcomes = this.answers[source].spend(bytes, recipient, () =>
+      andThen(allOf(requests.map(issueOne)), measured),
+    );
     return outcomes instanceof Promise
       ? this.calls.hold(recipient.connection, requests.length * REQUEST_BYTES, outcomes)
       : outcomes;

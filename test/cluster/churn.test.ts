@@ -85,7 +85,7 @@ test('3,000 pods with new names, stopped or killed, all serve, and share or lose
 
   expect(orders.length).toBe(RESTARTS);
   expect([...repeatsIn(snowflakes), ...repeatsIn(orders)]).toEqual([]);
-  const [{ pool }] = veteran.node.registry.generators.values();
+  const [pool] = veteran.node.generators.pools();
   await eventually(async () => expect(await pool.countFree()).toBe(1023 - 1 - RESTARTS / KILL_EVERY));
   await eventually(() => expect(veteran.node.membership.processes()).toHaveLength(1));
 }, 600_000);

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { status } from '@grpc/grpc-js';
-import { clientOf, metric } from '../client/support';
+import { clientOf, metric, requestsTo } from '../client/support';
 import { type NodeProcess, startCluster } from '../support/nodes';
 import { cleanUp } from '../support/process';
 import { plainStub, refusalOf } from '../support/stub';
@@ -54,6 +54,8 @@ describe('Batch', () => {
       refused(status.INVALID_ARGUMENT, 'INVALID_COUNT'),
       { ids: ['9223372036854775000'] },
     ]);
+    expect(await requestsTo(nodes[0], 'Batch')).toBe(8);
+    expect(await metric(nodes[0], 'idmint_request_errors_total{method="Batch"')).toBe(4);
   });
 
   test('takes an empty request, and one that is at both limits', async () => {

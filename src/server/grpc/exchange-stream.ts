@@ -72,8 +72,7 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
       }
     }
     this.flush();
-    const elapsedMs = clock.monotonicMs() - startMs;
-    for (; atOnce > 0; atOnce--) gateway.metrics.observe('Stream', elapsedMs);
+    gateway.metrics.observeMany('Stream', clock.monotonicMs() - startMs, atOnce);
   }
 
   private readonly recipient = (): Room => {

@@ -36,6 +36,10 @@ test('calls built from reflection work, with the field names of the proto files'
   expect(await call('idmint.v1.IdService/Next', { keyspace: 'orders', shard_key: 0 })).toEqual({
     textIds: ['A00-001'],
   });
+  const calls = [{ keyspace: 'orders', shard_key: 1 }, { keyspace: 'absent' }];
+  expect(await call('idmint.v1.IdService/Batch', { calls })).toMatchObject({
+    answers: [{ textIds: ['A01-002'] }, { refusal: { reason: 'KEYSPACE_NOT_FOUND' } }],
+  });
   const { ids } = await call('idmint.v1.IdService/Next', { keyspace: 'default', count: 2 });
   expect(await call('idmint.v1.IdService/Decode', { keyspace: 'default', id: ids[1] })).toMatchObject({
     kind: 'snowflake',
