@@ -1,7 +1,8 @@
 import { type Command, Option } from 'commander';
 import { IdmintError, quote } from '../base/errors';
 import { DEFAULT_KEYSPACE, MAX_NEXT_COUNT } from '../base/limits';
-import { LAYOUT_NAMES, Layout, type LayoutSettings, parseTime } from '../formats/layout';
+import { LAYOUT_NAMES, Layout, type LayoutSettings } from '../formats/layout';
+import { parseTime } from '../formats/parse-time';
 import { parseNumericId } from '../formats/values';
 import { addClientOptions, connectAdmin, connectClient } from './connect';
 import type { ClientFlags } from './options';

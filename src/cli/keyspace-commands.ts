@@ -2,10 +2,11 @@ import type { Command } from 'commander';
 import { about } from '../base/errors';
 import { readText } from '../base/text-file';
 import { rateText } from '../base/wording';
-import type { KeyspaceSpec } from '../formats/keyspace-spec';
+import type { KeyspaceSpec, Kind } from '../formats/keyspace-spec';
 import { LAYOUT_NAMES } from '../formats/layout';
 import { kindText, ownersText, runsOutOf } from '../monitoring/status-view';
 import type { Keyspace__Output } from '../protocol/generated/idmint/v1/Keyspace';
+import type { KeyspaceSpec__Output } from '../protocol/generated/idmint/v1/KeyspaceSpec';
 import { addClientOptions, connectAdmin } from './connect';
 import { addDetachCommand } from './detach-command';
 import type { ClientFlags } from './options';
@@ -67,10 +68,17 @@ export function plainKeyspace(keyspace: Keyspace__Output | null): Record<string,
   return { ...spec, retired, detached, owners, ...usage };
 }
 
+const SHAPES: Record<Kind, (spec: KeyspaceSpec__Output) => string | undefined> = {
+  snowflake: ({ layout }) => layout,
+  sequence: ({ start, step }) => `from ${start} by ${step}`,
+  code: ({ template }) => template,
+  uuid: ({ version }) => `version ${version}`,
+};
+
 function shapeText({ spec, detached }: Keyspace__Output): string {
   if (spec?.counter && !detached) return `from the counter ${spec.counter}`;
-  if (spec?.kind === 'sequence') return `from ${spec.start} by ${spec.step}`;
-  return spec?.layout ?? spec?.template ?? `version ${spec?.version}`;
+  // A newer node may have kinds that this command does not know.
+  return (spec && SHAPES[spec.kind as Kind]?.(spec)) ?? '';
 }
 
 function showText(keyspace: Keyspace__Output): string {

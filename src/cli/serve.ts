@@ -4,6 +4,7 @@ import { setFlagsFromString } from 'node:v8';
 import pino from 'pino';
 import type { Database } from '../allocation/external/databases/database';
 import { openDatabases } from '../allocation/external/databases/open';
+import { isAttached } from '../allocation/external/external-counter';
 import { type Address, formatAddress } from '../base/address';
 import { type Environment, sleep, systemClock, systemRandom } from '../base/environment';
 import { about, IdmintError } from '../base/errors';
@@ -149,9 +150,9 @@ function checkOptions(options: ServeOptions): boolean {
 }
 
 function warnOfMissingDatabases({ env, catalogue }: IdNode, databases: ReadonlyMap<string, Database>): void {
-  for (const { settings, detached, retired } of catalogue.all()) {
+  for (const { settings } of catalogue.all().filter(isAttached)) {
     const database = locationOf(settings)?.database;
-    if (database && !detached && !retired && !databases.has(database))
+    if (database && !databases.has(database))
       env.log.warn(
         { keyspace: settings.name, database },
         'a keyspace needs a --database that this node lacks',

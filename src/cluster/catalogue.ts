@@ -16,7 +16,7 @@ import { decodeUnlessDamaged, missingRecord, put, requireRecord, type Stored } f
 import type { Operation, Store } from '../store/store';
 
 const POLL_MS = 10_000;
-/** However many unknown names are asked for, the store hears of them this often at most. */
+/** Look-ups of unknown names reach the store at most this often, however many are asked for. */
 const LOOKUP_SPACING_MS = 100;
 const MAX_LOOKUPS = 10_000;
 /** Keeps a transaction well below ZooKeeper's 1 MiB. */
@@ -25,7 +25,7 @@ const CHANGES_PER_COMMIT = 200;
 /** `recent` names the keyspaces of the changes up to `serial`, so that a node need not read all again. */
 export const catalogueRecord = z.object({ serial: z.number(), recent: z.array(z.string()) });
 
-/** What differs between the kinds of keyspace, which this folder does not know. */
+/** The rules that differ between the kinds of keyspace. This folder does not know the kinds. */
 export interface DefinitionRules {
   /** Accepts only a definition that idmint can have made. */
   readonly record: z.ZodType<Definition>;
@@ -63,7 +63,7 @@ interface Change {
   readonly operations: readonly Operation[];
 }
 
-/** All keyspaces, held in memory and kept up with the store. */
+/** All keyspaces, held in memory and kept in step with the store. */
 export class Catalogue {
   readonly refreshing: BackgroundTask;
   private readonly lookingUp: BackgroundTask;
@@ -93,7 +93,7 @@ export class Catalogue {
     store.watch(PATHS.keyspaces, this.refreshing.kick);
     fence.onReset(() => {
       this.head = undefined;
-      // A lost keyspace may have been made again with other settings. While frozen, they still serve to decode.
+      // A lost keyspace may have been made again with other settings. While frozen, the old entries stay for decoding.
       if (!fence.frozen) this.entries.clear();
     });
   }
@@ -116,7 +116,7 @@ export class Catalogue {
     this.listeners.push(listener);
   }
 
-  /** Throws if the definition is damaged, so that its name is never taken for free. */
+  /** Throws if the definition is damaged, so that its name is never treated as unused. */
   get(name: string): Definition | undefined {
     if (this.damaged.has(name)) {
       throw new IdmintError(
@@ -127,7 +127,7 @@ export class Catalogue {
     return this.entries.get(name)?.record;
   }
 
-  /** Without those that are damaged. */
+  /** All definitions, except the damaged ones. */
   all(): Definition[] {
     return Array.from(this.entries.values(), ({ record }) => record);
   }
@@ -184,7 +184,7 @@ export class Catalogue {
   }
 
   private async write(definitions: Definition[], dryRun: boolean): Promise<boolean> {
-    // Taken before any await, so that they are the versions that the plan saw.
+    // Read the head and the entries before any await, so that their versions are those that the plan saw.
     let { head } = this;
     const changes = definitions.map((definition): Change => {
       const { name } = definition.settings;
@@ -234,7 +234,7 @@ export class Catalogue {
     return written;
   }
 
-  /** A counter without a definition is what is left of a keyspace, and that may have issued IDs. */
+  /** Refuses a name that has a counter but no definition. That keyspace was lost, and may have issued IDs. */
   private async refuseLost(names: readonly string[]): Promise<void> {
     const { store } = this;
     const counted = new Set(names.length > CHANGES_PER_COMMIT ? await store.list(PATHS.counters) : names);

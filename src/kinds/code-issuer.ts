@@ -44,7 +44,7 @@ export class CodeIssuer implements Issuer {
     return (this.generator ?? this.segments)?.isReady(count) ?? false;
   }
 
-  reserve(count: number): Range[] | Promise<Range[]> {
+  takeNumbers(count: number): Range[] | Promise<Range[]> {
     return (this.generator ?? this.currentCounter()).take(count);
   }
 

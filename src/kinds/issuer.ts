@@ -29,13 +29,13 @@ export interface Issuer {
   readonly traits: Traits;
   /** The counter that is in use, in a kind that counts. */
   readonly segments?: Segments;
-  /** Whether `reserve` is likely to need neither the store nor a later tick. */
+  /** Whether `takeNumbers` is likely to need neither the store nor a later tick. */
   isReady(count: number): boolean;
   /**
    * Takes the numbers behind exactly `count` IDs. It returns no promise if they are in memory.
    * A refusal uses up none of a counter's numbers.
    */
-  reserve(count: number): Range[] | Promise<Range[]>;
+  takeNumbers(count: number): Range[] | Promise<Range[]>;
   /** Makes the IDs from reserved numbers. Unlike the numbers, the IDs may take much time and memory. */
   print(numbers: Range[], shard: number): Batch | Promise<Batch>;
   decode(id: string): DecodedId;

@@ -49,7 +49,7 @@ export class SequenceIssuer implements Issuer {
     return this.segments.isReady(count);
   }
 
-  reserve(count: number): Range[] | Promise<Range[]> {
+  takeNumbers(count: number): Range[] | Promise<Range[]> {
     return this.segments.take(count);
   }
 

@@ -64,7 +64,7 @@ class SnowflakeIssuer implements Issuer {
     return this.generator.isReady();
   }
 
-  reserve(count: number): Range[] | Promise<Range[]> {
+  takeNumbers(count: number): Range[] | Promise<Range[]> {
     return this.generator.take(count);
   }
 

@@ -54,7 +54,7 @@ class UuidIssuer implements Issuer {
   }
 
   /** UUIDs need no reserved numbers, so the range only carries the count. */
-  reserve(count: number): Range[] {
+  takeNumbers(count: number): Range[] {
     return [{ first: 0n, count, step: 1n }];
   }
 

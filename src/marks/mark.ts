@@ -63,7 +63,7 @@ export class Marks {
  *    value proves nothing.
  */
 export class Mark {
-  private readonly holder: string;
+  private readonly tokenPrefix: string;
   private writes = 0;
   /** The last record that this object wrote. It saves the read before the next write. */
   private remembered?: { record: MarkRecord; version?: number; permit: Permit; untilMs: number };
@@ -74,7 +74,7 @@ export class Mark {
     readonly path: string,
     private readonly mustExist: boolean,
   ) {
-    this.holder = `${parts.env.random.hex(8)}-`;
+    this.tokenPrefix = `${parts.env.random.hex(8)}-`;
   }
 
   async read(): Promise<MarkState> {
@@ -102,7 +102,7 @@ export class Mark {
     const after: MarkRecord = {
       value: change.value ?? record.value,
       revision: record.revision + 1,
-      token: change.value === undefined ? record.token : this.holder + this.writes++,
+      token: change.value === undefined ? record.token : this.tokenPrefix + this.writes++,
       floor: change.floor ?? record.floor,
       holders: change.holders ?? record.holders,
       drawn: change.drawn ?? record.drawn,
@@ -128,6 +128,15 @@ export class Mark {
 
   private stateOf({ value, revision, token, floor, holders, drawn, window }: MarkRecord): MarkState {
     // The fields are copied one by one, because a spread takes five times as long, and every strict call comes here.
-    return { value, revision, token, floor, holders, drawn, window, ours: token.startsWith(this.holder) };
+    return {
+      value,
+      revision,
+      token,
+      floor,
+      holders,
+      drawn,
+      window,
+      ours: token.startsWith(this.tokenPrefix),
+    };
   }
 }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { inBatches } from '../base/async';
 import { BackgroundTask } from '../base/background-task';
 import type { Environment } from '../base/environment';
-import { PATHS } from '../store/paths';
+import { isCounter, PATHS } from '../store/paths';
 import { decimal, put, readRecord } from '../store/records';
 import type { Store } from '../store/store';
 import type { ClusterRecord } from './cluster-record';
@@ -73,7 +73,7 @@ export class Witness {
       // Nobody can reserve from a damaged mark, so it need not stop the other keyspaces.
       if (examined?.damaged) return undefined;
       const found = examined?.record;
-      if (!found && generation > this.generation && path.startsWith(`${PATHS.counters}/`)) {
+      if (!found && generation > this.generation && isCounter(path)) {
         const fields = { path, reserved: `${written.value}` };
         this.env.log.error(
           fields,
@@ -118,6 +118,6 @@ function findLostWrite(path: string, written: Write, found: Write | undefined): 
  * reserved. A mark that is gone was lost with its keyspace or its period, and no margin would bring it back.
  */
 function findShortMargin(path: string, written: Write, found: Write | undefined): string | undefined {
-  if (!found || found.value >= written.value || !path.startsWith(`${PATHS.counters}/`)) return undefined;
+  if (!found || found.value >= written.value || !isCounter(path)) return undefined;
   return `the margin of the last restore was at least ${written.value - found.value} too small for ${path}`;
 }

@@ -60,9 +60,10 @@ export class Forecaster {
     const chosen = this.node.catalogue
       .all()
       .sort((a, b) => rateOf(b) - rateOf(a) || (a.settings.name < b.settings.name ? -1 : 1))
-      .filter(({ settings: { name, layout, epoch, tick }, retired }, index) => {
+      .filter((definition, index) => {
+        const { name, kind, layout, epoch, tick } = definition.settings;
         const timeline = [layout, epoch, tick].join();
-        const first = layout !== undefined && !retired && !timelines.has(timeline);
+        const first = kind === 'snowflake' && !definition.retired && !timelines.has(timeline);
         if (first) timelines.add(timeline);
         return first || index < LISTED_KEYSPACES || traffic.has(name);
       });

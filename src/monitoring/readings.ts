@@ -1,7 +1,7 @@
 import type { Definition } from '../formats/definition';
 import { KINDS } from '../formats/keyspace-spec';
 import type { IdNode } from '../node/id-node';
-import type { OpenKeyspace } from '../node/registry';
+import type { OpenKeyspace } from '../node/open-keyspace';
 import type { Inspector } from './inspector';
 import type { Survey } from './survey';
 

@@ -31,7 +31,10 @@ export class Survey {
   private dueMs = Number.NEGATIVE_INFINITY;
 
   constructor(
-    private readonly node: IdNode,
+    private readonly node: Pick<
+      IdNode,
+      'env' | 'store' | 'fence' | 'membership' | 'lifecycle' | 'catalogue' | 'generators'
+    >,
     private readonly inspector: Inspector,
   ) {}
 

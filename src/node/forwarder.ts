@@ -3,8 +3,8 @@ import type { Environment } from '../base/environment';
 import { type ErrorCode, type IdmintError, toIdmintError } from '../base/errors';
 import type { Member, Membership } from '../cluster/membership';
 import type { Store } from '../store/store';
+import type { OpenKeyspace } from './open-keyspace';
 import type { Peers } from './peers';
-import type { OpenKeyspace } from './registry';
 
 /** These codes mean that the request itself is refused. Any node would give the same answer. */
 const FINAL: readonly ErrorCode[] = ['INVALID_ARGUMENT', 'OUT_OF_RANGE', 'FAILED_PRECONDITION', 'DATA_LOSS'];

@@ -14,7 +14,8 @@ import type { Form__Output } from '../protocol/generated/idmint/v1/Form';
 import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
 import type { Forwarder } from './forwarder';
 import type { LifecycleView } from './lifecycle';
-import type { CallRules, OpenKeyspace, PrintGate, Registry } from './registry';
+import type { CallRules, OpenKeyspace, PrintGate } from './open-keyspace';
+import type { Registry } from './registry';
 
 export interface IssueRequest {
   readonly keyspace: string;

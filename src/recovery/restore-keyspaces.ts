@@ -10,7 +10,8 @@ import { PATHS } from '../store/paths';
 import { put } from '../store/records';
 import type { Operation, Store } from '../store/store';
 import { abandonedDefinition, isAbandoned } from './abandoned';
-import { type Backup, keyspaceNames, nameOf } from './backup';
+import { type Backup, nameOf } from './backup';
+import { keyspaceNames } from './take-backup';
 
 export const refusal = (message: string): IdmintError =>
   new IdmintError('INVALID_REQUEST', `${message}; nothing was changed`);

@@ -7,11 +7,12 @@ import type { Definition } from '../formats/definition';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import { kindOf } from '../kinds/table';
 import { examineMark, markRecord, NEW_MARK } from '../marks/mark-record';
-import { PATHS } from '../store/paths';
+import { isCounter, nameIn, PATHS } from '../store/paths';
 import { put, putEmpty } from '../store/records';
 import type { Operation, Store } from '../store/store';
-import { type Backup, isCounter, markPaths, nameIn } from './backup';
+import type { Backup } from './backup';
 import { mergeKeyspaces, refusal } from './restore-keyspaces';
+import { markPaths } from './take-backup';
 
 /** More IDs than a counter can have reserved since the newer of the store's state and the backup. */
 export interface Margins {

@@ -7,7 +7,7 @@ import type { Inspector } from '../monitoring/inspector';
 import type { Method, Metrics } from '../monitoring/metrics';
 import type { IdNode } from '../node/id-node';
 import type { IssueRequest } from '../node/minter';
-import type { OpenKeyspace, PrintGate } from '../node/registry';
+import type { OpenKeyspace, PrintGate } from '../node/open-keyspace';
 import { MAX_CALLS_PER_MESSAGE } from '../protocol/exchange-messages';
 import type { DiscoverResponse__Output } from '../protocol/generated/idmint/v1/DiscoverResponse';
 import { type Access, authorize, type Caller, requireRight } from './access/access';
@@ -30,7 +30,7 @@ const BATCH_CALL_BYTES = 64;
 
 /** Where a call's IDs come from. */
 type Source = 'memory' | 'store' | 'owner';
-export type Outcome = Batch | IdmintError;
+export type CallOutcome = Batch | IdmintError;
 export type Answer<T> = (error: IdmintError | undefined, value: T) => void;
 
 /** What gRPC and HTTP share: rights, the bounds on work in flight, the call itself, and its metrics. */
@@ -95,7 +95,7 @@ export class Gateway {
     caller: Caller,
     requests: readonly IssueRequest[],
     recipient: Recipient,
-  ): Outcome[] | Promise<Outcome[]> {
+  ): CallOutcome[] | Promise<CallOutcome[]> {
     const { minter, registry } = this.node;
     const { clock } = this.node.env;
     const startMs = clock.monotonicMs();
@@ -123,11 +123,11 @@ export class Gateway {
       return error;
     };
     // Each call counts as a request, as its refusal does. `run` counts the first.
-    const measured = (outcomes: Outcome[]): Outcome[] => {
+    const measured = (outcomes: CallOutcome[]): CallOutcome[] => {
       this.metrics.observeMany('Batch', clock.monotonicMs() - startMs, Math.max(0, outcomes.length - 1));
       return outcomes;
     };
-    const issueOne = (request: IssueRequest): Outcome | Promise<Outcome> => {
+    const issueOne = (request: IssueRequest): CallOutcome | Promise<CallOutcome> => {
       try {
         authorize(caller, 'issue', request.keyspace);
         const batch = minter.issue(request, caller.peer);

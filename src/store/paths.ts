@@ -27,3 +27,7 @@ export const PATHS = {
   /** In a cluster node's data directory. */
   witness: '/witness',
 };
+
+export const isCounter = (path: string): boolean => path.startsWith(`${PATHS.counters}/`);
+/** The keyspace or pool that a mark belongs to. */
+export const nameIn = (path: string): string => path.split('/')[2] as string;

@@ -64,7 +64,7 @@ export async function detach(
       const passed = await pass(parts, settings, above);
       recorded = `${value}`;
       await recordDetach(catalogue, name, ({ detached }) => !detached && { detaching: recorded });
-      if (await external.close(reading)) return { passed, counterValue: recorded };
+      if (await external.setToMaximum(reading)) return { passed, counterValue: recorded };
     }
     throw new IdmintError('COUNTER_IN_USE', `${title} kept moving while it was being closed; detach again`);
   };

@@ -8,7 +8,7 @@ import { countUpTo, type SequenceSettings } from '../../formats/sequence-setting
 import type { Marks } from '../../marks/mark';
 import type { MarkRecord } from '../../marks/mark-record';
 import type { WriteFence } from '../../marks/write-fence';
-import { type Database, type Reading, unusable } from './databases/database';
+import { type CounterReading, type Database, unusable } from './databases/database';
 import { forgetDetaching } from './detach-record';
 
 /** An external counter as it stood at one moment. */
@@ -76,7 +76,7 @@ export class ExternalCounter {
   }
 
   /** Rejects with `CounterAtMaximum` if the counter is at its maximum, unless this keyspace's draws took it there. */
-  async read({ drawn }: MarkRecord): Promise<Reading> {
+  async read({ drawn }: MarkRecord): Promise<CounterReading> {
     const { location } = this;
     const reading = await this.database.read(location);
     if (reading.value === reading.highest && drawn?.at(-1)?.to !== reading.value + location.toNextFree)
@@ -142,8 +142,8 @@ export class ExternalCounter {
   }
 
   /** Sets the counter to its type's maximum. Resolves with false if it has risen since the reading. */
-  close(reading: Reading): Promise<boolean> {
-    return this.database.close(this.location, reading);
+  setToMaximum(reading: CounterReading): Promise<boolean> {
+    return this.database.setToMaximum(this.location, reading);
   }
 
   /** Rejects unless a new keyspace could draw from the counter. The counter stays as it is. */

@@ -2,6 +2,7 @@ import { chunks, inBatches } from '../../base/async';
 import { BackgroundTask } from '../../base/background-task';
 import type { Range } from '../../base/batch';
 import type { Environment } from '../../base/environment';
+import { LOST_RACE, retryLostRaces } from '../../base/race';
 import type { Timekeeper } from '../../cluster/timekeeper';
 import type { TickFormat } from '../../formats/tick-format';
 import type { Mark, Marks } from '../../marks/mark';
@@ -130,7 +131,9 @@ export class WorkerPool {
     const { env, store, fence, time } = this.parts;
     if (!this.prepared) {
       const path = PATHS.pool(this.format.key);
-      while (!(await store.read(path))) await fence.commit(await fence.permit(), [putEmpty(path)]);
+      const create = async (): Promise<unknown> =>
+        (await store.read(path)) ?? (await fence.commit(await fence.permit(), [putEmpty(path)])) ?? LOST_RACE;
+      await retryLostRaces(env, `${path} cannot be made; see whether ${PATHS.pools} is gone`, create);
       this.prepared = true;
     }
     if (this.unused.length > 0) await this.giveBackUnused();

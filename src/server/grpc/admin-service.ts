@@ -2,7 +2,7 @@ import type { handleServerStreamingCall, handleUnaryCall, ServerUnaryCall } from
 import { chunks } from '../../base/async';
 import type { AdminServiceHandlers } from '../../protocol/generated/idmint/v1/AdminService';
 import type { KeyspaceSpec__Output } from '../../protocol/generated/idmint/v1/KeyspaceSpec';
-import { takeBackup } from '../../recovery/backup';
+import { takeBackup } from '../../recovery/take-backup';
 import { authorize, type Caller, mayUse, requireRight } from '../access/access';
 import { type Gateway, KEYSPACE_BYTES } from '../gateway';
 import { callerOf, recipientOf, statusOf, unary } from './calls';

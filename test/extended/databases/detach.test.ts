@@ -1,6 +1,6 @@
 import pino from 'pino';
 import { MarkSupply } from '../../../dist/allocation/counters/mark-supply';
-import { DatabaseLink } from '../../../dist/allocation/external/databases/database';
+import { DatabaseLink } from '../../../dist/allocation/external/databases/database-link';
 import { driver } from '../../../dist/allocation/external/databases/redis';
 import { ExternalSupply } from '../../../dist/allocation/external/external-supply';
 import { systemClock, systemRandom } from '../../../dist/base/environment';

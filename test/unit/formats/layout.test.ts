@@ -1,6 +1,7 @@
 import { DiscordSnowflake, TwitterSnowflake } from '@sapphire/snowflake';
 import fc from 'fast-check';
-import { LAYOUT_NAMES, Layout, parseTime } from '../../../src/formats/layout';
+import { LAYOUT_NAMES, Layout } from '../../../src/formats/layout';
+import { parseTime } from '../../../src/formats/parse-time';
 import { holds, mutated, unlessRefused } from '../seeded';
 
 const iso = (unixMs) => new Date(unixMs).toISOString();

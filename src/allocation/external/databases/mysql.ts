@@ -3,10 +3,10 @@ import { createConnection, type FieldPacket, type ResultSetHeader, type RowDataP
 import type { CounterLocation, CounterTable } from '../../../formats/counter-location';
 import {
   type Connection,
+  type CounterReading,
   type Driver,
   LOCK_WAIT_SECONDS,
   onlyNumber,
-  type Reading,
   SESSION_TIMEOUT_SECONDS,
   unusable,
 } from './database';
@@ -51,7 +51,7 @@ function connection(url: string, lost: () => void): Connection {
   async function checkTickets(
     counter: CounterLocation,
     { schema, orgTable }: FieldPacket,
-  ): Promise<Reading['stride']> {
+  ): Promise<CounterReading['stride']> {
     const [[facts]] = await client.query<RowDataPacket[]>(
       `SELECT ENGINE AS engine, @@auto_increment_increment AS stride, @@auto_increment_offset AS place,
         (SELECT 1 FROM ${sqlOf(counter, quoting).table} LIMIT 1 OFFSET 1) AS crowded

@@ -1,7 +1,8 @@
 import type { Clock } from '../../../base/environment';
 import { about, IdmintError, quote } from '../../../base/errors';
 import { DATABASE_NAME } from '../../../formats/values';
-import { type Database, DatabaseLink, type Driver } from './database';
+import type { Database, Driver } from './database';
+import { DatabaseLink } from './database-link';
 
 interface Product {
   readonly schemes: readonly string[];
