@@ -18,7 +18,6 @@ import type { Operation, Store } from '../store/store';
 const POLL_MS = 10_000;
 /** Look-ups of unknown names reach the store at most this often, however many are asked for. */
 const LOOKUP_SPACING_MS = 100;
-const MAX_LOOKUPS = 10_000;
 /** Keeps a transaction well below ZooKeeper's 1 MiB. */
 const CHANGES_PER_COMMIT = 200;
 
@@ -67,7 +66,6 @@ interface Change {
 export class Catalogue {
   readonly refreshing: BackgroundTask;
   private readonly lookingUp: BackgroundTask;
-  private lookups = 0;
   private readonly entries = new Map<string, Stored<Definition>>();
   /** The names whose definitions cannot be read. */
   private readonly damaged = new Set<string>();
@@ -150,10 +148,7 @@ export class Catalogue {
     checkKeyspaceName(name);
     if (!this.entries.has(name)) {
       this.fence.refuseIfFrozen();
-      if (this.lookups >= MAX_LOOKUPS)
-        throw new IdmintError('BUSY', 'too many calls for unknown keyspaces are waiting');
-      this.lookups++;
-      await this.lookingUp.run().finally(() => this.lookups--);
+      await this.lookingUp.run();
     }
     return this.require(name);
   }
@@ -166,13 +161,15 @@ export class Catalogue {
 
   /**
    * Writes the definitions that `plan` returns. It sees the latest ones, and runs again if they change meanwhile.
+   * It is told the names that its earlier runs have written.
    * @param dryRun refuse what the writes would be refused for, but write nothing
    */
-  async change(plan: () => Definition[], { dryRun = false } = {}): Promise<void> {
+  async change(plan: (written: ReadonlySet<string>) => Definition[], { dryRun = false } = {}): Promise<void> {
+    const written = new Set<string>();
     const attempt = async (): Promise<unknown> => {
       await this.fence.permit();
       await this.sync();
-      return (await this.write(plan(), dryRun)) ? this.refreshing.run() : LOST_RACE;
+      return (await this.write(plan(written), dryRun, written)) ? this.refreshing.run() : LOST_RACE;
     };
     await this.changing.run(() =>
       retryLostRaces(this.env, 'other changes to the keyspaces keep coming first', attempt),
@@ -183,7 +180,7 @@ export class Catalogue {
     await Promise.all([this.lookingUp.stop(), this.refreshing.stop()]);
   }
 
-  private async write(definitions: Definition[], dryRun: boolean): Promise<boolean> {
+  private async write(definitions: Definition[], dryRun: boolean, written: Set<string>): Promise<boolean> {
     // Read the head and the entries before any await, so that their versions are those that the plan saw.
     let { head } = this;
     const changes = definitions.map((definition): Change => {
@@ -200,9 +197,12 @@ export class Catalogue {
     }
     await this.refuseLost(added.filter(this.rules.hasCounter).map(({ settings }) => settings.name));
     if (dryRun) return true;
-    for (const chunk of chunks(changes, CHANGES_PER_COMMIT))
+    for (const chunk of chunks(changes, CHANGES_PER_COMMIT)) {
       head &&= await this.updating.run(this.commit.bind(this, chunk, head));
-    return head !== undefined || changes.length === 0;
+      if (!head) return false;
+      for (const { name } of chunk) written.add(name);
+    }
+    return true;
   }
 
   /** Resolves with the new head, or with nothing if another change came first. */
@@ -217,7 +217,7 @@ export class Catalogue {
       ...changes.flatMap(({ operations }) => operations),
     ]);
     if (!outcomes) {
-      for (const name of names) this.suspect.add(name);
+      for (const name of names) if (this.entries.has(name)) this.suspect.add(name);
       return undefined;
     }
     const versions = new Map(outcomes.map(({ path, version }) => [path, version as number]));
@@ -263,6 +263,7 @@ export class Catalogue {
     if (whole) {
       this.entries.clear();
       this.damaged.clear();
+      this.suspect.clear();
     }
     this.advanceTo(head, names, found);
     return POLL_MS;

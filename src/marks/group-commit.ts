@@ -1,3 +1,4 @@
+import { chunks } from '../base/async';
 import type { Clock } from '../base/environment';
 import { PATHS } from '../store/paths';
 import { failedWith, type Operation, type Outcome, type Store, StoreError } from '../store/store';
@@ -12,6 +13,8 @@ const OPERATION_BYTES = 40;
  * With only one, each write would first wait for the round trip of the group before it.
  */
 const MAX_IN_FLIGHT = 2;
+/** A group that fails for the second time is split into this many parts. */
+const PARTS = 8;
 
 /** One caller's operations, which succeed or fail together. */
 interface Write {
@@ -91,7 +94,7 @@ export class GroupCommit {
   }
 
   /**
-   * Settles every write of the group, and never rejects.
+   * Resolves at the store's first reply, and never rejects. Every write of the group is settled in the end.
    * @param again whether the group is being sent again, after one of its writes failed
    */
   private async send(candidates: readonly Write[], again: boolean): Promise<void> {
@@ -115,9 +118,10 @@ export class GroupCommit {
       }
     } catch (error) {
       const rest = this.dropFailed(group, error);
-      // The store names only the first failure. Without halving, many conflicts would cost a round trip each.
-      const parts = again ? [rest.slice(0, rest.length >> 1), rest.slice(rest.length >> 1)] : [rest];
-      await Promise.all(parts.map((part) => this.send(part, true)));
+      // The store names only the first failure. Without splitting, many conflicts would cost a round trip each.
+      const partSize = Math.ceil(rest.length / (again ? PARTS : 1));
+      // These are not awaited, so that writes without conflicts do not queue behind them.
+      if (partSize > 0) for (const part of chunks(rest, partSize)) void this.send(part, true);
     }
   }
 

@@ -11,6 +11,8 @@ import type { WriteFence } from './write-fence';
 
 /** 2^32 writes take far longer than this, so a remembered version cannot have wrapped round to the same number. */
 const REMEMBER_MS = 60_000;
+/** After a lost race a mark is read before each write, until so many reads in a row show no other writer. */
+const QUIET_READS = 8;
 
 export interface MarkState extends MarkRecord {
   /** Whether the value was last moved through this `Mark` object, even by a write whose reply was lost. */
@@ -65,6 +67,8 @@ export class Marks {
 export class Mark {
   private readonly tokenPrefix: string;
   private writes = 0;
+  /** A conflict costs far more than a read, because the other writes of its transaction are sent again. */
+  private readsDue = 0;
   /** The last record that this object wrote. It saves the read before the next write. */
   private remembered?: { record: MarkRecord; version?: number; permit: Permit; untilMs: number };
 
@@ -95,6 +99,7 @@ export class Mark {
     const recalled = remembered?.permit === permit && env.clock.monotonicMs() < remembered.untilMs;
     const { record, version } = recalled ? remembered : await this.fetch();
     const before = this.stateOf(record);
+    if (this.readsDue > 0) this.readsDue = before.ours ? this.readsDue - 1 : QUIET_READS;
     const change = plan(before, permit.record);
     // Only a write proves that a remembered record is still the latest.
     // So if the plan declines it, read and plan again.
@@ -110,10 +115,14 @@ export class Mark {
     };
     const write = put(markRecord, this.path, after, version);
     const outcomes = await fence.commit(permit, change.alongside ? [write, ...change.alongside] : [write]);
-    if (!outcomes) return LOST_RACE;
+    if (!outcomes) {
+      this.readsDue = QUIET_READS;
+      return LOST_RACE;
+    }
     witness.wrote(this.path, after, change.value);
     const untilMs = env.clock.monotonicMs() + REMEMBER_MS;
-    this.remembered = { record: after, version: outcomes[0]?.version, permit, untilMs };
+    if (this.readsDue === 0)
+      this.remembered = { record: after, version: outcomes[0]?.version, permit, untilMs };
     return { before, after };
   }
 

@@ -77,17 +77,8 @@ export class Admin {
     const { catalogue } = this.parts;
     const specs = parseSpecs(inputs);
     await this.checkCounters(specs);
-    const applied: Applied = { created: [], updated: [], unchanged: [], changes: [] };
-    const reported = new Set<string>();
-    const report = (before: Definition | undefined, after: Definition): void => {
-      const { name } = after.settings;
-      // If the plan runs again, it finds unchanged what its first run wrote. So only the first report counts.
-      if (reported.has(name)) return;
-      reported.add(name);
-      applied[after === before ? 'unchanged' : before ? 'updated' : 'created'].push(name);
-      if (before) applied.changes.push(...changesBetween(before, after));
-    };
-    const plan = (): Definition[] => {
+    const steps = new Map<string, [before: Definition | undefined, after: Definition]>();
+    const plan = (written: ReadonlySet<string>): Definition[] => {
       const changes: Definition[] = [];
       for (const spec of specs) {
         const before = catalogue.get(spec.name);
@@ -95,7 +86,8 @@ export class Admin {
           before ? revise(inService(before), spec) : this.define(spec),
         );
         if (after !== before) changes.push(after);
-        report(before, after);
+        // A later run finds unchanged what an earlier one has written.
+        if (!written.has(spec.name)) steps.set(spec.name, [before, after]);
       }
       checkWorkerRanges(
         catalogue.all(),
@@ -104,6 +96,11 @@ export class Admin {
       return changes;
     };
     await catalogue.change(plan, { dryRun });
+    const applied: Applied = { created: [], updated: [], unchanged: [], changes: [] };
+    for (const [name, [before, after]] of steps) {
+      applied[after === before ? 'unchanged' : before ? 'updated' : 'created'].push(name);
+      if (before) applied.changes.push(...changesBetween(before, after));
+    }
     if (!dryRun && applied.updated.length > 0) await this.syncAll();
     return applied;
   }

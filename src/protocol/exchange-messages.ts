@@ -20,7 +20,7 @@ export interface CallRequest {
   readonly keyspace: string;
   readonly form: CallForm;
   readonly count: number;
-  readonly shardKey?: string;
+  readonly shardKey?: string | undefined;
   readonly scope?: string;
   readonly idempotencyKey?: string;
 }

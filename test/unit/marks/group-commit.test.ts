@@ -65,8 +65,19 @@ test('a transaction full of conflicts is settled in a few round trips, not in on
   const conflicts = Object.fromEntries(paths.filter((_, i) => i % 2).map((path) => [path, 'conflict']));
   const { write, answerAll } = setUp(conflicts);
   const results = paths.map((path) => write(set(path)));
-  expect(await answerAll()).toBeLessThanOrEqual(12);
+  expect(await answerAll()).toBeLessThanOrEqual(6);
   expect(await Promise.all(results)).toEqual(paths.map((path, i) => (i % 2 ? 'lost the race' : [path])));
+});
+
+test('a write does not wait for the conflicts of earlier transactions to be sorted out', async () => {
+  const paths = Array.from({ length: 100 }, (_, i) => `/${i}`);
+  const { write, answer } = setUp(Object.fromEntries(paths.map((path) => [path, 'conflict'])));
+  for (const path of [...paths, ...paths]) write(set(path));
+  await turn();
+  const bystander = write(set('/other'));
+  await answer();
+  await answer();
+  expect(await Promise.race([bystander, turn()])).toEqual(['/other']);
 });
 
 test('a refused fence fails every write, and the permit is reported', async () => {
