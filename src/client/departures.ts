@@ -6,16 +6,22 @@ type Flush = (spread: boolean) => void;
 /** Decides when the calls that wait for each node are sent. All links of a client, or of a node, share one instance. */
 export class Departures {
   private due: Flush[] = [];
+  private firstIsIdle = false;
 
-  /** Calls `flush` once the promise callbacks that are due now have made their calls. */
-  add(flush: Flush): void {
-    if (this.due.push(flush) === 1) systemClock.soon(this.decide);
+  /** @param idle whether the link has a connection on which no answer is awaited */
+  add(flush: Flush, idle: boolean): void {
+    if (this.due.push(flush) > 1) return;
+    this.firstIsIdle = idle;
+    systemClock.soon(this.decide);
   }
 
+  /**
+   * Calls for one idle link go as soon as the promise callbacks have run. Others wait for the end of the event loop's
+   * turn, which keeps messages large: more answers or incoming requests may be read first, and each brings more calls.
+   */
   private readonly decide = (): void => {
-    // The callers that one answer wakes send to all nodes. Reading the other answers first keeps the messages large.
-    if (this.due.length > 1) setImmediate(this.flushAll);
-    else this.flushAll();
+    if (this.due.length === 1 && this.firstIsIdle) this.flushAll();
+    else setImmediate(this.flushAll);
   };
 
   private readonly flushAll = (): void => {

@@ -56,9 +56,11 @@ export class Link {
     private readonly options: LinkOptions,
   ) {}
 
-  /** Calls share a message if they are made before the promise callbacks that are due now have finished. */
+  /** Calls that are made together share a message. */
   send(call: Call): void {
-    if (this.outbox.push(call) === 1) this.options.departures.add(this.flush);
+    if (this.outbox.push(call) > 1) return;
+    const twinIsIdle = this.busyRounds >= BUSY_ROUNDS && this.twin?.idle === true;
+    this.options.departures.add(this.flush, this.idle || twinIsIdle);
   }
 
   async unary<Response>(
