@@ -3,7 +3,7 @@ import type { Environment } from '../base/environment';
 import { IdmintError } from '../base/errors';
 import { PATHS } from '../store/paths';
 import { put } from '../store/records';
-import { type Operation, type Outcome, type Store, StoreError } from '../store/store';
+import { failedWith, type Operation, type Outcome, type Store, StoreError } from '../store/store';
 import { type ClusterRecord, clusterRecord, readCluster } from './cluster-record';
 import type { FenceEvent, FenceState, Loss, Permit } from './fence-state';
 import { isReset, lossIn, nextState } from './fence-state';
@@ -115,10 +115,18 @@ export class WriteFence {
     if (!record.frozen && !loss) await witness.adopt(clusterId, record);
     if (clusterId !== this.clusterId) store.watch(PATHS.cluster(clusterId), this.checking.kick);
     this.apply({ type: 'checked', found: { ...found, session }, loss });
-    if (loss && !record.frozen)
-      await store.commit([
-        put(clusterRecord, PATHS.cluster(clusterId), { ...record, frozen: loss.reason }, version),
-      ]);
+    if (loss && !record.frozen) {
+      const freeze = put(
+        clusterRecord,
+        PATHS.cluster(clusterId),
+        { ...record, frozen: loss.reason },
+        version,
+      );
+      await store.commit([freeze]).catch((error: unknown) => {
+        // Another node has most likely frozen the cluster first. If not, the next check tries again.
+        if (!failedWith(error, 'conflict')) throw error;
+      });
+    }
     return this.frozen ? FROZEN_POLL_MS : POLL_MS;
   }
 

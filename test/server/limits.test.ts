@@ -83,7 +83,7 @@ test('a connection carries 1,000 calls at once; the next waits for one to end', 
   await Promise.all(streams.map((stream) => stream.write({ ping: true }) && once(stream, 'data')));
   const waiting = crowded.next('orders');
   const [meanwhile] = await stub.next('orders');
-  for (const stream of streams) stream.cancel();
+  for (const stream of streams) stream.end();
   expect(await waiting).toEqual([meanwhile + 1n]);
 });
 
