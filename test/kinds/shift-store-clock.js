@@ -5,5 +5,8 @@ const { commit } = ZooKeeperStore.prototype;
 ZooKeeperStore.prototype.commit = async function (...args) {
   const outcomes = await commit.apply(this, args);
   const offsetMs = Math.round(Date.now() - performance.timeOrigin - performance.now());
-  return outcomes.map((outcome) => ({ ...outcome, modifiedMs: outcome.modifiedMs + offsetMs }));
+  // Only a set has a time. A node that lost the race for /clock reads the time of its second operation.
+  return outcomes.map((outcome) =>
+    outcome.modifiedMs === undefined ? outcome : { ...outcome, modifiedMs: outcome.modifiedMs + offsetMs },
+  );
 };
