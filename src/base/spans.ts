@@ -59,17 +59,18 @@ export class Spans {
     if (below > 0n) this.take(Number(below));
   }
 
+  /** The unbroken span at the top. */
+  top(): Span | undefined {
+    const last = this.stocks.at(-1);
+    return last && spanOf(last);
+  }
+
   /** Forgets everything, and returns the unbroken span at the top. */
   clear(): Span | undefined {
     const top = this.top();
     this.stocks = [];
     this.size = 0;
     return top;
-  }
-
-  private top(): Span | undefined {
-    const last = this.stocks.at(-1);
-    return last && spanOf(last);
   }
 
   private takeFromLowest(most: number, start: bigint, step: bigint): Range {

@@ -3,15 +3,20 @@ import { IdmintError, quote } from '../base/errors';
 import { DEFAULT_KEYSPACE, MAX_NEXT_COUNT } from '../base/limits';
 import { LAYOUT_NAMES, Layout, type LayoutSettings } from '../formats/layout';
 import { parseTime } from '../formats/parse-time';
-import { parseNumericId } from '../formats/values';
+import { checkCount, parseNumericId } from '../formats/values';
 import { addClientOptions, connectAdmin, connectClient } from './connect';
 import type { ClientFlags } from './options';
 import { fields, print, write } from './output';
 import { forFlag, int63, numberFrom } from './parsers';
 
-interface NextFlags extends ClientFlags {
-  readonly count: number;
+interface CounterFlags extends ClientFlags {
+  readonly scope?: string;
   readonly shardKey?: bigint;
+}
+
+interface NextFlags extends CounterFlags {
+  readonly count: number;
+  readonly idempotencyKey?: string;
 }
 
 interface DecodeFlags extends ClientFlags, Partial<LayoutSettings> {
@@ -27,8 +32,19 @@ export function addIdCommands(program: Command): void {
       .description('print new IDs, one a line')
       .argument('[keyspace]', 'where they come from', DEFAULT_KEYSPACE)
       .option('-n, --count <count>', 'how many', numberFrom(1, Number.MAX_SAFE_INTEGER), 1)
+      .option('--scope <scope>', "which of a scoped keyspace's counters")
+      .option('--idempotency-key <key>', 'your name for what is numbered; the same key gets the same IDs')
       .option('--shard-key <number>', 'for a template with a {shard} field', int63),
   ).action(next);
+
+  addClientOptions(
+    program
+      .command('current')
+      .description('print the last ID that a counter has issued, if any, and draw none')
+      .argument('<keyspace>', 'a sequence, or a code with a {counter}')
+      .option('--scope <scope>', "which of a scoped keyspace's counters")
+      .option('--shard-key <number>', 'for a template with a {shard} field', int63),
+  ).action(current);
 
   addClientOptions(
     program
@@ -52,12 +68,15 @@ export function addIdCommands(program: Command): void {
 }
 
 async function next(keyspace: string, flags: NextFlags): Promise<void> {
+  const { scope, idempotencyKey, shardKey } = flags;
+  // Further calls with the same key would print the same IDs again.
+  if (idempotencyKey !== undefined) checkCount(flags.count, MAX_NEXT_COUNT);
   const client = await connectClient(flags);
   let most = MAX_NEXT_COUNT;
   for (let left = flags.count; left > 0; ) {
     const count = Math.min(left, most);
     const ids = await client
-      .nextManyText(keyspace, count, { shardKey: flags.shardKey })
+      .nextManyText(keyspace, count, { scope, idempotencyKey, shardKey })
       .catch((error: unknown) => {
         // The layout cannot supply so many IDs to one call, so the next call asks for half.
         if (!(error instanceof IdmintError && error.reason === 'INVALID_COUNT' && count > 1)) throw error;
@@ -72,6 +91,12 @@ async function next(keyspace: string, flags: NextFlags): Promise<void> {
         : `${ids.join('\n')}\n`,
     );
   }
+}
+
+async function current(keyspace: string, flags: CounterFlags): Promise<void> {
+  const { scope, shardKey, json } = flags;
+  const id = await (await connectClient(flags)).current(keyspace, { scope, shardKey });
+  if (json || id !== undefined) await print(flags, { id: id ?? null }, () => id ?? '');
 }
 
 async function decode(id: string | undefined, flags: DecodeFlags): Promise<void> {

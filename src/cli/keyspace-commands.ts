@@ -1,17 +1,20 @@
 import type { Command } from 'commander';
 import { about } from '../base/errors';
+import { MIB } from '../base/limits';
 import { readText } from '../base/text-file';
 import { rateText } from '../base/wording';
 import type { KeyspaceSpec, Kind } from '../formats/keyspace-spec';
 import { LAYOUT_NAMES } from '../formats/layout';
+import { TABLE_LIMITS } from '../formats/table-settings';
 import { kindText, ownersText, runsOutOf } from '../monitoring/status-view';
 import type { Keyspace__Output } from '../protocol/generated/idmint/v1/Keyspace';
 import type { KeyspaceSpec__Output } from '../protocol/generated/idmint/v1/KeyspaceSpec';
+import { addAdvanceCommand } from './advance-command';
 import { addClientOptions, connectAdmin } from './connect';
 import { addDetachCommand } from './detach-command';
+import { addScopesCommand } from './list-commands';
 import type { ClientFlags } from './options';
 import { fields, print, table } from './output';
-import { int63 } from './parsers';
 
 type Setting = Exclude<keyof KeyspaceSpec, 'name'>;
 
@@ -31,6 +34,23 @@ const SETTINGS: Record<Setting, readonly [value: string, help: string]> = {
   max: ['<id>', 'sequence: no ID is higher (default: 2^63 - 1)'],
   strict: ['', 'sequence, or code with a {counter}: every call gets a higher ID than all before it'],
   scramble: ['', 'sequence with --max, or code: issue in an order that looks random'],
+  scoped: ['', 'sequence, or code with a {counter}: one strict counter for each tenant, chat or project'],
+  maxScopes: [
+    '<count>',
+    'scoped: refuse new scopes past this many (default: 1000000, or 100000 if the counter restarts)',
+  ],
+  gapless: [
+    '',
+    'sequence, or code with a {counter}: every call needs an idempotency key, and a ledger explains every number',
+  ],
+  remember: [
+    '<duration>',
+    'scoped or gapless: how long receipts are kept, such as 12h, 90d, 10y or forever (default: forever if gapless, else 30d)',
+  ],
+  receiptRoom: [
+    '<MiB>',
+    'scoped or gapless: refuse new idempotency keys once the receipts take this much (default: 128)',
+  ],
   counter: ['<database/key>', 'sequence: draw from this counter, beside its other writers, until detach'],
   preset: ['<name>', 'counter: "leaf" fills in the table, the columns and --stores'],
   table: ['<[schema.]table>', 'counter: its table, in an SQL database'],
@@ -89,6 +109,8 @@ function showText(keyspace: Keyspace__Output): string {
     : {
         owners: ownersText(keyspace),
         rate: rateText(usage?.rate ?? 0),
+        scopes: usage?.scopes,
+        receipts: usage?.receiptBytes && `${(Number(usage.receiptBytes) / MIB).toFixed(1)} MiB`,
         left: usage?.left,
         'runs out': runsOut,
       };
@@ -133,30 +155,21 @@ export function addKeyspaceCommands(program: Command): void {
 
   // The other settings are accepted too, so that the error can explain why they cannot change.
   const update = addSettings(
-    command('update <name>', "change a keyspace's spread, or raise its max"),
-    (setting) => ['spread', 'max'].includes(setting),
+    command('update <name>', "change a keyspace's spread or limits, or raise its max"),
+    (setting) => ['spread', 'max', ...TABLE_LIMITS].includes(setting),
   );
   addClientOptions(update).action(async (name: string, flags: SpecFlags) => {
     const spec = await specOf(name, flags);
-    if (Object.keys(spec).length === 1) update.error('error: nothing to change; give --spread or --max');
+    if (Object.keys(spec).length === 1)
+      update.error(
+        'error: nothing to change; give --spread, --max, --max-scopes, --remember or --receipt-room',
+      );
     const { keyspace } = await (await connectAdmin(flags)).call('UpdateKeyspace', { spec });
     await print(flags, plainKeyspace(keyspace), () => `updated ${name}`);
   });
 
-  addClientOptions(
-    command('advance <name>', 'make a sequence go on above an ID')
-      .requiredOption('--past <id>', 'the highest ID that must not be issued from now on', int63)
-      .option('--assume-stopped', 'you have made sure that the nodes which do not answer are stopped'),
-  ).action(async (name: string, flags: ClientFlags & { past: bigint; assumeStopped?: boolean }) => {
-    const past = `${flags.past}`;
-    await (await connectAdmin(flags)).call('AdvanceKeyspace', {
-      name,
-      past,
-      assumeStopped: flags.assumeStopped,
-    });
-    await print(flags, { name, past }, () => `${name} now issues only IDs above ${past}`);
-  });
-
+  addAdvanceCommand(group);
+  addScopesCommand(group);
   addDetachCommand(group);
 
   addClientOptions(command('retire <name>', 'stop a keyspace for good; its name stays taken')).action(

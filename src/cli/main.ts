@@ -3,10 +3,12 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command } from 'commander';
 import { messageOf } from '../base/errors';
+import { addBackupCommand } from './backup-command';
 import { addIdCommands } from './id-commands';
 import { addKeyspaceCommands } from './keyspace-commands';
+import { addLedgerCommand } from './list-commands';
 import { addOptions, SERVE_OPTIONS, type ServeOptions } from './options';
-import { addBackupCommands, addInitCommand } from './state-commands';
+import { addInitCommand, addRestoreCommand, addUpgradeCommand } from './state-commands';
 import { addStatusCommand } from './status-command';
 
 // gRPC would print lines of its own beside the one error that says what to do.
@@ -39,8 +41,11 @@ addOptions(
 addInitCommand(program);
 addIdCommands(program);
 addKeyspaceCommands(program);
+addLedgerCommand(program);
 addStatusCommand(program);
-addBackupCommands(program);
+addBackupCommand(program);
+addRestoreCommand(program);
+addUpgradeCommand(program);
 
 function fail(error: unknown): void {
   process.stderr.write(oneLine(`error: ${messageOf(error)}`), () => process.exit(1));

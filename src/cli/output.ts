@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 
 /** Waits while the reader is behind, so that a long output takes little memory. */
-export async function write(text: string): Promise<void> {
+export async function write(text: string | Buffer): Promise<void> {
   if (!process.stdout.write(text)) await once(process.stdout, 'drain');
 }
 

@@ -42,3 +42,5 @@ export function matching(pattern: RegExp, expectation: string): Parser<string> {
     return text;
   };
 }
+
+export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];

@@ -1,9 +1,12 @@
-import { readFileSync, realpathSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { createReadStream, createWriteStream, mkdtempSync, rmSync, statSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
 import { type Environment, sleep, systemClock, systemRandom } from '../base/environment';
-import { about, IdmintError } from '../base/errors';
-import { readText } from '../base/text-file';
+import { about, IdmintError, messageOf } from '../base/errors';
 import { plural } from '../base/wording';
+import type { Backup } from '../recovery/backup';
 import { addClientOptions, connectAdmin } from './connect';
 import {
   addOptions,
@@ -13,8 +16,8 @@ import {
   ZOOKEEPER_OPTIONS,
   type ZooKeeperFlags,
 } from './options';
-import { print, write } from './output';
-import { int63 } from './parsers';
+import { print } from './output';
+import { int63, repeated } from './parsers';
 
 interface StoreFlags extends ZooKeeperFlags {
   readonly json?: boolean;
@@ -56,14 +59,23 @@ export function addInitCommand(program: Command): void {
     });
 }
 
-export function addBackupCommands(program: Command): void {
+export function addUpgradeCommand(program: Command): void {
   addClientOptions(
     program
-      .command('backup')
-      .description('save all keyspaces and marks; the file holds scramble keys')
-      .argument('[file]', 'where to (default: standard output)'),
-  ).action(backup);
+      .command('upgrade')
+      .description('let a cluster that idmint 0.1.0 made use the new features; upgrade all nodes first')
+      .option('--forget <member>', 'a 0.1.0 node that is gone for good; may be repeated', repeated),
+  ).action(async (flags: ClientFlags & { forget?: string[] }) => {
+    const { changed } = await (await connectAdmin(flags)).call('Upgrade', { forget: flags.forget });
+    await print(flags, { changed }, () =>
+      changed
+        ? 'upgraded the cluster; idmint 0.1.0 can no longer join it'
+        : 'the cluster is upgraded already',
+    );
+  });
+}
 
+export function addRestoreCommand(program: Command): void {
   addOptions(
     program
       .command('restore')
@@ -79,7 +91,7 @@ export function addBackupCommands(program: Command): void {
       .option(
         '--abandon <keyspace>',
         'retire a keyspace whose definition is damaged and is in no backup; may be repeated',
-        (name: string, earlier: string[] = []) => [...earlier, name],
+        repeated,
       ),
     [...ZOOKEEPER_OPTIONS, DATA_DIR_OPTION],
   )
@@ -87,54 +99,35 @@ export function addBackupCommands(program: Command): void {
     .action(restore);
 }
 
-async function backup(file: string | undefined, flags: ClientFlags): Promise<void> {
-  const bytes = Buffer.concat(
-    (await (await connectAdmin(flags)).collect('Backup')).map(({ chunk }) => chunk),
-  );
-  const { warnings = [] } = JSON.parse(bytes.toString()) as { warnings?: string[] };
-  const warn = (text: string): boolean => process.stderr.write(`warning: ${text}\n`);
-  warnings.forEach(warn);
-  if (file === undefined || file === '-') return write(bytes.toString());
-  if (warnings.length > 0 && (await isCompleteBackup(file))) {
-    // The earlier backup may hold the last copy of a record that is now damaged.
-    const kept = `${file}.complete`;
-    about(kept, () => replaceFile(kept, readFileSync(file)));
-    warn(`the backup before this one is kept as ${kept}`);
-  }
-  about(file, () => replaceFile(file, bytes));
-  return print(flags, { file, warnings }, () => `wrote ${file}`);
-}
-
-async function isCompleteBackup(file: string): Promise<boolean> {
-  const { parseBackup } = await import('../recovery/backup.js');
-  try {
-    return statSync(file).isFile() && !parseBackup(await readText(file)).warnings;
-  } catch {
-    return false;
-  }
-}
-
-/** Writes a temporary file and renames it, so that a failure cannot damage the earlier backup. */
-function replaceFile(file: string, bytes: Buffer): void {
-  const existing = statSync(file, { throwIfNoEntry: false });
-  if (existing && !existing.isFile()) throw new Error('it is not a regular file; "-" means standard output');
-  const target = existing ? realpathSync(file) : file;
-  const partial = `${target}.${process.pid}.partial`;
-  try {
-    writeFileSync(partial, bytes, { mode: 0o600, flag: 'wx', flush: true });
-    renameSync(partial, target);
-  } finally {
-    rmSync(partial, { force: true });
-  }
-}
-
 function addMargin(text: string, earlier: RestoreFlags['margin'] = new Map()): RestoreFlags['margin'] {
   const at = text.indexOf('=');
   return new Map(earlier).set(at < 0 ? EVERY_KEYSPACE : text.slice(0, at), int63(text.slice(at + 1)));
 }
 
+async function readBackup(file: string): Promise<Backup> {
+  const { openBackup } = await import('../recovery/backup-file.js');
+  try {
+    return await openBackup(file !== '-' && statSync(file).isFile() ? file : await spool(file));
+  } catch (error) {
+    if (error instanceof IdmintError)
+      return about(file, () => {
+        throw error;
+      });
+    throw new IdmintError('INVALID_REQUEST', `cannot read ${file}: ${messageOf(error).replace(/,.*/, '')}`);
+  }
+}
+
+/** A backup is read twice, so a pipe is first copied to a file that only this user can read. */
+async function spool(file: string): Promise<string> {
+  const directory = mkdtempSync(join(tmpdir(), 'idmint-restore-'));
+  process.once('exit', () => rmSync(directory, { recursive: true, force: true }));
+  process.once('SIGINT', () => process.exit(130)).once('SIGTERM', () => process.exit(143));
+  const copy = join(directory, 'backup');
+  await pipeline(file === '-' ? process.stdin : createReadStream(file), createWriteStream(copy));
+  return copy;
+}
+
 async function restore(file: string | undefined, flags: RestoreFlags, command: Command): Promise<void> {
-  const { parseBackup } = await import('../recovery/backup.js');
   const { restore } = await import('../recovery/restore.js');
   const { openDataDirectory, openZooKeeper } = await import('./stores.js');
   if (!flags.zookeeper && flags.dataDir === undefined) {
@@ -154,10 +147,7 @@ async function restore(file: string | undefined, flags: RestoreFlags, command: C
   if (margin === undefined)
     throw new IdmintError('INVALID_REQUEST', 'restore needs a --margin COUNT for the keyspaces not named');
   const own = new Map([...flags.margin].filter(([name]) => name !== EVERY_KEYSPACE));
-  const saved =
-    file === undefined
-      ? undefined
-      : await readText(file, { stdin: true }).then((text) => about(file, () => parseBackup(text)));
+  const saved = file === undefined ? undefined : await readBackup(file);
   const store = await (flags.zookeeper
     ? openZooKeeper(env, flags)
     : openDataDirectory(env, dataDirOf(flags), 'standalone'));

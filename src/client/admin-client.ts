@@ -1,4 +1,6 @@
 import type { Client, Metadata, MethodDefinition, ServiceError } from '@grpc/grpc-js';
+import { within } from '../base/async';
+import { systemClock } from '../base/environment';
 import { IdmintError } from '../base/errors';
 import { AdminService } from '../protocol/admin-services';
 import type { AdminServiceDefinition } from '../protocol/generated/idmint/v1/AdminService';
@@ -8,7 +10,13 @@ import { dial } from './dial';
 
 type Streamed = 'ListKeyspaces' | 'Backup';
 type Unary =
-  `${'Create' | 'Get' | 'Update' | 'Advance' | 'Detach' | 'Retire'}Keyspace` | 'ApplyKeyspaces' | 'GetStatus';
+  | `${'Create' | 'Get' | 'Update' | 'Advance' | 'Detach' | 'Retire'}Keyspace`
+  | 'ApplyKeyspaces'
+  | 'AdvanceScopes'
+  | 'ListScopes'
+  | 'ListLedger'
+  | 'GetStatus'
+  | 'Upgrade';
 type RequestOf<Name extends Unary | Streamed> = Parameters<
   AdminServiceDefinition[Name]['requestSerialize']
 >[0];
@@ -33,20 +41,41 @@ export class AdminClient {
   }
 
   /** Resolves with all messages of a server stream. */
-  collect<Name extends Streamed>(name: Name): Promise<ResponseOf<Name>[]> {
+  async collect<Name extends Streamed>(name: Name): Promise<ResponseOf<Name>[]> {
+    const messages: ResponseOf<Name>[] = [];
+    await this.read(name, (message) => messages.push(message));
+    return messages;
+  }
+
+  /** Hands over the messages of a server stream, one at a time. The timeout is for each message, not for them all. */
+  read<Name extends Streamed>(name: Name, take: (message: ResponseOf<Name>) => unknown): Promise<void> {
     const { path, requestSerialize, responseDeserialize } = methodOf(name);
-    return this.onAnyServer((stub, address, metadata) =>
-      stub
-        .makeServerStreamRequest(path, requestSerialize, responseDeserialize, {}, metadata, {
-          deadline: Date.now() + this.timeoutMs,
-        })
-        .toArray()
-        .catch((error: ServiceError) => Promise.reject(errorOfStatus(address, error))),
-    );
+    let begun = false;
+    const readFrom = async (stub: Client, address: string, metadata: Metadata): Promise<void> => {
+      const stream = stub.makeServerStreamRequest(path, requestSerialize, responseDeserialize, {}, metadata);
+      const messages = stream[Symbol.asyncIterator]();
+      const explain = (error: Error): never => {
+        throw 'code' in error
+          ? errorOfStatus(address, error as ServiceError)
+          : new IdmintError('DEADLINE_EXCEEDED', `the idmint server at ${address} gave ${error.message}`);
+      };
+      try {
+        for (;;) {
+          const { done, value } = await within(systemClock, this.timeoutMs, messages.next()).catch(explain);
+          if (done) return;
+          begun = true;
+          await take(value);
+        }
+      } finally {
+        stream.on('error', () => undefined).cancel();
+      }
+    };
+    return this.onAnyServer(readFrom, () => !begun);
   }
 
   private async onAnyServer<T>(
     call: (stub: Client, address: string, metadata: Metadata) => Promise<T>,
+    mayRepeat: () => boolean = () => true,
   ): Promise<T> {
     let failure: unknown;
     for (const address of serversOf(this.options)) {
@@ -54,7 +83,8 @@ export class AdminClient {
       try {
         return await call(stub, address, metadataOf(this.options.token));
       } catch (error) {
-        if (!(error instanceof IdmintError && error.reason === 'NODE_UNREACHABLE')) throw error;
+        if (!(error instanceof IdmintError && error.reason === 'NODE_UNREACHABLE' && mayRepeat()))
+          throw error;
         failure = error;
       } finally {
         hangUp();

@@ -3,8 +3,15 @@ import { systemClock } from '../base/environment';
 import { IdmintError, quote } from '../base/errors';
 import { DEFAULT_KEYSPACE, MAX_NEXT_COUNT, MAX_RESERVE_COUNT } from '../base/limits';
 import type { DecodedId } from '../formats/decoded';
-import { checkCount, checkKeyspaceName, parseShardKey } from '../formats/values';
+import {
+  checkCount,
+  checkIdempotencyKey,
+  checkKeyspaceName,
+  checkScope,
+  parseShardKey,
+} from '../formats/values';
 import type { CallForm } from '../protocol/exchange-messages';
+import type { CurrentResponse__Output } from '../protocol/generated/idmint/v1/CurrentResponse';
 import type { DecodeResponse__Output } from '../protocol/generated/idmint/v1/DecodeResponse';
 import { type BufferOptions, IdBuffer } from './buffer';
 import type { ConnectionOptions } from './connection';
@@ -27,16 +34,34 @@ export interface CallOptions {
   readonly signal?: AbortSignal;
 }
 
-export interface TextOptions extends CallOptions {
+export interface ScopeOptions extends CallOptions {
+  /** Which of a scoped keyspace's counters: 1 to 128 bytes of text without control characters. */
+  readonly scope?: string;
+}
+
+export interface NextOptions extends ScopeOptions {
+  /**
+   * Your own name for what is being numbered: 1 to 255 bytes of text without control characters. The same key in the
+   * same scope gets the same IDs. A gapless keyspace requires it, and a scoped one allows it.
+   */
+  readonly idempotencyKey?: string;
+}
+
+export interface ShardOptions {
   /** For a template with a `{shard}` field: a whole number from 0 to 2^63 - 1. */
   readonly shardKey?: bigint | number | string;
 }
+
+export interface TextOptions extends NextOptions, ShardOptions {}
+export interface CurrentOptions extends ScopeOptions, ShardOptions {}
 
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 const CLIENT_OPTIONS = ['servers', 'token', 'tls', 'timeoutMs', 'waitForReady'];
 const TLS_OPTIONS = ['ca', 'cert', 'key', 'serverName'];
 const CALL_OPTIONS = ['timeoutMs', 'signal'];
-const TEXT_OPTIONS = [...CALL_OPTIONS, 'shardKey'];
+const NEXT_OPTIONS = ['scope', 'idempotencyKey', ...CALL_OPTIONS];
+const TEXT_OPTIONS = [...NEXT_OPTIONS, 'shardKey'];
+const CURRENT_OPTIONS = ['scope', 'shardKey', ...CALL_OPTIONS];
 const BUFFER_OPTIONS = ['minSize', 'maxAgeMs'];
 
 const asId: Extractor<bigint> = (cursor) => cursor.nextId();
@@ -71,17 +96,17 @@ export class IdmintClient {
   }
 
   /** One ID from a Snowflake or sequence keyspace. */
-  next(keyspace = DEFAULT_KEYSPACE, options?: CallOptions): Promise<bigint> {
+  next(keyspace = DEFAULT_KEYSPACE, options?: NextOptions): Promise<bigint> {
     return this.take('FORM_COMPACT_NUMBERS', keyspace, 1, asId, options);
   }
 
   /** Like `next`, for up to 100,000 IDs at once. */
-  nextMany(keyspace: string, count: number, options?: CallOptions): Promise<bigint[]> {
+  nextMany(keyspace: string, count: number, options?: NextOptions): Promise<bigint[]> {
     return this.take('FORM_COMPACT_NUMBERS', keyspace, count, asIds, options);
   }
 
   /** `next`, for a keyspace whose IDs cannot pass 2^53 - 1. Any other is refused. */
-  nextNumber(keyspace: string, options?: CallOptions): Promise<number> {
+  nextNumber(keyspace: string, options?: NextOptions): Promise<number> {
     const facts = this.router.knownFacts(keyspace);
     if (!(Number(facts?.maxId) <= Number.MAX_SAFE_INTEGER)) return this.firstNumber(keyspace, options);
     return this.take('FORM_COMPACT_NUMBERS', keyspace, 1, asNumber, options);
@@ -98,8 +123,25 @@ export class IdmintClient {
   }
 
   /** Up to 10 million IDs as ranges, from a Snowflake keyspace or an unscrambled sequence. */
-  reserve(keyspace: string, count: number, options?: CallOptions): Promise<Range[]> {
+  reserve(keyspace: string, count: number, options?: NextOptions): Promise<Range[]> {
     return this.take('FORM_RANGES', keyspace, count, asRanges, options);
+  }
+
+  /** The last ID that a sequence or a `{counter}` has issued, as text; nothing if there is none. It draws nothing. */
+  async current(keyspace: string, options?: CurrentOptions): Promise<string | undefined> {
+    checkKeyspaceName(keyspace);
+    checkOptions(options, CURRENT_OPTIONS);
+    const request = { keyspace, scope: options?.scope, shardKey: shardKeyOf(options) };
+    if (request.scope !== undefined) checkScope(request.scope);
+    const { id, textId } = await this.retrying(options, () =>
+      this.router.unary<CurrentResponse__Output>(
+        (stub) =>
+          (...rest) =>
+            stub.current(request, ...rest),
+        keyspace,
+      ),
+    );
+    return id ?? textId;
   }
 
   async decode(keyspace: string, id: bigint | number | string, options?: CallOptions): Promise<DecodedId> {
@@ -149,8 +191,8 @@ export class IdmintClient {
     this.dispatcher.failAll(error);
   }
 
-  private async firstNumber(keyspace: string, options: CallOptions | undefined): Promise<number> {
-    checkOptions(options, CALL_OPTIONS);
+  private async firstNumber(keyspace: string, options: NextOptions | undefined): Promise<number> {
+    checkOptions(options, NEXT_OPTIONS);
     const deadlineMs = systemClock.monotonicMs() + this.timeoutOf(options);
     checkNumeric(keyspace, await this.facts(keyspace, options));
     const timeoutMs = Math.max(1, deadlineMs - systemClock.monotonicMs());
@@ -167,11 +209,23 @@ export class IdmintClient {
     try {
       if (count !== 1) checkCount(count, form === 'FORM_RANGES' ? MAX_RESERVE_COUNT : MAX_NEXT_COUNT);
       if (options === undefined) return this.dispatcher.take(keyspace, form, count, extract, this.timeoutMs);
-      checkOptions(options, form === 'FORM_COMPACT' ? TEXT_OPTIONS : CALL_OPTIONS);
-      const given = options?.shardKey;
-      const shardKey = given === undefined ? undefined : `${parseShardKey(exactText(given))}`;
+      checkOptions(options, form === 'FORM_COMPACT' ? TEXT_OPTIONS : NEXT_OPTIONS);
+      const { scope, idempotencyKey, signal } = options ?? {};
+      if (scope !== undefined) checkScope(scope);
+      if (idempotencyKey !== undefined) checkIdempotencyKey(idempotencyKey);
       const timeoutMs = this.timeoutOf(options);
-      return this.dispatcher.take(keyspace, form, count, extract, timeoutMs, options?.signal, shardKey);
+      const shardKey = shardKeyOf(options);
+      return this.dispatcher.take(
+        keyspace,
+        form,
+        count,
+        extract,
+        timeoutMs,
+        signal,
+        shardKey,
+        scope,
+        idempotencyKey,
+      );
     } catch (error) {
       return Promise.reject(error);
     }
@@ -198,6 +252,10 @@ function checkTimeout(timeoutMs: number): number {
     'INVALID_REQUEST',
     `timeoutMs must be above 0 and at most ${MAX_TIMEOUT_MS}, not ${timeoutMs}`,
   );
+}
+
+function shardKeyOf(options: ShardOptions | undefined): string | undefined {
+  return options?.shardKey === undefined ? undefined : `${parseShardKey(exactText(options.shardKey))}`;
 }
 
 function exactText(value: bigint | number | string): string {

@@ -40,6 +40,8 @@ class PendingCall implements Call, Timed<PendingCall> {
     readonly form: CallForm,
     readonly count: number,
     readonly shardKey: string | undefined,
+    readonly scope: string | undefined,
+    readonly idempotencyKey: string | undefined,
     readonly timeoutMs: number,
     readonly extract: Extractor<unknown>,
   ) {}
@@ -77,13 +79,25 @@ export class Dispatcher {
     timeoutMs: number,
     signal?: AbortSignal,
     shardKey?: string,
+    scope?: string,
+    idempotencyKey?: string,
   ): Promise<T> {
     const route = this.router.routeOf(keyspace);
     if (!route) checkKeyspaceName(keyspace);
     if (this.pending.size >= MAX_PENDING)
       throw new IdmintError('BUSY', `${MAX_PENDING} calls of this client are waiting already`);
     const link = this.router.pick(route);
-    const call = new PendingCall(this, keyspace, form, count, shardKey, timeoutMs, extract);
+    const call = new PendingCall(
+      this,
+      keyspace,
+      form,
+      count,
+      shardKey,
+      scope,
+      idempotencyKey,
+      timeoutMs,
+      extract,
+    );
     const answer = new Promise<T>(call.adopt.bind(call));
     if (signal) this.abortWith(call, signal);
     this.pending.add(call);

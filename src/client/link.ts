@@ -1,4 +1,4 @@
-import type { Metadata } from '@grpc/grpc-js';
+import type { ClientUnaryCall, Metadata } from '@grpc/grpc-js';
 import { backoffMs, systemClock, systemRandom } from '../base/environment';
 import { type IdmintError, toIdmintError } from '../base/errors';
 import type { IdServiceClient } from '../protocol/generated/idmint/v1/IdService';
@@ -23,6 +23,10 @@ const MAX_PATIENCE = 25;
  */
 const BUSY_ROUNDS = 100;
 const BUSY_CALLS = 16;
+
+const UNARY_PING_MS = 500;
+/** A healthy node has answered or refused every call by then. */
+const UNARY_LIMIT_MS = 20_000;
 
 export interface LinkOptions {
   readonly departures: Departures;
@@ -63,14 +67,24 @@ export class Link {
     this.options.departures.add(this.flush, this.idle || twinIsIdle);
   }
 
-  async unary<Response>(
-    timeoutMs: number,
-    call: (stub: IdServiceClient) => UnaryCall<Response>,
-  ): Promise<Response> {
+  /** Waits for as long as the node answers pings, because the call may have to wait for a slow store. */
+  unary<Response>(call: (stub: IdServiceClient) => UnaryCall<Response>): Promise<Response> {
     const { address, options } = this;
-    return callUnary(address, options.metadata(), timeoutMs, call(this.connect())).catch(
-      (error: IdmintError) => Promise.reject(error.code === 'DEADLINE_EXCEEDED' ? silenceOf(address) : error),
-    );
+    let pinger: NodeJS.Timeout | undefined;
+    return new Promise<Response>((resolve, reject) => {
+      let sent: ClientUnaryCall | undefined;
+      const giveUp = (error: IdmintError): void => {
+        reject(error);
+        sent?.cancel();
+      };
+      pinger = setInterval(() => this.ping().catch(giveUp), UNARY_PING_MS).unref();
+      callUnary<Response>(address, options.metadata(), UNARY_LIMIT_MS, (...rest) => {
+        sent = call(this.connect())(...rest);
+        return sent;
+      }).then(resolve, (error: IdmintError) =>
+        reject(error.code === 'DEADLINE_EXCEEDED' ? silenceOf(address) : error),
+      );
+    }).finally(() => clearInterval(pinger));
   }
 
   /** Resolves once the node has answered. */

@@ -27,6 +27,9 @@ export class MergedCall implements CallRequest {
   readonly keyspace: string;
   readonly form: CallForm;
   readonly shardKey: string | undefined;
+  readonly scope: string | undefined;
+  readonly idempotencyKey: string | undefined;
+  readonly caller: string | undefined;
   readonly calls: Call[];
   count: number;
   private received = 0;
@@ -36,6 +39,9 @@ export class MergedCall implements CallRequest {
     this.keyspace = call.keyspace;
     this.form = call.form;
     this.shardKey = call.shardKey;
+    this.scope = call.scope;
+    this.idempotencyKey = call.idempotencyKey;
+    this.caller = call.caller;
     this.count = call.count;
     this.calls = [call];
   }
@@ -43,7 +49,10 @@ export class MergedCall implements CallRequest {
   /** Adds the call if it wants the same kind of IDs, and the sum stays within what one call may ask for. */
   tryJoin(call: Call): boolean {
     const same =
-      call.keyspace === this.keyspace && call.form === this.form && call.shardKey === this.shardKey;
+      call.keyspace === this.keyspace &&
+      call.form === this.form &&
+      call.shardKey === this.shardKey &&
+      call.scope === this.scope;
     if (!same || this.count + call.count > MAX_NEXT_COUNT) return false;
     this.calls.push(call);
     this.count += call.count;
@@ -81,10 +90,12 @@ export function mergeCalls(queue: Call[]): MergedCall[] {
   for (; taken < queue.length && merged.length < MAX_CALLS_PER_MESSAGE; taken++) {
     const call = queue[taken] as Call;
     if (call.settled) continue;
-    if (call.alone) {
+    if (call.alone || call.idempotencyKey !== undefined) {
       merged.push(new MergedCall(call));
     } else if (!last?.tryJoin(call)) {
-      const key = call.shardKey === undefined ? call.keyspace : `${call.keyspace} ${call.shardKey}`;
+      // Two keyspaces may have the same scope. That only costs a merge, since `tryJoin` compares all fields.
+      const key =
+        call.scope ?? (call.shardKey === undefined ? call.keyspace : `${call.keyspace} ${call.shardKey}`);
       if (joinable.get(key)?.tryJoin(call)) continue;
       last = new MergedCall(call);
       joinable.set(key, last);

@@ -14,8 +14,6 @@ import {
 import { Departures } from './departures';
 import { Link } from './link';
 
-/** The time limit for one try of a unary call, which has no ping to show that the node is alive. */
-const UNARY_TRY_MS = 2_000;
 /** A client tries at most this many owners of a keyspace, or members in a search, so that it opens few connections. */
 const MAX_PROBED = 3;
 /** Only this many routes are looked up at once, so that the look-ups do not delay the first use of many keyspaces. */
@@ -66,10 +64,13 @@ export class Router {
     this.seeds = serversOf(options).map((address) => this.linkTo(address));
   }
 
-  /** Tries a unary call once, on any node. */
-  async unary<Response>(call: (stub: IdServiceClient) => UnaryCall<Response>): Promise<Response> {
-    const link = this.pick(undefined) ?? (await this.search());
-    return link.unary(UNARY_TRY_MS, call).catch((error: unknown) => Promise.reject(this.blame(link, error)));
+  /** Tries a unary call once: on the keyspace's owner if that is known, and otherwise on any node. */
+  async unary<Response>(
+    call: (stub: IdServiceClient) => UnaryCall<Response>,
+    keyspace = '',
+  ): Promise<Response> {
+    const link = this.pick(this.routes.get(keyspace)) ?? (await this.search());
+    return link.unary(call).catch((error: unknown) => Promise.reject(this.blame(link, error)));
   }
 
   /** How long to wait before another try; nothing if that is of no use. */
@@ -95,7 +96,7 @@ export class Router {
       (metadata, options, done) =>
         stub.discover({ keyspace }, metadata, options, done);
     const ask = async (): Promise<KeyspaceFacts> =>
-      this.learn(keyspace, await (via ? via.unary(UNARY_TRY_MS, call) : this.unary(call)));
+      this.learn(keyspace, await (via ? via.unary(call) : this.unary(call)));
     const asking = this.discovering.get(keyspace) ?? ask().finally(() => this.discovering.delete(keyspace));
     this.discovering.set(keyspace, asking);
     return asking;

@@ -30,6 +30,8 @@ export interface DefinitionRules {
   readonly record: z.ZodType<Definition>;
   /** Whether the keyspace has a mark of its own. */
   hasCounter(definition: Definition): boolean;
+  /** The records of a keyspace's table, if it has one. */
+  tableCreation(definition: Definition): Operation[];
 }
 
 /** A keyspace that counts has its mark from the start, so that a missing one shows as damage. */
@@ -38,6 +40,7 @@ export function creationOf(rules: DefinitionRules, definition: Definition): Oper
   return [
     put(rules.record, PATHS.keyspace(name), definition),
     ...(rules.hasCounter(definition) ? [put(markRecord, PATHS.counter(name), NEW_MARK)] : []),
+    ...rules.tableCreation(definition),
   ];
 }
 

@@ -3,7 +3,7 @@ import { inBatches } from '../base/async';
 import { BackgroundTask } from '../base/background-task';
 import type { Environment } from '../base/environment';
 import { PATHS } from '../store/paths';
-import { encode, readRecord } from '../store/records';
+import { encode, FORMAT, readRecord } from '../store/records';
 import { failedWith, type Store } from '../store/store';
 import { Ring } from './ring';
 
@@ -20,6 +20,8 @@ const memberRecord = z.object({
   instance: z.string(),
   /** Set when a process registers again: its first number, so that a reconnect does not make it look newer. */
   firstNumber: z.number().optional(),
+  /** The newest format that it reads. Absent for idmint 0.1.0. */
+  reads: z.number().optional(),
 });
 
 export interface Member extends z.infer<typeof memberRecord> {
@@ -105,6 +107,7 @@ export class Membership {
       ...this.self,
       instance: this.instance,
       firstNumber: this.firstNumber,
+      reads: FORMAT,
     });
     const [outcome] = await this.store.commit([
       { type: 'create', path: `${PATHS.members}/${PREFIX}`, data, mode: 'ephemeral-sequential' },

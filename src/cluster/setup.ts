@@ -9,7 +9,7 @@ import { catalogueRecord } from './catalogue';
 import { clockRecord, Timekeeper } from './timekeeper';
 
 export function newCluster(random: Random): ClusterRecord {
-  return { generation: 1, notBeforeMs: 0, formerIds: [], peerSecret: random.hex(32) };
+  return { generation: 1, notBeforeMs: 0, formerIds: [], peerSecret: random.hex(32), upgraded: true };
 }
 
 /** Lays out an empty store, in one transaction. */
@@ -21,6 +21,7 @@ export async function layOut(
 ): Promise<void> {
   const operations: Operation[] = [
     ...[PATHS.clusters, PATHS.members, PATHS.counters, PATHS.pools].map((path) => putEmpty(path)),
+    ...(record.upgraded ? [putEmpty(PATHS.tables)] : []),
     put(clusterRecord, PATHS.cluster(clusterId), record),
     put(clockRecord, PATHS.clock, { trustedMs: 0 }),
     put(catalogueRecord, PATHS.keyspaces, { serial: 0, recent: [] }),

@@ -67,6 +67,11 @@ export class Timekeeper {
     );
   }
 
+  /** A time that one wrong clock, the node's or the store's, cannot move into the past. */
+  latestMs(): number {
+    return this.env.clock.monotonicMs() + Math.max(this.nodeOffsetMs, this.storeOffsetMs);
+  }
+
   private async compare(): Promise<number> {
     const { clock } = this.env;
     for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {

@@ -15,6 +15,8 @@ export interface DecodedId {
   /** A code's `{counter}`, in decimal. */
   counter?: string;
   shard?: number;
+  /** A code's `{scope}`. */
+  scope?: string;
   /** A UUID's version. */
   version?: number;
 }

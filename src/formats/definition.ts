@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { IdmintError, quote } from '../base/errors';
 import type { KeyspaceSpec, Kind } from './keyspace-spec';
 import { KINDS } from './keyspace-spec';
+import { hasTable } from './table-settings';
 
 /** A spec whose settings fit together, in their standard spelling and with the defaults filled in. */
 export type Settings<K extends Kind = Kind, Filled extends keyof KeyspaceSpec = never> = KeyspaceSpec & {
@@ -31,6 +32,11 @@ export const definitionShape = z.object({
   detached: z.boolean().optional(),
   detaching: z.string().regex(/^\d+$/).optional(),
 }) as unknown as z.ZodType<Definition>;
+
+/** Whether idmint 0.1.0 would misread or refuse these settings. */
+export function needsUpgrade(spec: KeyspaceSpec): boolean {
+  return hasTable(spec) || /\{counter(:\d+\+)?\}/i.test(spec.template ?? '');
+}
 
 export function spreadOf({ settings }: Definition): number {
   return settings.spread === 'all' ? Number.POSITIVE_INFINITY : Number(settings.spread);

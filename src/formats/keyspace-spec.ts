@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { about, IdmintError, quote } from '../base/errors';
 import { MAX_ID } from '../base/limits';
+import { parseRemember } from './remember';
 import { DATABASE_NAME, parseInt63 } from './values';
 
 export const KINDS = ['snowflake', 'sequence', 'code', 'uuid'] as const;
@@ -58,6 +59,16 @@ const schema = z.strictObject({
   max: decimal(1n, MAX_ID).optional(),
   strict: flag.optional(),
   scramble: flag.optional(),
+  scoped: flag.optional(),
+  maxScopes: small(1, 1_000_000_000).optional(),
+  gapless: flag.optional(),
+  remember: lowerCase
+    .refine(
+      (value) => parseRemember(value) > 0,
+      'must be "forever", or a duration such as 90s, 15m, 12h, 30d or 10y',
+    )
+    .optional(),
+  receiptRoom: small(1, 1_000_000).optional(),
   counter: counter.optional(),
   preset: lowerCase.pipe(z.literal('leaf', 'must be leaf')).optional(),
   table: databaseText.optional(),
@@ -91,15 +102,17 @@ export function parseSpec(input: unknown): KeyspaceSpec {
   throw new IdmintError('INVALID_DEFINITION', message);
 }
 
+const SPELLINGS = new Map(Object.keys(schema.shape).map((key) => [key.toLowerCase(), key]));
+
 /** A file may write `keyColumn` as its flag or its proto field is written, and in any letter case. */
 function respell(input: unknown): unknown {
   if (typeof input !== 'object' || input === null || Array.isArray(input)) return input;
   const entries = Object.entries(input).map(([key, value]) => [
-    key.replace(/^(key|value)[-_]?column$/, '$1Column'),
+    SPELLINGS.get(key.replace(/[-_]/, '').toLowerCase()) ?? key,
     value,
   ]);
   if (new Set(entries.map(([key]) => key)).size < entries.length)
-    throw new IdmintError('INVALID_DEFINITION', 'a column is named twice, in different spellings');
+    throw new IdmintError('INVALID_DEFINITION', 'a setting is given twice, in different spellings');
   return Object.fromEntries(entries);
 }
 

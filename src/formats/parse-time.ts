@@ -1,4 +1,5 @@
 import { IdmintError, quote } from '../base/errors';
+import { utcCalendar, ZonedCalendar } from './timeline';
 
 const ISO_TIME = /^(\d{4}-\d\d-\d\d)(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d))?$/i;
 
@@ -18,4 +19,14 @@ export function parseTime(text: string): number {
     'INVALID_REQUEST',
     `${quote(text)} is not a time since 1970; write 2026-01-01, 2026-01-01T08:00:00+08:00, or Unix milliseconds`,
   );
+}
+
+/** A day or a month, such as 2027-03-31 or 2027-03, on the zone's calendar. Any other time is a single moment. */
+export function parseTimeSpan(text: string, zone: string): { firstMs: number; lastMs: number } {
+  const period = /^\d{4}-\d\d-\d\d$/.test(text) ? 'day' : /^\d{4}-\d\d$/.test(text) ? 'month' : undefined;
+  const unixMs = parseTime(period === 'month' ? `${text}-01` : text);
+  if (!period) return { firstMs: unixMs, lastMs: unixMs };
+  const tick = utcCalendar(period).tickAt(unixMs);
+  const calendar = new ZonedCalendar(period, zone);
+  return { firstMs: calendar.startMs(tick), lastMs: calendar.startMs(tick + 1) - 1 };
 }

@@ -51,6 +51,7 @@ export class TemplateTime {
   /** Templates with the same key count the same ticks. */
   readonly key: string;
   private readonly wallClock: Timeline;
+  private lastReading?: { readonly tick: number; readonly text: string };
 
   /** @param offsetMinutes replaces the zone for ticks shorter than a day, because summer time repeats an hour */
   constructor(tokens: readonly TimeToken[], zone: string, offsetMinutes: number) {
@@ -81,7 +82,9 @@ export class TemplateTime {
 
   /** The wall clock at the tick's start, in the form of `toISOString`. */
   reading(tick: number): string {
-    return new Date(this.wallClock.startMs(tick)).toISOString();
+    if (this.lastReading?.tick !== tick)
+      this.lastReading = { tick, text: new Date(this.wallClock.startMs(tick)).toISOString() };
+    return this.lastReading.text;
   }
 
   /** The tick that these digits name; nothing if they are not a valid time. */

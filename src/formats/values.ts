@@ -1,5 +1,5 @@
-import { IdmintError, quote } from '../base/errors';
-import { MAX_ID } from '../base/limits';
+import { type ErrorReason, IdmintError, quote } from '../base/errors';
+import { MAX_ID, MAX_KEY_BYTES, MAX_SCOPE_BYTES } from '../base/limits';
 
 // Checks and parsers for the single values that callers give.
 
@@ -13,6 +13,28 @@ export function checkKeyspaceName(name: string): void {
       `${quote(String(name))} is not a keyspace name; use 1 to 64 letters, digits, ".", "_" and "-", starting with a letter or digit`,
     );
   }
+}
+
+/** U+FFFD is what bytes that are not UTF-8 turn into, so two different texts could arrive as one. */
+const PLAIN_TEXT = /^[^\p{Cc}\p{Cs}\uFFFD]+$/u;
+
+export function checkScope(scope: string): void {
+  checkLabel(scope, MAX_SCOPE_BYTES, 'INVALID_SCOPE', 'a scope');
+}
+
+export function checkIdempotencyKey(key: string): void {
+  checkLabel(key, MAX_KEY_BYTES, 'INVALID_IDEMPOTENCY_KEY', 'an idempotency key');
+}
+
+function checkLabel(text: string, mostBytes: number, reason: ErrorReason, what: string): void {
+  if (typeof text !== 'string') throw new IdmintError(reason, `${what} must be a string, not ${typeof text}`);
+  // A UTF-16 unit takes three bytes at most, so a short text need not be measured.
+  const fits = text.length * 3 <= mostBytes || Buffer.byteLength(text) <= mostBytes;
+  if (fits && PLAIN_TEXT.test(text)) return;
+  throw new IdmintError(
+    reason,
+    `${quote(text)} is not ${what}; use 1 to ${mostBytes} bytes of UTF-8 text without control characters or garbled ones`,
+  );
 }
 
 export function checkCount(count: number, max: number): void {

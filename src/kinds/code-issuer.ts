@@ -1,29 +1,35 @@
 import type { Segments } from '../allocation/counters/segments';
+import type { Position } from '../allocation/scopes/scopes';
 import type { Generator } from '../allocation/ticks/generator';
 import type { Batch, Range } from '../base/batch';
 import { IdmintError, messageOf, quote } from '../base/errors';
 import type { DecodedId } from '../formats/decoded';
 import { Scrambler } from '../formats/scramble';
 import type { Template } from '../formats/template';
-import type { Issuer, Outlook, Placement, Traits } from './issuer';
+import { parseInt63 } from '../formats/values';
+import type { Counting, Issuer, Outlook, Place, Placement, Traits } from './issuer';
 import type { Sources } from './kind-module';
 import { countInto, renderRanges } from './render';
 
 /**
- * Prints reserved numbers through a template. A number is `group * groupSize + index`: the group is a
+ * Prints reserved numbers through a template. A number is `group * size + index`: the group is a
  * period, or a tick and an infix, so a code's time always comes from the range that its index came from.
  */
-export class CodeIssuer implements Issuer {
+export class CodeIssuer implements Issuer, Counting {
   readonly traits: Traits;
+  readonly counting?: Counting;
   /** The segments of the current period. */
   segments?: Segments;
+  private segmentsPeriod?: number;
   private period?: number;
-  private readonly groupSize: bigint;
+  /** How many numbers a group has. */
+  readonly size: bigint;
   private readonly infixes: bigint;
+  private readonly printsScope: boolean;
   /** A counter starts at 1, a serial at 0. */
   private readonly firstNumber: number;
   private readonly scrambler?: Scrambler;
-  private printer?: { readonly group: bigint; readonly shard: number; print(number: number): string };
+  private printer?: { group: bigint; shard: number; scope?: string; print(number: number): string };
 
   constructor(
     private readonly sources: Pick<Sources, 'env' | 'time' | 'counters'>,
@@ -33,9 +39,11 @@ export class CodeIssuer implements Issuer {
   ) {
     const { scrambleKey } = placement.definition;
     this.firstNumber = template.counted ? 1 : 0;
-    this.groupSize = BigInt(template.sizeOf(template.counted ? 'counter' : 'serial') - this.firstNumber);
+    this.size = BigInt(template.sizeOf(template.counted ? 'counter' : 'serial') - this.firstNumber);
     this.infixes = BigInt(template.sizeOf('infix'));
-    if (scrambleKey) this.scrambler = new Scrambler(scrambleKey, this.groupSize);
+    this.printsScope = template.has('scope');
+    if (scrambleKey) this.scrambler = new Scrambler(scrambleKey, this.size);
+    if (template.counted) this.counting = this;
     const maxCount = generator?.maxCount ?? Number.POSITIVE_INFINITY;
     this.traits = { ranged: false, timed: template.time !== undefined, maxCount };
   }
@@ -48,13 +56,14 @@ export class CodeIssuer implements Issuer {
     return (this.generator ?? this.currentCounter()).take(count);
   }
 
-  print(numbers: Range[], shard: number): Batch | Promise<Batch> {
-    return renderRanges(this.sources.env.clock, numbers, (ranges) => this.printSlice(ranges, shard));
+  print(numbers: Range[], shard: number, scope?: string): Batch | Promise<Batch> {
+    const printed = this.printsScope ? scope : undefined;
+    return renderRanges(this.sources.env.clock, numbers, (ranges) => this.printSlice(ranges, shard, printed));
   }
 
   decode(code: string): DecodedId {
     const { template, firstNumber } = this;
-    const { tick, shard, infix, number } = template.read(code);
+    const { tick, shard, infix, number, scope } = template.read(code);
     if (number < firstNumber || shard >= (this.placement.definition.settings.shards ?? 1)) {
       throw new IdmintError('INVALID_ID', `${quote(code)} is mistyped: its counter or shard is out of range`);
     }
@@ -66,6 +75,7 @@ export class CodeIssuer implements Issuer {
       kind: 'code',
       ...(template.time && { time: new Date(template.time.timeline.startMs(tick)).toISOString() }),
       ...(template.has('shard') && { shard }),
+      ...(this.printsScope && { scope }),
       ...(this.generator
         ? { worker: infix, sequence: index, fallback: infix === this.generator.format.fallbackWorker }
         : { counter: `${index + firstNumber}` }),
@@ -78,20 +88,68 @@ export class CodeIssuer implements Issuer {
     if (this.generator || this.sources.time.safeMs() >= (endsMs ?? Number.POSITIVE_INFINITY))
       return { endsMs };
     const left = await this.currentCounter().countUnreserved();
-    return { left, renewsMs: time?.timeline.startMs((this.period as number) + 1), endsMs };
+    return { left, renewsMs: time?.timeline.startMs(this.currentPeriod() + 1), endsMs };
   }
 
-  private printSlice(ranges: Range[], shard: number): Batch {
-    const { groupSize, infixes, firstNumber, scrambler } = this;
+  currentPeriod(): number {
+    const { sources } = this;
+    const { time } = this.template;
+    if (!time) return 0;
+    const nowTick = time.timeline.tickAt(sources.time.safeMs());
+    // The estimate of the store's clock wavers by milliseconds, which must not reopen the period before.
+    if (nowTick === this.period || (nowTick + 1 === this.period && sources.time.trusted)) return this.period;
+    if (nowTick > time.lastTick) {
+      throw new IdmintError(
+        'KEYSPACE_EXHAUSTED',
+        `keyspace ${quote(this.placement.definition.settings.name)} has passed the last year that its template can print`,
+      );
+    }
+    this.refuseIfTooEarly(nowTick);
+    this.period = nowTick;
+    return nowTick;
+  }
+
+  numbersOf(period: number, from: bigint, count: number): Range {
+    return { first: BigInt(period) * this.size + from, count, step: 1n };
+  }
+
+  async position(): Promise<Position> {
+    const counter = this.currentCounter();
+    return { period: this.segmentsPeriod as number, used: await counter.countUsed() };
+  }
+
+  countUpTo(past: string): bigint {
+    const count = parseInt63(past);
+    if (count !== undefined && count < this.size) return count;
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      `past must be from 0 up, and below the counter's last number (${this.size})`,
+    );
+  }
+
+  locate(id: string): Place {
+    try {
+      const { tick, number, scope } = this.template.read(id);
+      return { scope: scope || undefined, period: tick, index: BigInt(number - 1) };
+    } catch (error) {
+      // A bare number means that counter in any period.
+      const number = parseInt63(id);
+      if (!number) throw error;
+      return { period: this.template.time ? undefined : 0, index: number - 1n };
+    }
+  }
+
+  private printSlice(ranges: Range[], shard: number, scope: string | undefined): Batch {
+    const { size, infixes, firstNumber, scrambler } = this;
     const ids: string[] = [];
     for (const { first, count } of ranges) {
-      const group = first / groupSize;
-      const from = first % groupSize;
-      if (this.printer?.group !== group || this.printer.shard !== shard) {
+      const group = first / size;
+      const from = first % size;
+      if (this.printer?.group !== group || this.printer.shard !== shard || this.printer.scope !== scope) {
         const tick = Number(group / infixes);
         this.refuseIfTooEarly(tick);
-        const print = this.template.printer(tick, shard, Number(group % infixes));
-        this.printer = { group, shard, print };
+        const print = this.template.printer(tick, shard, Number(group % infixes), scope);
+        this.printer = { group, shard, scope, print };
       }
       const { print } = this.printer;
       if (scrambler) {
@@ -113,23 +171,10 @@ export class CodeIssuer implements Issuer {
   }
 
   private currentCounter(): Segments {
-    const { sources, placement, groupSize } = this;
-    const { time } = this.template;
+    const { sources, placement, size } = this;
     const { name } = placement.definition.settings;
-    const nowTick = time?.timeline.tickAt(sources.time.safeMs()) ?? 0;
-    // The estimate of the store's clock wavers by milliseconds, which must not reopen the period before.
-    const period =
-      this.period !== undefined && nowTick === this.period - 1 && sources.time.trusted
-        ? this.period
-        : nowTick;
-    if (this.segments && period === this.period) return this.segments;
-    if (time && period > time.lastTick) {
-      throw new IdmintError(
-        'KEYSPACE_EXHAUSTED',
-        `keyspace ${quote(name)} has passed the last year that its template can print`,
-      );
-    }
-    this.refuseIfTooEarly(period);
+    const period = this.currentPeriod();
+    if (this.segments && period === this.segmentsPeriod) return this.segments;
     this.segments?.release().catch((error: unknown) => {
       sources.env.log.debug(
         { keyspace: name, cause: messageOf(error) },
@@ -138,7 +183,7 @@ export class CodeIssuer implements Issuer {
     });
     const isCurrent = (): boolean => this.segments === segments;
     const segments: Segments = sources.counters.segments({
-      supply: sources.counters.supply(name, () => groupSize, period),
+      supply: sources.counters.supply(name, () => size, period),
       placement: {
         issued: placement.issued,
         get owners() {
@@ -148,16 +193,16 @@ export class CodeIssuer implements Issuer {
           return placement.mayPrefetch && isCurrent();
         },
       },
-      start: BigInt(period) * groupSize,
+      start: BigInt(period) * size,
       step: 1n,
       exhausted: (count, left) => this.exhausted(count, left),
     });
-    this.period = period;
+    this.segmentsPeriod = period;
     this.segments = segments;
     return segments;
   }
 
-  private exhausted(count: number, left: bigint): IdmintError {
+  exhausted(count: number, left: bigint): IdmintError {
     const { time } = this.template;
     const { name } = this.placement.definition.settings;
     const when = time ? ` this ${time.period}` : '';

@@ -1,6 +1,7 @@
 import { invalidDefinition } from '../base/errors';
 import type { Definition, Settings } from '../formats/definition';
 import type { KeyspaceSpec } from '../formats/keyspace-spec';
+import { hasTable, settleTable, TABLE_SETTINGS } from '../formats/table-settings';
 import { Template } from '../formats/template';
 import type { TickFormat } from '../formats/tick-format';
 import type { TemplateTime } from '../formats/time-pattern';
@@ -12,7 +13,7 @@ import type { KindModule } from './kind-module';
 type CodeSettings = Settings<'code', 'template' | 'zone' | 'strict' | 'scramble'>;
 
 export const code: KindModule<CodeSettings> = {
-  settings: ['template', 'zone', 'shards', 'strict', 'scramble'],
+  settings: ['template', 'zone', 'shards', 'strict', 'scramble', ...TABLE_SETTINGS],
   settle: settleCode,
   complete(given, nowMs) {
     const zone = checkNewZone(given.settings.zone);
@@ -71,6 +72,9 @@ function settleCode(spec: KeyspaceSpec): CodeSettings {
     throw invalidDefinition('a code keyspace needs a template, such as INV-{time:yyyyMMdd}-{counter:6}');
   const template = new Template(spec.template, zone, 0);
   if (strict && !template.counted) throw invalidDefinition('only a template with a {counter} can be strict');
+  if (hasTable(spec) && !template.counted)
+    throw invalidDefinition(`only a template with a {counter} can be ${spec.scoped ? 'scoped' : 'gapless'}`);
+  if (template.has('scope') && !spec.scoped) throw invalidDefinition('a {scope} field needs scoped');
   const mostShards = template.sizeOf('shard');
   if (spec.shards !== undefined && !template.has('shard'))
     throw invalidDefinition('shards needs a {shard:N} field in the template');
@@ -86,5 +90,6 @@ function settleCode(spec: KeyspaceSpec): CodeSettings {
     ...(template.has('shard') && { shards }),
     strict,
     scramble,
+    ...settleTable(spec, template.time !== undefined),
   };
 }

@@ -1,16 +1,21 @@
+import { tableCreation } from '../allocation/tables/table-records';
 import type { Random } from '../base/environment';
 import { IdmintError, invalidDefinition, messageOf, quote } from '../base/errors';
 import type { DefinitionRules } from '../cluster/catalogue';
 import { settleCounter } from '../formats/counter-location';
 import type { Definition, Settings } from '../formats/definition';
-import { definitionShape } from '../formats/definition';
+import { definitionShape, needsUpgrade } from '../formats/definition';
 import { type KeyspaceSpec, KINDS, parseSpec } from '../formats/keyspace-spec';
 import { SCRAMBLE_KEY_BYTES } from '../formats/scramble';
+import { hasTable, TABLE_LIMITS } from '../formats/table-settings';
 import { checkKeyspaceName } from '../formats/values';
 import { sameZone } from '../formats/zone';
+import { withFormat2 } from '../store/records';
 import { KIND_MODULES, kindOf } from './table';
 
 const SCRAMBLE_KEY = new RegExp(`^[\\da-f]{${2 * SCRAMBLE_KEY_BYTES}}$`);
+
+const CHANGEABLE: readonly string[] = ['spread', ...TABLE_LIMITS];
 
 export function define(spec: KeyspaceSpec, nowMs: number, random: Random): Definition {
   const settings = settle(spec);
@@ -20,25 +25,31 @@ export function define(spec: KeyspaceSpec, nowMs: number, random: Random): Defin
 
 /**
  * Returns the definition with the settings of `spec`, or the same object if nothing differs.
- * `spec` must be complete, except that it may leave out `max`.
+ * `spec` must be complete, except that it may leave out `max` and the limits of a table.
  */
 export function revise(definition: Definition, spec: KeyspaceSpec): Definition {
   const before = definition.settings;
   const zone = spec.zone && before.zone && sameZone(spec.zone, before.zone) ? before.zone : spec.zone;
   // A max can never be lowered again, so its default must not raise it.
   const max = spec.max ?? (spec.kind === before.kind ? before.max : undefined);
+  // The default of `remember` might be shorter, and would then forget receipts.
+  const sameTable = !spec.scoped === !before.scoped && hasTable(spec) === hasTable(before);
+  const limits = Object.fromEntries(
+    TABLE_LIMITS.map((key) => [key, spec[key] ?? (sameTable ? before[key] : undefined)]),
+  );
   // The spec of a detached keyspace may still name the external counter, or leave it out.
   const after = {
-    ...settle({ ...spec, zone, max }),
+    ...settle({ ...spec, ...limits, zone, max }),
     ...(definition.detached && !spec.counter && settleCounter(before)),
   };
   const changed = changedSettings(before, after);
-  for (const key of changed) {
+  // `strict` follows from `scoped` and `gapless`, so those are the ones to name.
+  for (const key of changed.toSorted((a, b) => Number(a === 'strict') - Number(b === 'strict'))) {
     const raisesMax = key === 'max' && !before.scramble && BigInt(after.max ?? 0) > BigInt(before.max ?? 0);
-    if (key !== 'spread' && !raisesMax) {
+    if (!CHANGEABLE.includes(key) && !raisesMax) {
       throw new IdmintError(
         'IMMUTABLE_SETTING',
-        `${key} cannot change from ${quote(String(before[key] ?? 'none'))} to ${quote(String(after[key] ?? 'none'))}; only spread can change, and the max of an unscrambled sequence can rise`,
+        `${key} cannot change from ${quote(String(before[key] ?? 'none'))} to ${quote(String(after[key] ?? 'none'))}; only ${CHANGEABLE.join(', ')} can change, and the max of an unscrambled sequence can rise`,
       );
     }
   }
@@ -86,6 +97,10 @@ function settle(spec: KeyspaceSpec): Settings {
 
 /** What the catalogue, backups and restores need to know of every kind. */
 export const DEFINITION_RULES: DefinitionRules = {
-  record: definitionShape.refine((definition) => !faultIn(definition)),
+  record: withFormat2(
+    definitionShape.refine((definition) => !faultIn(definition)),
+    ({ settings }) => needsUpgrade(settings),
+  ),
+  tableCreation: ({ settings }) => (hasTable(settings) ? tableCreation(settings.name) : []),
   hasCounter: (definition) => kindOf(definition).counter(definition) !== undefined,
 };

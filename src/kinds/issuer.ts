@@ -1,4 +1,7 @@
 import type { CounterPlacement, Segments } from '../allocation/counters/segments';
+import type { Position } from '../allocation/scopes/scopes';
+import type { Numbering } from '../allocation/scopes/series';
+import type { Summary } from '../allocation/tables/table-records';
 import type { Batch, Range } from '../base/batch';
 import type { DecodedId } from '../formats/decoded';
 import type { Definition, Settings } from '../formats/definition';
@@ -22,6 +25,24 @@ export interface Outlook {
   readonly renewsMs?: number;
   /** When the time field ends. */
   readonly endsMs?: number;
+  /** What a scoped or gapless keyspace holds. */
+  readonly table?: Pick<Summary, 'scopes' | 'receiptBytes'>;
+}
+
+/** Where an ID stands in its keyspace. A part that the ID does not show is absent. */
+export interface Place {
+  readonly scope?: string;
+  readonly period?: number;
+  readonly index: bigint;
+}
+
+/** What a keyspace with a counter offers beside issuing. */
+export interface Counting extends Numbering {
+  /** The position of a counter that lives in marks. It is never below an index that was issued. */
+  position(): Promise<Position>;
+  /** How many indexes an advance past this number uses up. */
+  countUpTo(past: string): bigint;
+  locate(id: string): Place;
 }
 
 /** Issues one keyspace's IDs on this node. There is one implementation for each kind. */
@@ -29,6 +50,7 @@ export interface Issuer {
   readonly traits: Traits;
   /** The counter that is in use, in a kind that counts. */
   readonly segments?: Segments;
+  readonly counting?: Counting;
   /** Whether `takeNumbers` is likely to need neither the store nor a later tick. */
   isReady(count: number): boolean;
   /**
@@ -37,7 +59,7 @@ export interface Issuer {
    */
   takeNumbers(count: number): Range[] | Promise<Range[]>;
   /** Makes the IDs from reserved numbers. Unlike the numbers, the IDs may take much time and memory. */
-  print(numbers: Range[], shard: number): Batch | Promise<Batch>;
+  print(numbers: Range[], shard: number, scope?: string): Batch | Promise<Batch>;
   decode(id: string): DecodedId;
   outlook(): Promise<Outlook>;
 }

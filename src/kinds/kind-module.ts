@@ -1,5 +1,6 @@
 import type { Counters } from '../allocation/counters/counters';
 import type { ExternalParts } from '../allocation/external/external-counter';
+import type { ScopesParts } from '../allocation/scopes/scopes';
 import type { Generators } from '../allocation/ticks/generators';
 import type { Environment } from '../base/environment';
 import type { Timekeeper } from '../cluster/timekeeper';
@@ -13,6 +14,7 @@ export interface Sources {
   readonly env: Environment;
   readonly time: Timekeeper;
   readonly counters: Counters;
+  readonly scopes: ScopesParts;
   readonly externals: ExternalParts;
   readonly generators: Generators;
 }

@@ -1,17 +1,19 @@
 import type { Segments } from '../allocation/counters/segments';
 import { ExternalSupply } from '../allocation/external/external-supply';
+import type { Position } from '../allocation/scopes/scopes';
 import { type Batch, batchOf, countOf, type Range } from '../base/batch';
 import { IdmintError, quote } from '../base/errors';
 import { MAX_ID } from '../base/limits';
 import type { DecodedId } from '../formats/decoded';
 import { Scrambler } from '../formats/scramble';
-import { countUpTo, type SequenceSettings } from '../formats/sequence-settings';
+import { countUpTo, parsePast, type SequenceSettings } from '../formats/sequence-settings';
 import { parseNumericId } from '../formats/values';
-import type { Issuer, Outlook, Placement, Traits } from './issuer';
+import type { Counting, Issuer, Outlook, Place, Placement, Traits } from './issuer';
 import type { Sources } from './kind-module';
 import { countInto, renderRanges } from './render';
 
-export class SequenceIssuer implements Issuer {
+export class SequenceIssuer implements Issuer, Counting {
+  readonly counting: Counting = this;
   readonly segments: Segments;
   private readonly start: bigint;
   private readonly step: bigint;
@@ -43,6 +45,31 @@ export class SequenceIssuer implements Issuer {
 
   get traits(): Traits {
     return this.current().traits;
+  }
+
+  get size(): bigint {
+    return this.current().size;
+  }
+
+  currentPeriod(): number {
+    return 0;
+  }
+
+  numbersOf(_period: number, from: bigint, count: number): Range {
+    return { first: this.start + from * this.step, count, step: this.step };
+  }
+
+  async position(): Promise<Position> {
+    return { period: 0, used: await this.segments.countUsed() };
+  }
+
+  countUpTo(past: string): bigint {
+    const { settings } = this.current();
+    return countUpTo(settings, parsePast(settings, past));
+  }
+
+  locate(id: string): Place {
+    return { period: 0, index: BigInt(this.decode(id).index as string) };
   }
 
   isReady(count: number): boolean {
@@ -99,7 +126,7 @@ export class SequenceIssuer implements Issuer {
     return this.known;
   }
 
-  private exhausted(count: number, left: bigint): IdmintError {
+  exhausted(count: number, left: bigint): IdmintError {
     const { name, max, scramble, counter } = this.current().settings;
     // The number of IDs left would reveal the volume, which scramble is meant to hide.
     if (scramble) {

@@ -4,10 +4,11 @@ import { COUNTER_SETTINGS, settleCounter } from '../formats/counter-location';
 import type { KeyspaceSpec } from '../formats/keyspace-spec';
 import type { SequenceSettings } from '../formats/sequence-settings';
 import { countUpTo } from '../formats/sequence-settings';
+import { settleTable, TABLE_SETTINGS } from '../formats/table-settings';
 import type { KindModule } from './kind-module';
 import { SequenceIssuer } from './sequence-issuer';
 export const sequence: KindModule<SequenceSettings> = {
-  settings: ['start', 'step', 'max', 'strict', 'scramble', ...COUNTER_SETTINGS],
+  settings: ['start', 'step', 'max', 'strict', 'scramble', ...TABLE_SETTINGS, ...COUNTER_SETTINGS],
   settle: settleSequence,
   complete: (definition) => definition,
   faultIn: () => undefined,
@@ -29,5 +30,16 @@ function settleSequence(spec: KeyspaceSpec): SequenceSettings {
   if (scramble && spec.max === undefined)
     throw invalidDefinition('a scrambled sequence needs a max: its IDs are spread between start and max');
   if (BigInt(max) < BigInt(start)) throw invalidDefinition(`max (${max}) is below start (${start})`);
-  return { name, kind: 'sequence', spread, start, step, max, strict, scramble, ...settleCounter(spec) };
+  return {
+    name,
+    kind: 'sequence',
+    spread,
+    start,
+    step,
+    max,
+    strict,
+    scramble,
+    ...settleTable(spec, false),
+    ...settleCounter(spec),
+  };
 }

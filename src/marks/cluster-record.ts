@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { PATHS } from '../store/paths';
 import type { Stored } from '../store/records';
-import { readRecord } from '../store/records';
+import { readRecord, withFormat2 } from '../store/records';
 import type { Store } from '../store/store';
 
-export const clusterRecord = z.object({
+const clusterShape = z.object({
   /** It rises with each restore. Revisions can be compared only within one generation. */
   generation: z.number(),
   /** Every horizon counts as at least this time, because the marks with the real horizons may be lost. */
@@ -14,7 +14,10 @@ export const clusterRecord = z.object({
   /** The secret by which nodes recognise each other. */
   peerSecret: z.string(),
   frozen: z.string().optional(),
+  /** Whether the store may hold records of format 2. No 0.1.0 node can join such a cluster. */
+  upgraded: z.boolean().optional(),
 });
+export const clusterRecord = withFormat2(clusterShape, ({ upgraded = false }) => upgraded);
 export type ClusterRecord = z.infer<typeof clusterRecord>;
 
 export async function readCluster(

@@ -1,13 +1,18 @@
 import { chunks } from '../base/async';
 import type { Clock } from '../base/environment';
 import { PATHS } from '../store/paths';
-import { failedWith, type Operation, type Outcome, type Store, StoreError } from '../store/store';
+import {
+  failedWith,
+  OPERATION_BYTES,
+  type Operation,
+  type Outcome,
+  type Store,
+  StoreError,
+} from '../store/store';
 import type { Permit } from './fence-state';
 
 /** A ZooKeeper server keeps its last 500 transactions in memory, so large transactions would fill its heap. */
 const MAX_GROUP_BYTES = 64 * 1024;
-/** What the wire adds to an operation's path and data, roughly. */
-const OPERATION_BYTES = 40;
 /**
  * More transactions in flight would make the groups smaller.
  * With only one, each write would first wait for the round trip of the group before it.

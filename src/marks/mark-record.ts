@@ -1,9 +1,10 @@
 import { z } from 'zod';
+import { isCounter, nameIn, PATHS, periodIn } from '../store/paths';
 import type { Examined } from '../store/records';
-import { decimal, decodeUnlessDamaged } from '../store/records';
+import { decimal, decodeUnlessDamaged, withFormat2 } from '../store/records';
 import type { Store } from '../store/store';
 
-export const markRecord = z.object({
+export const markShape = z.object({
   value: decimal,
   revision: z.number(),
   /** Names the write that last moved the value. */
@@ -16,7 +17,10 @@ export const markRecord = z.object({
   drawn: z.array(z.object({ from: decimal, to: decimal }).refine(({ from, to }) => from <= to)).optional(),
   /** On a fallback worker's mark: the window that ends at `value`. */
   window: z.object({ directory: z.string(), firstTick: z.number(), generation: z.number() }).optional(),
+  /** On the mark of a counter that restarts: earlier periods are closed for good, and their marks are removed. */
+  firstOpenPeriod: z.number().optional(),
 });
+export const markRecord = withFormat2(markShape, ({ firstOpenPeriod }) => firstOpenPeriod !== undefined);
 export type MarkRecord = z.infer<typeof markRecord>;
 
 export const NEW_MARK: MarkRecord = { value: 0n, revision: 0, token: '' };
@@ -26,7 +30,7 @@ const signed = z.string().regex(/^-?\d+$/);
  * idmint 0.1.0 stored a span with negative numbers in `drawn` if a database misreported an add.
  * The rest of such a mark is sound: all that was issued still lies below its value.
  */
-const markWithNegativeRange = markRecord.extend({
+const markWithNegativeRange = markShape.extend({
   drawn: z.array(z.object({ from: signed, to: signed })).transform(() => undefined),
 });
 
@@ -36,4 +40,12 @@ export async function examineMark(store: Store, path: string): Promise<Examined<
   const whole = decodeUnlessDamaged(markRecord, path, entry.data);
   const record = whole ?? decodeUnlessDamaged(markWithNegativeRange, path, entry.data);
   return { record, version: entry.version, damaged: !whole };
+}
+
+/** If the path is that of a closed period's mark: its keyspace's first open period. */
+export async function closingOf(store: Store, path: string): Promise<number | undefined> {
+  if (!isCounter(path) || Number.isNaN(periodIn(path))) return undefined;
+  const firstOpenPeriod =
+    (await examineMark(store, PATHS.counter(nameIn(path))))?.record?.firstOpenPeriod ?? 0;
+  return periodIn(path) < firstOpenPeriod ? firstOpenPeriod : undefined;
 }

@@ -29,6 +29,9 @@ export interface MarkChange extends Partial<Pick<MarkRecord, 'floor' | 'holders'
 
 type MarkPlan = (state: MarkState, cluster: ClusterRecord) => MarkChange | undefined;
 
+/** More operations for the transaction that makes a mark. It rejects if the mark may not be made. */
+export type CreationConditions = () => Promise<Operation[]>;
+
 export interface MarkMove {
   readonly before: MarkState;
   /** Absent if the plan declined. */
@@ -47,12 +50,16 @@ export class Marks {
   constructor(private readonly parts: MarkParts) {}
 
   /** A keyspace's own mark is made together with the keyspace. A period's mark is made when it is first used. */
-  ofCounter(keyspace: string, period?: number): Mark {
-    return new Mark(this.parts, PATHS.counter(keyspace, period), !period);
+  ofCounter(keyspace: string): Mark {
+    return new Mark(this.parts, PATHS.counter(keyspace), undefined);
+  }
+
+  ofPeriod(keyspace: string, period: number, conditions: CreationConditions): Mark {
+    return new Mark(this.parts, PATHS.counter(keyspace, period), conditions);
   }
 
   ofWorker(pool: string, worker: number): Mark {
-    return new Mark(this.parts, PATHS.worker(pool, worker), false);
+    return new Mark(this.parts, PATHS.worker(pool, worker), async () => []);
   }
 }
 
@@ -72,11 +79,11 @@ export class Mark {
   /** The last record that this object wrote. It saves the read before the next write. */
   private remembered?: { record: MarkRecord; version?: number; permit: Permit; untilMs: number };
 
-  /** @param mustExist true for a mark that is made with its keyspace, because starting it again would repeat IDs */
+  /** @param conditions absent for a mark that is made with its keyspace, because starting it again would repeat IDs */
   constructor(
     private readonly parts: MarkParts,
     readonly path: string,
-    private readonly mustExist: boolean,
+    private readonly conditions: CreationConditions | undefined,
   ) {
     this.tokenPrefix = `${parts.env.random.hex(8)}-`;
   }
@@ -112,9 +119,12 @@ export class Mark {
       holders: change.holders ?? record.holders,
       drawn: change.drawn ?? record.drawn,
       window: change.window,
+      firstOpenPeriod: record.firstOpenPeriod,
     };
-    const write = put(markRecord, this.path, after, version);
-    const outcomes = await fence.commit(permit, change.alongside ? [write, ...change.alongside] : [write]);
+    const operations = [put(markRecord, this.path, after, version)];
+    if (change.alongside) operations.push(...change.alongside);
+    if (version === undefined && this.conditions) operations.push(...(await this.conditions()));
+    const outcomes = await fence.commit(permit, operations);
     if (!outcomes) {
       this.readsDue = QUIET_READS;
       return LOST_RACE;
@@ -129,7 +139,7 @@ export class Mark {
   private async fetch(): Promise<{ record: MarkRecord; version?: number }> {
     const { store, fence } = this.parts;
     const stored = await readRecord(store, markRecord, this.path);
-    if (stored || !this.mustExist) return stored ?? { record: NEW_MARK };
+    if (stored || this.conditions) return stored ?? { record: NEW_MARK };
     // If the whole store is gone, the fence has a better message.
     await fence.identify().catch(() => fence.refuseIfFrozen());
     return missingRecord(this.path);

@@ -6,7 +6,7 @@ import { isCounter, PATHS } from '../store/paths';
 import { decimal, put, readRecord } from '../store/records';
 import type { Store } from '../store/store';
 import type { ClusterRecord } from './cluster-record';
-import { examineMark } from './mark-record';
+import { closingOf, examineMark } from './mark-record';
 
 const REMEMBERED_MARKS = 64;
 const SAVE_SPACING_MS = 250;
@@ -73,6 +73,7 @@ export class Witness {
       // Nobody can reserve from a damaged mark, so it need not stop the other keyspaces.
       if (examined?.damaged) return undefined;
       const found = examined?.record;
+      if (!found && (await closingOf(store, path))) return undefined;
       if (!found && generation > this.generation && isCounter(path)) {
         const fields = { path, reserved: `${written.value}` };
         this.env.log.error(

@@ -1,7 +1,8 @@
 import { inBatches, within } from '../base/async';
 import { messageOf } from '../base/errors';
-import { END_OF_TIME_MS } from '../base/limits';
+import { END_OF_TIME_MS, MIB } from '../base/limits';
 import type { Definition } from '../formats/definition';
+import { hasTable } from '../formats/table-settings';
 import type { Outlook } from '../kinds/issuer';
 import { kindOf } from '../kinds/table';
 import type { IdNode } from '../node/id-node';
@@ -29,6 +30,7 @@ export interface Forecast {
   readonly left?: bigint;
   /** Infinity for never. */
   readonly runsOutMs: number;
+  readonly table?: Outlook['table'];
   /** Why its counter could not be read. */
   readonly failure?: string;
 }
@@ -50,7 +52,7 @@ export class Forecaster {
   constructor(private readonly node: Pick<IdNode, 'env' | 'fence' | 'time' | 'catalogue' | 'registry'>) {}
 
   /**
-   * Forecasts for enough keyspaces to fill a list, for all that are in use, and for one of each Snowflake timeline.
+   * Forecasts for enough keyspaces to fill a list, for all that are in use or have a table, and for one of each Snowflake timeline.
    * The busiest come first.
    */
   ofMany(reports: Reports): Promise<Forecast[]> {
@@ -65,7 +67,7 @@ export class Forecaster {
         const timeline = [layout, epoch, tick].join();
         const first = kind === 'snowflake' && !definition.retired && !timelines.has(timeline);
         if (first) timelines.add(timeline);
-        return first || index < LISTED_KEYSPACES || traffic.has(name);
+        return first || index < LISTED_KEYSPACES || traffic.has(name) || hasTable(definition.settings);
       });
     return inBatches(chosen, (definition) => this.forecast(definition, traffic));
   }
@@ -85,6 +87,7 @@ export class Forecaster {
       return {
         ...unknown,
         left: outlook.left === undefined ? undefined : outlook.left + traffic.reserved,
+        table: outlook.table,
         runsOutMs: runsOutMs(outlook, traffic, this.node.time.safeMs()),
       };
     } catch (error) {
@@ -97,18 +100,29 @@ export class Forecaster {
     // A store that lost writes would show more IDs left than there are.
     fence.refuseIfFrozen();
     // The definition is looked up again, because an issuer must never be made from one that a restore has replaced.
-    const outlook = this.node.registry.open(catalogue.require(name)).issuer.outlook();
+    const outlook = this.node.registry.open(catalogue.require(name)).outlook();
     return within(env.clock, READ_TIMEOUT_MS, outlook);
   }
 }
 
-export function usageOf({ definition, rate, left, runsOutMs, failure }: Forecast): Usage__Output {
+export function usageOf({ definition, rate, left, runsOutMs, table, failure }: Forecast): Usage__Output {
   const foreseeable = runsOutMs <= END_OF_TIME_MS - 86_400_000;
   return {
     rate,
     left: left?.toString(),
     runsOut: foreseeable ? new Date(runsOutMs).toISOString() : undefined,
+    scopes: definition.settings.scoped ? table?.scopes : undefined,
+    receiptBytes: table?.receiptBytes.toString(),
     unknown: failure !== undefined && kindOf(definition).counter(definition)?.size ? true : undefined,
+  };
+}
+
+/** The parts of a keyspace's room for scopes and for receipts that are in use, from 0 to about 1. */
+export function roomUsed({ definition, table }: Forecast): { scopes?: number; receipts?: number } {
+  const { maxScopes, receiptRoom } = definition.settings;
+  return {
+    scopes: table && maxScopes ? table.scopes / maxScopes : undefined,
+    receipts: table && receiptRoom ? table.receiptBytes / (receiptRoom * MIB) : undefined,
   };
 }
 

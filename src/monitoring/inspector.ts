@@ -9,12 +9,14 @@ import type { GetStatusResponse__Output } from '../protocol/generated/idmint/v1/
 import type { Keyspace__Output } from '../protocol/generated/idmint/v1/Keyspace';
 import type { Member__Output } from '../protocol/generated/idmint/v1/Member';
 import type { NodeHealth__Output } from '../protocol/generated/idmint/v1/NodeHealth';
-import { type Forecast, Forecaster, LISTED_KEYSPACES, type Reports, usageOf } from './forecaster';
+import { type Forecast, Forecaster, LISTED_KEYSPACES, type Reports, roomUsed, usageOf } from './forecaster';
 import type { Report, Reporters } from './report';
 import { WARNING_MS } from './status-view';
 
 /** This is well below the time that a peer waits for a report. */
 const CLAIM_WAIT_MS = 1_000;
+/** A keyspace that has used this share of its room for scopes or receipts needs attention. */
+const WARNING_SHARE = 0.8;
 
 /** Says how this node, a keyspace or the whole cluster is doing. */
 export class Inspector {
@@ -118,6 +120,7 @@ export class Inspector {
         ...damageOf(catalogue.damagedNames().sort()),
         ...failuresOf(unread),
         ...endingsOf(forecasts, time.safeMs()),
+        ...crowdingsOf(forecasts),
       ],
     };
   }
@@ -167,6 +170,25 @@ function endingsOf(forecasts: readonly Forecast[], nowMs: number): string[] {
       const state = runsOutMs <= nowMs ? 'has run out' : `runs out at ${new Date(runsOutMs).toISOString()}`;
       return `keyspace ${quote(definition.settings.name)} ${state}`;
     });
+}
+
+function crowdingsOf(forecasts: readonly Forecast[]): string[] {
+  return forecasts
+    .flatMap((forecast) => {
+      const { name } = forecast.definition.settings;
+      const { scopes = 0, receipts = 0 } = roomUsed(forecast);
+      const problem = (used: number, what: string, flag: string): string[] =>
+        used < WARNING_SHARE
+          ? []
+          : [
+              `keyspace ${quote(name)} has used ${Math.floor(used * 100)}% of its room for ${what}; raise it with: idmint keyspace update ${name} ${flag}`,
+            ];
+      return [
+        ...problem(scopes, 'scopes', '--max-scopes N'),
+        ...problem(receipts, 'receipts', '--receipt-room MIB'),
+      ];
+    })
+    .slice(0, LISTED_KEYSPACES);
 }
 
 function problemsOf({ name, address, health }: Member__Output): string[] {

@@ -18,9 +18,11 @@ const METHODS = [
   'Batch',
   'Reserve',
   'Stream',
+  'Current',
   'Decode',
   'Discover',
   'HttpNext',
+  'HttpCurrent',
   'HttpDecode',
 ] as const;
 export type Method = (typeof METHODS)[number];
@@ -38,6 +40,8 @@ const ANONYMOUS_METRICS = [
   'idmint_keyspace_ids_issued_total',
   'idmint_keyspace_time_left_seconds',
   'idmint_keyspace_ids_left',
+  'idmint_keyspace_scopes_used_ratio',
+  'idmint_keyspace_receipts_used_ratio',
   'idmint_autonomy_seconds',
   'idmint_ready',
   'idmint_frozen',

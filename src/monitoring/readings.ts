@@ -2,6 +2,7 @@ import type { Definition } from '../formats/definition';
 import { KINDS } from '../formats/keyspace-spec';
 import type { IdNode } from '../node/id-node';
 import type { OpenKeyspace } from '../node/open-keyspace';
+import { roomUsed } from './forecaster';
 import type { Inspector } from './inspector';
 import type { Survey } from './survey';
 
@@ -123,6 +124,10 @@ export function surveyReadings(node: IdNode, includes: KeyspaceFilter, survey: S
       survey.latest()?.keyspaces.filter(({ definition }) => includes(definition)),
       ({ runsOutMs }) => runsOutMs,
     );
+  const mostCrowded = (room: 'scopes' | 'receipts'): [string, number][] =>
+    lowest(survey.latest()?.keyspaces, (forecast) => -(roomUsed(forecast)[room] ?? Number.NaN)).map(
+      (forecast) => [forecast.definition.settings.name, roomUsed(forecast)[room] as number],
+    );
   const fullest = () => lowest(survey.latest()?.pools, ({ free, size }) => free / size);
   return [
     {
@@ -143,6 +148,18 @@ export function surveyReadings(node: IdNode, includes: KeyspaceFilter, survey: S
         soonest().flatMap(({ definition, left }) =>
           left === undefined ? [] : [[definition.settings.name, Number(left)]],
         ),
+    },
+    {
+      name: 'idmint_keyspace_scopes_used_ratio',
+      help: `A keyspace's scopes, divided by its max-scopes. The ${MAX_LABELLED} fullest, from one member.`,
+      label: 'keyspace',
+      read: () => mostCrowded('scopes'),
+    },
+    {
+      name: 'idmint_keyspace_receipts_used_ratio',
+      help: `The room that a keyspace's receipts take, divided by its receipt-room. The ${MAX_LABELLED} fullest, from one member.`,
+      label: 'keyspace',
+      read: () => mostCrowded('receipts'),
     },
     {
       name: 'idmint_keyspaces_unreadable',

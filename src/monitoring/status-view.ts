@@ -34,7 +34,14 @@ export interface StatusView {
 type Column<Row> = StatusTable['columns'][number] & { cell(row: Row): string | Cell };
 
 export const kindText = ({ spec, retired }: Keyspace__Output): string =>
-  [spec?.kind, spec?.strict && 'strict', spec?.scramble && 'scrambled', retired && 'retired']
+  [
+    spec?.kind,
+    spec?.scoped && 'scoped',
+    spec?.gapless && 'gapless',
+    spec?.strict && !spec.scoped && !spec.gapless && 'strict',
+    spec?.scramble && 'scrambled',
+    retired && 'retired',
+  ]
     .filter(Boolean)
     .join(', ');
 

@@ -5,9 +5,11 @@ import type { Generators } from '../allocation/ticks/generators';
 import { about, IdmintError, quote } from '../base/errors';
 import type { Membership } from '../cluster/membership';
 import type { Timekeeper } from '../cluster/timekeeper';
-import { type Definition, inService } from '../formats/definition';
+import type { Upgrade } from '../cluster/upgrade';
+import { type Definition, inService, needsUpgrade } from '../formats/definition';
 import { type KeyspaceSpec, parseSpec, parseSpecs } from '../formats/keyspace-spec';
 import { countUpTo, parsePast, type SequenceSettings } from '../formats/sequence-settings';
+import { hasTable } from '../formats/table-settings';
 import { changedSettings, define, revise } from '../kinds/definitions';
 import { isKind } from '../kinds/table';
 import { checkWorkerRanges } from '../kinds/worker-ranges';
@@ -17,6 +19,7 @@ import type { SettingChange__Output } from '../protocol/generated/idmint/v1/Sett
 import { type DetachRequest, detachKeyspace } from './detach-keyspace';
 import type { Peers } from './peers';
 import type { Registry } from './registry';
+import type { ScopeAdmin } from './scope-admin';
 
 export interface Applied {
   readonly created: string[];
@@ -31,6 +34,8 @@ export interface AdminParts extends ExternalParts {
   readonly registry: Registry;
   readonly generators: Generators;
   readonly peers: Peers;
+  readonly upgrade: Upgrade;
+  readonly scopeAdmin: ScopeAdmin;
   readonly nodeId: string;
 }
 
@@ -42,6 +47,7 @@ export class Admin {
     const { catalogue } = this.parts;
     const definition = this.define(parseSpec(input));
     const { name } = definition.settings;
+    await this.checkUpgraded([definition.settings]);
     await this.checkCounters([definition.settings]);
     await catalogue.change(() => {
       const existing = catalogue.get(name);
@@ -76,6 +82,7 @@ export class Admin {
   async apply(inputs: readonly unknown[], dryRun: boolean): Promise<Applied> {
     const { catalogue } = this.parts;
     const specs = parseSpecs(inputs);
+    if (!(dryRun && this.parts.upgrade.isAutomatic)) await this.checkUpgraded(specs);
     await this.checkCounters(specs);
     const steps = new Map<string, [before: Definition | undefined, after: Definition]>();
     const plan = (written: ReadonlySet<string>): Definition[] => {
@@ -105,13 +112,17 @@ export class Admin {
     return applied;
   }
 
-  async advance(name: string, pastText: string, assumeStopped: boolean): Promise<void> {
-    const { marks, catalogue } = this.parts;
+  async advance(name: string, pastText: string, assumeStopped: boolean, caller = ''): Promise<void> {
+    const { marks, catalogue, scopeAdmin } = this.parts;
     const definition = inService(await catalogue.find(name));
+    if (hasTable(definition.settings)) {
+      await scopeAdmin.advance({ name, targets: [{ past: pastText }], dryRun: false, caller });
+      return;
+    }
     if (!isKind(definition, 'sequence') || definition.settings.scramble) {
       throw new IdmintError(
         'WRONG_KIND',
-        `only an unscrambled sequence can be advanced, and ${quote(name)} is not one`,
+        `only an unscrambled sequence, or a scoped or gapless code, can be advanced, and ${quote(name)} is not one`,
       );
     }
     const { settings } = definition;
@@ -142,6 +153,15 @@ export class Admin {
       ...others.map((member) => peers.sync(member, advanced)),
     ]);
     return new Set(results.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])));
+  }
+
+  private async checkUpgraded(specs: readonly KeyspaceSpec[]): Promise<void> {
+    const newer = specs.find(needsUpgrade);
+    if (!newer || (await this.parts.upgrade.allows())) return;
+    throw new IdmintError(
+      'NOT_UPGRADED',
+      `keyspace ${quote(newer.name)} has settings that idmint 0.1.0 cannot read, and that version made this cluster; upgrade all nodes, and then run: idmint upgrade`,
+    );
   }
 
   /** Checks the external counters of the keyspaces that do not exist yet. */

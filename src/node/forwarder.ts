@@ -1,5 +1,7 @@
+import type { CallLabels } from '../allocation/scopes/series';
 import type { Batch } from '../base/batch';
 import type { Environment } from '../base/environment';
+import type { ErrorReason } from '../base/errors';
 import { type ErrorCode, type IdmintError, toIdmintError } from '../base/errors';
 import type { Member, Membership } from '../cluster/membership';
 import type { Store } from '../store/store';
@@ -8,6 +10,7 @@ import type { Peers } from './peers';
 
 /** These codes mean that the request itself is refused. Any node would give the same answer. */
 const FINAL: readonly ErrorCode[] = ['INVALID_ARGUMENT', 'OUT_OF_RANGE', 'FAILED_PRECONDITION', 'DATA_LOSS'];
+const FINAL_REASONS: readonly ErrorReason[] = ['TOO_MANY_SCOPES', 'RECEIPTS_FULL'];
 /** An owner that stops cleanly fails calls only for a moment, which is not worth a warning. */
 const WARN_AFTER_MS = 2_000;
 const WARN_EVERY_MS = 60_000;
@@ -33,7 +36,12 @@ export class Forwarder {
 
   constructor(private readonly parts: ForwarderParts) {}
 
-  async take(keyspace: OpenKeyspace, count: number, shard: number | undefined): Promise<Batch> {
+  async take(
+    keyspace: OpenKeyspace,
+    count: number,
+    shard: number | undefined,
+    labels: CallLabels,
+  ): Promise<Batch> {
     const owner = this.pickOwner(keyspace);
     if (owner) {
       try {
@@ -41,21 +49,36 @@ export class Forwarder {
           keyspace: keyspace.definition.settings.name,
           count,
           shardKey: shard?.toString(),
+          scope: labels.scope,
+          idempotencyKey: labels.idempotencyKey,
+          caller: labels.caller,
           form: keyspace.rules.ranged ? 'FORM_RANGES' : 'FORM_COMPACT',
         });
         this.outcomes.answered++;
         this.noteAnswer(owner);
         return batch;
       } catch (thrown) {
-        const error = toIdmintError(thrown);
-        // A busy owner is alive. Standing in for it would break the order, and leave a gap when it gives back.
-        if (FINAL.includes(error.code) || error.reason === 'BUSY') throw error;
-        this.noteFailure(owner, error);
+        this.noteFailure(owner, unlessFinal(thrown));
       }
     }
     this.outcomes.issued_here++;
     for (const member of keyspace.owners) this.warnIfDue(member);
-    return keyspace.take(count, shard ?? 0);
+    return keyspace.take(count, shard ?? 0, labels);
+  }
+
+  /** Has an owner do something that draws no IDs, and does it here if none answers. */
+  async ask<T>(
+    keyspace: OpenKeyspace,
+    there: (peers: Peers, owner: Member) => Promise<T>,
+    here: () => Promise<T>,
+  ): Promise<T> {
+    const owner = this.pickOwner(keyspace);
+    try {
+      if (owner) return await there(this.parts.peers, owner);
+    } catch (thrown) {
+      unlessFinal(thrown);
+    }
+    return here();
   }
 
   private noteAnswer(owner: Member): void {
@@ -93,4 +116,13 @@ export class Forwarder {
     // Without the store this node cannot reserve IDs, so even an owner that seems unreachable is worth a try.
     return this.parts.store.session === 0 ? owners[first % owners.length] : undefined;
   }
+}
+
+/** Returns the error if this node may stand in for the owner, and throws it otherwise. */
+function unlessFinal(thrown: unknown): IdmintError {
+  const error = toIdmintError(thrown);
+  // A busy owner is alive. Standing in for it would break the order, and leave a gap when it gives back.
+  if (FINAL.includes(error.code) || FINAL_REASONS.includes(error.reason) || error.reason === 'BUSY')
+    throw error;
+  return error;
 }

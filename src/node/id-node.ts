@@ -1,5 +1,9 @@
 import { Counters } from '../allocation/counters/counters';
 import type { Database } from '../allocation/external/databases/database';
+import type { Table } from '../allocation/tables/table';
+import { TableMemory } from '../allocation/tables/table-memory';
+import type { TableParts } from '../allocation/tables/table-parts';
+import { TABLE_SIZES } from '../allocation/tables/table-parts';
 import { Generators } from '../allocation/ticks/generators';
 import { BackgroundTask } from '../base/background-task';
 import type { Environment } from '../base/environment';
@@ -8,6 +12,7 @@ import { Catalogue } from '../cluster/catalogue';
 import type { Identity } from '../cluster/membership';
 import { Membership } from '../cluster/membership';
 import { Timekeeper } from '../cluster/timekeeper';
+import { Upgrade } from '../cluster/upgrade';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import { Marks } from '../marks/mark';
 import { Witness } from '../marks/witness';
@@ -20,6 +25,7 @@ import { Lifecycle } from './lifecycle';
 import { Minter } from './minter';
 import type { Peers } from './peers';
 import { Registry } from './registry';
+import { ScopeAdmin } from './scope-admin';
 export interface NodeOptions<P extends Peers> {
   readonly env: Environment;
   readonly store: Store;
@@ -29,6 +35,8 @@ export interface NodeOptions<P extends Peers> {
   readonly workerIds: number;
   /** The databases of external counters, by the names that `--database` gives them. */
   readonly databases?: ReadonlyMap<string, Database>;
+  /** Default: `TABLE_SIZES`, and a cache of the usual size. */
+  readonly tables?: Pick<TableParts, 'sizes' | 'memory'>;
   peers(membership: Membership, fence: WriteFence): P;
 }
 
@@ -50,6 +58,8 @@ export class IdNode<P extends Peers = Peers> {
   readonly forwarder: Forwarder;
   readonly minter: Minter;
   readonly admin: Admin;
+  readonly scopeAdmin: ScopeAdmin;
+  readonly upgrade: Upgrade;
   private readonly life = new Lifecycle();
   readonly lifecycle: LifecycleView = this.life;
   private readonly joining: BackgroundTask;
@@ -72,11 +82,15 @@ export class IdNode<P extends Peers = Peers> {
     const catalogue = new Catalogue(env, store, fence, DEFINITION_RULES);
     const peers = options.peers(membership, fence);
 
-    const counters = new Counters({ env, marks, membership, nodeId });
+    const upgrade = new Upgrade({ env, store, fence, membership, standalone: !local });
+
+    const { sizes, memory } = options.tables ?? { sizes: TABLE_SIZES, memory: new TableMemory() };
+    const scopes = { env, store, fence, witness, memory, sizes, time, catalogue };
+    const counters = new Counters({ env, store, upgrade, marks, membership, nodeId });
     const externals = { env, fence, marks, catalogue, database };
     const memberNumber = (): number => membership.number;
     const generators = new Generators({ env, store, fence, marks, time, memberNumber }, workerIds);
-    const sources = { env, time, counters, externals, generators };
+    const sources = { env, time, counters, scopes, externals, generators };
     const registry = new Registry({ env, catalogue, membership, fence, sources });
 
     this.env = env;
@@ -99,7 +113,20 @@ export class IdNode<P extends Peers = Peers> {
       registry,
       forwarder: this.forwarder,
     });
-    this.admin = new Admin({ ...externals, time, membership, registry, generators, peers, nodeId });
+    const scopeAdmin = new ScopeAdmin(this.minter, this.forwarder);
+    this.scopeAdmin = scopeAdmin;
+    this.upgrade = upgrade;
+    this.admin = new Admin({
+      ...externals,
+      time,
+      membership,
+      registry,
+      generators,
+      peers,
+      upgrade,
+      scopeAdmin,
+      nodeId,
+    });
     this.joining = new BackgroundTask(env, 'join the cluster', () => this.join());
   }
 
@@ -121,6 +148,10 @@ export class IdNode<P extends Peers = Peers> {
       `the node ${this.membership.self.name} has no database ${quote(name)}; start every node with --database ${name}=URL`,
     );
   };
+
+  tableOf(name: string): Table | undefined {
+    return this.registry.open(this.catalogue.require(name)).scopes?.table;
+  }
 
   /** Joins the cluster and claims worker IDs. */
   async start(identity: Identity): Promise<void> {
@@ -156,7 +187,13 @@ export class IdNode<P extends Peers = Peers> {
   async stop(): Promise<void> {
     this.life.enter('stopped');
     await this.registry.giveBackWorkerIds();
-    await Promise.all([this.time.comparing.stop(), this.catalogue.stop(), this.fence.stop()]);
+    await this.registry.closeTables();
+    await Promise.all([
+      this.upgrade.noting.stop(),
+      this.time.comparing.stop(),
+      this.catalogue.stop(),
+      this.fence.stop(),
+    ]);
     await this.witness.stop();
   }
 

@@ -7,25 +7,16 @@ import type { Catalogue } from '../cluster/catalogue';
 import type { Membership } from '../cluster/membership';
 import { positionOf } from '../cluster/ring';
 import type { DecodedId } from '../formats/decoded';
-import { checkCount, parseShardKey } from '../formats/values';
+import { checkCount } from '../formats/values';
 import type { WriteFence } from '../marks/write-fence';
 import type { DiscoverResponse__Output } from '../protocol/generated/idmint/v1/DiscoverResponse';
-import type { Form__Output } from '../protocol/generated/idmint/v1/Form';
 import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
+import type { CurrentRequest, IssueRequest } from './call-checks';
+import { checkFits, checkScopeFits, shardOf } from './call-checks';
 import type { Forwarder } from './forwarder';
 import type { LifecycleView } from './lifecycle';
-import type { CallRules, OpenKeyspace, PrintGate } from './open-keyspace';
+import type { OpenKeyspace, PrintGate } from './open-keyspace';
 import type { Registry } from './registry';
-
-export interface IssueRequest {
-  readonly keyspace: string;
-  /** 0 means 1. */
-  readonly count: number;
-  readonly shardKey?: string;
-  readonly scope?: string;
-  readonly idempotencyKey?: string;
-  readonly form?: Form__Output;
-}
 
 /** Opening a keyspace takes about as long as printing this many IDs. */
 const OPENING_WORK = 100;
@@ -82,16 +73,39 @@ export class Minter {
     if (!keyspace) return this.issueOnceOpen(request, forwarded, gate);
     checkFits(keyspace.rules, request, count);
     const shard = shardOf(keyspace.rules, request);
-    if (keyspace.owned || forwarded) return keyspace.take(count, shard ?? 0, gate);
+    if (keyspace.owned || forwarded) return keyspace.take(count, shard ?? 0, request, gate);
     return gate
-      ? gate(forwarder.take.bind(forwarder, keyspace, count, shard))
-      : forwarder.take(keyspace, count, shard);
+      ? gate(forwarder.take.bind(forwarder, keyspace, count, shard, request))
+      : forwarder.take(keyspace, count, shard, request);
+  }
+
+  /** The last ID that was issued, if any. It draws nothing. */
+  async current(request: CurrentRequest, forwarded = false): Promise<Batch | undefined> {
+    const { fence, forwarder } = this.parts;
+    const { keyspace: name, scope, shardKey } = request;
+    const keyspace = await this.open(name);
+    fence.refuseIfFrozen();
+    const { counting } = keyspace.issuer;
+    if (!counting || keyspace.definition.scrambleKey) {
+      const why = counting ? 'it is scrambled to hide how far it has come' : 'it has no counter';
+      throw new IdmintError('WRONG_KIND', `keyspace ${quote(name)} has no current ID, because ${why}`);
+    }
+    checkScopeFits(keyspace.rules, name, scope);
+    const shard = shardOf(keyspace.rules, request) ?? 0;
+    const here = (): Promise<Batch | undefined> => keyspace.current(counting, shard, scope);
+    if (forwarded) return here();
+    return forwarder.ask(
+      keyspace,
+      (peers, owner) => peers.current(owner, { keyspace: name, scope, shardKey }),
+      here,
+    );
   }
 
   /** @param revealVolume whether to give the fields that `scramble` is there to hide */
   async decode(name: string, id: string, revealVolume: boolean): Promise<DecodedId> {
     const { issuer, definition } = await this.open(name);
-    const decoded = issuer.decode(id.trim());
+    // A printed scope may begin or end with a space.
+    const decoded = issuer.decode(/\{scope\}/i.test(definition.settings.template ?? '') ? id : id.trim());
     if (revealVolume || !definition.scrambleKey) return decoded;
     const { index, counter, sequence, ...harmless } = decoded;
     return harmless;
@@ -129,46 +143,4 @@ export class Minter {
     await this.open(request.keyspace);
     return this.issue(request, forwarded, gate);
   }
-}
-
-function checkFits(
-  { retired, ranged, numeric, maxCount }: CallRules,
-  { keyspace, form, scope, idempotencyKey }: IssueRequest,
-  count: number,
-): void {
-  if (retired) throw new IdmintError('KEYSPACE_RETIRED', `keyspace ${quote(keyspace)} is retired`);
-  if (scope !== undefined)
-    throw new IdmintError('INVALID_REQUEST', `keyspace ${quote(keyspace)} has no scopes`);
-  if (idempotencyKey !== undefined)
-    throw new IdmintError('INVALID_REQUEST', `keyspace ${quote(keyspace)} remembers no idempotency keys`);
-  if (form === 'FORM_RANGES' && !ranged) {
-    throw new IdmintError(
-      'WRONG_KIND',
-      `the IDs of keyspace ${quote(keyspace)} do not come in ranges; ask for them with Next`,
-    );
-  }
-  if (form === 'FORM_COMPACT_NUMBERS' && !numeric) {
-    throw new IdmintError(
-      'WRONG_KIND',
-      `the IDs of keyspace ${quote(keyspace)} are text; ask for them with nextText`,
-    );
-  }
-  if (count > maxCount) {
-    throw new IdmintError(
-      'INVALID_COUNT',
-      `keyspace ${quote(keyspace)} can supply ${maxCount} IDs to one call, not ${count}`,
-    );
-  }
-}
-
-function shardOf({ shards }: CallRules, { keyspace, shardKey }: IssueRequest): number | undefined {
-  if (shards === undefined && shardKey === undefined) return undefined;
-  if (shards === undefined)
-    throw new IdmintError(
-      'INVALID_REQUEST',
-      `keyspace ${quote(keyspace)} has no {shard} field for a shard key`,
-    );
-  if (shardKey === undefined)
-    throw new IdmintError('INVALID_REQUEST', `keyspace ${quote(keyspace)} needs a shard key`);
-  return Number(parseShardKey(shardKey) % BigInt(shards));
 }

@@ -1,6 +1,16 @@
 import type { Batch } from '../base/batch';
 import type { Member } from '../cluster/membership';
 import type { CallRequest } from '../protocol/exchange-messages';
+import type { CurrentRequest } from './call-checks';
+
+export interface ScopesAdvance {
+  readonly name: string;
+  /** A gapless keyspace without scopes has one, without a `scope`. */
+  readonly targets: readonly { readonly scope?: string | undefined; readonly past: string }[];
+  readonly dryRun: boolean;
+  /** The caller's name, for the ledger. */
+  readonly caller: string;
+}
 
 /** The network between nodes. Each call settles in bounded time, and is never sent twice. */
 export interface Peers {
@@ -8,6 +18,10 @@ export interface Peers {
   reachable(member: Member): boolean;
   /** Forwards a call to the member's `Minter.issue`. Calls that are made together share a message. */
   issue(member: Member, request: CallRequest): Promise<Batch>;
+  /** The member's `Minter.current`. */
+  current(member: Member, request: CurrentRequest): Promise<Batch | undefined>;
+  /** The member's `ScopeAdmin.advance`. */
+  advanceScopes(member: Member, request: ScopesAdvance): Promise<number>;
   /** The member's `Admin.catchUp`. */
   sync(member: Member, advanced?: string): Promise<string>;
 }

@@ -73,6 +73,11 @@ export class Registry {
     return this.parts.sources.generators.giveBackAll();
   }
 
+  /** Ends the background work on tables. Their logs hold all that was issued, so there is nothing to give back. */
+  async closeTables(): Promise<void> {
+    await Promise.all(Array.from(this.keyspaces.values(), ({ scopes }) => scopes?.close()));
+  }
+
   private redefine(definitions: readonly Definition[]): void {
     for (const definition of definitions) {
       this.prepare(definition);
@@ -99,6 +104,7 @@ export class Registry {
     keyspace.owners = membership.ring.owners(name, spreadOf(definition));
     keyspace.owned = keyspace.owners.some(membership.isSelf);
     keyspace.mayPrefetch = keyspace.owned && this.mayPrefetch && !strict && !definition.retired;
+    keyspace.scopes?.review();
     if (!couldPrefetch || keyspace.mayPrefetch) return;
     await keyspace.issuer.segments?.release().catch((error: unknown) => {
       env.log.warn(
@@ -113,6 +119,7 @@ export class Registry {
     for (const keyspace of this.keyspaces.values()) {
       keyspace.mayPrefetch = false;
       keyspace.issuer.segments?.drop();
+      void keyspace.scopes?.close();
     }
     this.keyspaces.clear();
     this.parts.sources.generators.dropAll();

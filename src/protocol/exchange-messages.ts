@@ -21,8 +21,9 @@ export interface CallRequest {
   readonly form: CallForm;
   readonly count: number;
   readonly shardKey?: string | undefined;
-  readonly scope?: string;
-  readonly idempotencyKey?: string;
+  readonly scope?: string | undefined;
+  readonly idempotencyKey?: string | undefined;
+  readonly caller?: string | undefined;
 }
 
 export function encodeCalls(calls: readonly CallRequest[]): ExchangeRequest {
@@ -30,14 +31,23 @@ export function encodeCalls(calls: readonly CallRequest[]): ExchangeRequest {
   const forms = Buffer.allocUnsafe(calls.length);
   let keyspaces = '';
   let sharded = false;
-  for (const { keyspace, form, count, shardKey } of calls) {
-    forms[counts.length] = FORMS.indexOf(form);
-    keyspaces = counts.length === 0 ? keyspace : `${keyspaces}\n${keyspace}`;
-    counts.push(count);
-    sharded ||= shardKey !== undefined;
+  let scoped = false;
+  let keyed = false;
+  for (const call of calls) {
+    forms[counts.length] = FORMS.indexOf(call.form);
+    keyspaces = counts.length === 0 ? call.keyspace : `${keyspaces}\n${call.keyspace}`;
+    counts.push(call.count);
+    sharded ||= call.shardKey !== undefined;
+    scoped ||= call.scope !== undefined;
+    keyed ||= call.idempotencyKey !== undefined;
   }
-  const shardKeys = sharded ? calls.map(({ shardKey }) => shardKey).join('\n') : undefined;
-  return { keyspaces, counts, forms, shardKeys };
+  const message: ExchangeRequest = { keyspaces, counts, forms };
+  if (sharded) message.shardKeys = calls.map(({ shardKey }) => shardKey).join('\n');
+  if (scoped) message.scopes = calls.map(({ scope }) => scope).join('\n');
+  if (keyed) message.idempotencyKeys = calls.map(({ idempotencyKey }) => idempotencyKey).join('\n');
+  if (keyed && calls.some(({ caller }) => caller))
+    message.callers = calls.map(({ caller }) => caller).join('\n');
+  return message;
 }
 
 export function decodeCalls(message: ExchangeRequest__Output): CallRequest[] {
@@ -53,6 +63,7 @@ export function decodeCalls(message: ExchangeRequest__Output): CallRequest[] {
   const shardKeys = linesOf(message.shardKeys);
   const scopes = linesOf(message.scopes);
   const idempotencyKeys = linesOf(message.idempotencyKeys);
+  const callers = linesOf(message.callers);
   return counts.map((count, i) => {
     const form = FORMS[forms[i] ?? 0];
     if (!form) throw malformed('has a call without a known form');
@@ -63,6 +74,7 @@ export function decodeCalls(message: ExchangeRequest__Output): CallRequest[] {
       shardKey: shardKeys?.[i] || undefined,
       scope: scopes?.[i] || undefined,
       idempotencyKey: idempotencyKeys?.[i] || undefined,
+      caller: callers?.[i],
     };
   });
 }

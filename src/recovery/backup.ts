@@ -1,14 +1,17 @@
 import { z } from 'zod';
 import { IdmintError, quote } from '../base/errors';
-import { definitionShape } from '../formats/definition';
+import { definitionShape, needsUpgrade } from '../formats/definition';
+import { hasTable } from '../formats/table-settings';
 import { checkKeyspaceName } from '../formats/values';
 import { DEFINITION_RULES, faultIn } from '../kinds/definitions';
 import { PATHS } from '../store/paths';
-import { decimal, decode, encode } from '../store/records';
+import { decimal, decode, encode, withFormat2 } from '../store/records';
+import type { SavedTables } from './saved-tables';
 
 const savedMark = z.object({
   value: decimal,
   floor: decimal.optional(),
+  firstOpenPeriod: z.number().optional(),
   /** The keyspace's external counter could not be read, and may have been far ahead of the value. */
   lagging: z.boolean().optional(),
 });
@@ -18,9 +21,11 @@ export type SavedMark = z.infer<typeof savedMark>;
 const unreadable = z.object({ unreadable: z.literal(true) });
 export const UNREADABLE = { unreadable: true } as const;
 
-const backupFile = z.object({
+const backupShape = z.object({
   clusterId: z.string().regex(/^\w+$/),
   takenAt: z.iso.datetime(),
+  /** Whether a cluster that is made from it may use format 2 at once. */
+  upgraded: z.boolean().optional(),
   /** What could not be read, a sentence each. */
   warnings: z.array(z.string()).optional(),
   keyspaces: z.array(z.union([unreadable.extend({ name: z.string() }), definitionShape])),
@@ -30,7 +35,22 @@ const backupFile = z.object({
     z.union([unreadable, savedMark]),
   ),
 });
-export type Backup = z.infer<typeof backupFile>;
+/** A backup's first line. The rows of any tables follow it. */
+export type Backup = z.infer<typeof backupShape> & { readonly tables?: SavedTables };
+const backupFile = withFormat2(backupShape, hasFormat2);
+
+/** Whether it holds anything that idmint 0.1.0 would misread. */
+export function hasFormat2({ keyspaces, marks }: z.infer<typeof backupShape>): boolean {
+  return (
+    keyspaces.some((entry) => 'settings' in entry && needsUpgrade(entry.settings)) ||
+    Object.values(marks).some((mark) => 'value' in mark && mark.firstOpenPeriod !== undefined)
+  );
+}
+
+/** The keyspaces that have a table. */
+export function tableNames({ keyspaces }: Backup): string[] {
+  return keyspaces.filter((entry) => 'settings' in entry && hasTable(entry.settings)).map(nameOf);
+}
 
 export function parseBackup(text: string): Backup {
   const backup = decode(backupFile, 'the backup', text);
@@ -56,6 +76,6 @@ function faultInEntry(entry: Backup['keyspaces'][number], marks: Backup['marks']
   return lacksCounter ? 'its counter is missing' : faultIn(entry);
 }
 
-export function formatBackup(backup: Backup): string {
+export function formatBackup(backup: z.infer<typeof backupShape>): string {
   return `${encode(backupFile, 'the backup', backup)}\n`;
 }

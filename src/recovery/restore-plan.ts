@@ -4,14 +4,17 @@ import type { Environment } from '../base/environment';
 import { quote } from '../base/errors';
 import { max } from '../base/spans';
 import type { Definition } from '../formats/definition';
+import { hasTable } from '../formats/table-settings';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import { kindOf } from '../kinds/table';
 import { examineMark, markRecord, NEW_MARK } from '../marks/mark-record';
-import { isCounter, nameIn, PATHS } from '../store/paths';
+import { isCounter, nameIn, PATHS, periodIn } from '../store/paths';
 import { put, putEmpty } from '../store/records';
 import type { Operation, Store } from '../store/store';
 import type { Backup } from './backup';
 import { mergeKeyspaces, refusal } from './restore-keyspaces';
+import type { TablePlan } from './restore-tables';
+import { examineTable } from './restore-tables';
 import { markPaths } from './take-backup';
 
 /** More IDs than a counter can have reserved since the newer of the store's state and the backup. */
@@ -26,6 +29,7 @@ export interface RestorePlan {
   readonly counters: number;
   /** A parent comes before its children. */
   readonly writes: readonly Operation[];
+  readonly tables: readonly TablePlan[];
 }
 
 /**
@@ -34,7 +38,7 @@ export interface RestorePlan {
  * @param latestMs a time that no node's clock has passed
  */
 export async function planRestore(
-  { random }: Environment,
+  env: Environment,
   store: Store,
   backup: Backup | undefined,
   margins: Margins,
@@ -68,8 +72,11 @@ export async function planRestore(
   const newPools = await inBatches([...pools], async (path) =>
     (await store.read(path)) ? [] : [putEmpty(path)],
   );
+  const firstOpenPeriods = await highestClosings(store, [...counting.keys()], saved);
   const marks = await inBatches(paths, async (path) => {
     const stored = await examineMark(store, path);
+    if (isCounter(path) && periodIn(path) < (firstOpenPeriods.get(nameIn(path)) ?? 0))
+      return stored ? { type: 'remove' as const, path } : [];
     const entry = saved[path];
     // A lost horizon needs no margin: the cluster's `notBeforeMs` stands in for it.
     if (!isCounter(path) && !entry && !stored?.damaged) return [];
@@ -86,17 +93,45 @@ export async function planRestore(
     const moved = {
       value: highest + margin,
       revision: revision + 1,
-      token: random.hex(8),
+      token: env.random.hex(8),
+      firstOpenPeriod: path === PATHS.counter(nameIn(path)) ? firstOpenPeriods.get(nameIn(path)) : undefined,
       floor: max(floor, copy?.floor ?? 0n),
       holders,
     };
     return put(markRecord, path, moved, stored?.version);
   });
+  const tables: TablePlan[] = [];
+  for (const definition of definitions.filter(({ settings }) => hasTable(settings))) {
+    const { name } = definition.settings;
+    const lastPeriod = kindOf(definition).counter(definition)?.periods?.tickAt(latestMs) ?? 0;
+    const found = await examineTable(env, store, name, backup?.tables?.ends.get(name), margins.own.has(name));
+    tables.push({ settings: definition.settings, margin: marginOf(definition, margins), lastPeriod, found });
+  }
   return {
+    tables,
     keyspaces: definitions.length,
     counters: [...counting.values()].filter((definition) => sizeOf(definition) > 0n).length,
     writes: [...writes, ...newPools.flat(), ...marks.flat()],
   };
+}
+
+/** By keyspace: the later of the first open periods that the store and the backup know. */
+async function highestClosings(
+  store: Store,
+  names: readonly string[],
+  saved: Backup['marks'],
+): Promise<Map<string, number | undefined>> {
+  return new Map(
+    await inBatches(names, async (name) => {
+      const copy = saved[PATHS.counter(name)];
+      const stored = (await examineMark(store, PATHS.counter(name)))?.record;
+      const highest = Math.max(
+        stored?.firstOpenPeriod ?? 0,
+        (copy && 'value' in copy && copy.firstOpenPeriod) || 0,
+      );
+      return [name, highest || undefined] as const;
+    }),
+  );
 }
 
 function counterGone(path: string): Error {

@@ -7,10 +7,12 @@ import { MAX_SKEW_MS } from '../cluster/timekeeper';
 import { MAX_AHEAD_MS } from '../formats/tick-format';
 import { clusterRecord, readCluster } from '../marks/cluster-record';
 import { PATHS } from '../store/paths';
-import { put, requireRecord } from '../store/records';
+import { put, putEmpty, requireRecord } from '../store/records';
 import type { Store } from '../store/store';
 import type { Backup } from './backup';
+import { hasFormat2 } from './backup';
 import { planRestore } from './restore-plan';
+import { restoreTables } from './restore-tables';
 
 /**
  * How far past the store's clock an issued timestamp may lie.
@@ -64,14 +66,18 @@ export async function restore(
   const path = PATHS.cluster(clusterId);
   const record = {
     ...(found?.record ?? newCluster(env.random)),
+    upgraded: isUpgradedAfter(found, backup) || undefined,
     frozen: backup ? UNDER_WAY_WITH_FILE : UNDER_WAY,
   };
   if (!found) await layOut(store, clusterId, record);
   const storeNow = await readAgreedTime(env, store);
-  const [freeze] = await store.commit([put(clusterRecord, path, record, found?.version ?? 0)]);
+  const upgrade = found && record.upgraded && !found.record.upgraded ? [putEmpty(PATHS.tables)] : [];
+  const [freeze] = await store.commit([put(clusterRecord, path, record, found?.version ?? 0), ...upgrade]);
 
   // Plan again, now that no node can move a mark.
-  const { keyspaces, counters, writes } = await plan();
+  const { keyspaces, counters, writes, tables } = await plan();
+  // The tables come before their definitions, so that a second run never takes a table for lost.
+  await restoreTables(env, store, { type: 'check', path, version: freeze?.version }, tables, backup?.tables);
   for (const chunk of chunks(writes, WRITES_PER_COMMIT)) await store.commit(chunk);
 
   const head = await requireRecord(store, catalogueRecord, PATHS.keyspaces);
@@ -92,6 +98,21 @@ export async function restore(
     put(clusterRecord, path, thawed, freeze?.version),
   ]);
   return { clusterId, keyspaces, countersMoved: counters, resumesInMs: TIME_MARGIN_MS };
+}
+
+/** A store may be from before its own cluster's upgrade. Another cluster's backup must not shut out 0.1.0 nodes. */
+function isUpgradedAfter(
+  found: Awaited<ReturnType<typeof readCluster>>,
+  backup: Backup | undefined,
+): boolean {
+  const needed = backup !== undefined && hasFormat2(backup);
+  if (!found) return needed || backup?.upgraded === true;
+  if (found.record.upgraded || !needed) return found.record.upgraded === true;
+  if (found.clusterId === backup.clusterId) return true;
+  throw new IdmintError(
+    'NOT_UPGRADED',
+    'the backup holds what idmint 0.1.0 cannot read, and that version made this cluster; run idmint upgrade first',
+  );
 }
 
 function refuseUnfit({ clock }: Environment, backup: Backup | undefined, frozen: string | undefined): void {

@@ -1,6 +1,9 @@
 import type { ExternalParts } from '../allocation/external/external-counter';
 import { ExternalCounter, isAttached } from '../allocation/external/external-counter';
+import type { Table } from '../allocation/tables/table';
 import { inBatches } from '../base/async';
+import type { Environment } from '../base/environment';
+import { sleep } from '../base/environment';
 import { quote } from '../base/errors';
 import { max } from '../base/spans';
 import { examineDefinition } from '../cluster/catalogue';
@@ -8,25 +11,55 @@ import type { Timekeeper } from '../cluster/timekeeper';
 import type { Definition } from '../formats/definition';
 import type { SequenceSettings } from '../formats/sequence-settings';
 import { DEFINITION_RULES } from '../kinds/definitions';
-import { examineMark, NEW_MARK } from '../marks/mark-record';
+import type { Permit } from '../marks/fence-state';
+import { closingOf, examineMark, NEW_MARK } from '../marks/mark-record';
 import { isCounter, nameIn, PATHS } from '../store/paths';
 import type { Store } from '../store/store';
 import { StoreError } from '../store/store';
 import { isAbandoned } from './abandoned';
 import type { Backup, SavedMark } from './backup';
-import { formatBackup, nameOf, UNREADABLE } from './backup';
+import { formatBackup, nameOf, tableNames, UNREADABLE } from './backup';
+import type { BackupPiece } from './saved-tables';
+import { saveTable } from './saved-tables';
 export interface BackupParts extends Pick<ExternalParts, 'fence' | 'catalogue' | 'database'> {
   readonly store: Store;
+  readonly env: Environment;
   readonly time: Timekeeper;
+  readonly standalone: boolean;
+  /** A keyspace's table, on this node. */
+  tableOf(name: string): Table | undefined;
+}
+
+/** Shows the caller that the node is at work, while it reads many marks. */
+const HEARTBEAT_MS = 1_000;
+
+/** The text of a backup, a piece at a time. It is whole only if this ends without an error. */
+export async function* takeBackup(parts: BackupParts): AsyncGenerator<BackupPiece> {
+  const { env, fence } = parts;
+  const permit = await fence.permit();
+  const refuseIfCutOff = async (): Promise<void> => {
+    // Part of this backup might come from a store that has lost writes, and it would replace a good backup.
+    if (permit !== (await fence.permit()))
+      throw new StoreError(
+        'unavailable',
+        'the connection to the store was lost during the backup; try again',
+      );
+  };
+  const reading = readFirstLine(parts, permit);
+  while (!(await Promise.race([reading, sleep(env.clock, HEARTBEAT_MS)]))) yield { text: '' };
+  const backup = await reading;
+  await refuseIfCutOff();
+  yield { text: formatBackup(backup), warnings: backup.warnings };
+  for (const name of tableNames(backup)) yield* saveTable(parts.tableOf(name) as Table);
+  await refuseIfCutOff();
 }
 
 /**
  * Marks are read one by one while nodes go on, so each is at least what it was when the call began.
  * A record that cannot be read is marked as such in the file, and has a warning there.
  */
-export async function takeBackup(parts: BackupParts): Promise<{ text: string; warnings: string[] }> {
-  const { store, fence, catalogue, time } = parts;
-  const permit = await fence.permit();
+async function readFirstLine(parts: BackupParts, permit: Permit): Promise<Backup> {
+  const { store, catalogue, time } = parts;
   const takenAt = new Date(time.safeMs()).toISOString();
   const warnings: string[] = [];
   const warn = (path: string, saved: boolean): void => {
@@ -46,6 +79,7 @@ export async function takeBackup(parts: BackupParts): Promise<{ text: string; wa
   });
 
   const marks = new Map<string, SavedMark | undefined>();
+  const closedMeanwhile = new Map<string, number>();
   const expected = definitions
     .filter(DEFINITION_RULES.hasCounter)
     .map(({ settings }) => PATHS.counter(settings.name));
@@ -54,9 +88,19 @@ export async function takeBackup(parts: BackupParts): Promise<{ text: string; wa
   const found = (await markPaths(store)).filter((path) => !(isCounter(path) && abandoned.has(nameIn(path))));
   await inBatches([...new Set([...found, ...expected])], async (path) => {
     const { record, damaged = true } = (await examineMark(store, path)) ?? {};
+    const firstOpenPeriod = record ? undefined : await closingOf(store, path);
+    if (firstOpenPeriod !== undefined) {
+      closedMeanwhile.set(nameIn(path), firstOpenPeriod);
+      return;
+    }
     if (damaged) warn(path, record !== undefined);
-    marks.set(path, record && { value: record.value, floor: record.floor });
+    marks.set(
+      path,
+      record && { value: record.value, floor: record.floor, firstOpenPeriod: record.firstOpenPeriod },
+    );
   });
+  for (const [name, firstOpenPeriod] of closedMeanwhile)
+    Object.assign(marks.get(PATHS.counter(name)) ?? {}, { firstOpenPeriod });
   await inBatches(definitions.filter(isAttached), async (definition) => {
     const mark = marks.get(PATHS.counter(nameOf(definition)));
     if (mark) await takeInCounter(parts, definition, mark);
@@ -68,17 +112,14 @@ export async function takeBackup(parts: BackupParts): Promise<{ text: string; wa
   // The definition is lost, so the keyspace may have had an external counter.
   for (const mark of lost.flatMap((name) => marks.get(PATHS.counter(name)) ?? [])) mark.lagging = true;
 
-  // Part of this backup might come from a store that has lost writes, and it would replace a good backup.
-  if (permit !== (await fence.permit()))
-    throw new StoreError('unavailable', 'the connection to the store was lost during the backup; try again');
-  const backup: Backup = {
+  return {
     clusterId: permit.clusterId,
     takenAt,
+    upgraded: permit.record.upgraded || parts.standalone || undefined,
     warnings: warnings.length > 0 ? warnings : undefined,
     keyspaces: [...definitions, ...lost.map((name) => ({ name, ...UNREADABLE }))],
     marks: Object.fromEntries(Array.from(marks, ([path, mark]) => [path, mark ?? UNREADABLE])),
   };
-  return { text: formatBackup(backup), warnings };
 }
 
 /**

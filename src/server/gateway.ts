@@ -1,12 +1,12 @@
 import { allOf, andThen } from '../base/async';
 import type { Batch } from '../base/batch';
 import { IdmintError, toIdmintError } from '../base/errors';
-import { MAX_NEXT_COUNT } from '../base/limits';
+import { MAX_NEXT_COUNT, MAX_SCOPE_BYTES, MIB } from '../base/limits';
 import type { DecodedId } from '../formats/decoded';
 import type { Inspector } from '../monitoring/inspector';
 import type { Method, Metrics } from '../monitoring/metrics';
+import type { CurrentRequest, IssueRequest } from '../node/call-checks';
 import type { IdNode } from '../node/id-node';
-import type { IssueRequest } from '../node/minter';
 import type { OpenKeyspace, PrintGate } from '../node/open-keyspace';
 import { MAX_CALLS_PER_MESSAGE } from '../protocol/exchange-messages';
 import type { DiscoverResponse__Output } from '../protocol/generated/idmint/v1/DiscoverResponse';
@@ -18,7 +18,6 @@ import { CallBudget, REQUEST_BYTES, UNARY_CALL_BYTES } from './budgets/call-budg
 const NUMBER_BYTES = 16;
 /** What each keyspace adds to a status, a list, a backup or an apply. */
 export const KEYSPACE_BYTES = 1_024;
-const MIB = 2 ** 20;
 
 /**
  * The cost counted for an ID that is not printed yet.
@@ -61,8 +60,8 @@ export class Gateway {
 
   /** @param recipient called only for an answer that is not small, and before this returns */
   issue(caller: Caller, request: IssueRequest, recipient: () => Recipient): Batch | Promise<Batch> {
-    const { keyspace, count, form } = request;
-    authorize(caller, 'issue', keyspace);
+    const { count, form } = request;
+    admit(caller, request);
     if (count * TEXT_BYTES <= REQUEST_BYTES || count > MAX_NEXT_COUNT || form === 'FORM_RANGES')
       return this.node.minter.issue(request, caller.peer);
     return this.issueMany(caller, request, recipient);
@@ -79,7 +78,7 @@ export class Gateway {
     if (open?.rules.ranged && form !== 'FORM_UNSPECIFIED') return minter.issue(request, caller.peer);
     const to = recipient();
     if (!open) return minter.open(keyspace).then(() => this.issue(caller, request, () => to));
-    const bytes = count * (to.asText ? TEXT_BYTES : bytesPerId(open));
+    const bytes = count * (to.asText && open.rules.numeric ? TEXT_BYTES : bytesPerId(open, request));
     const source = sourceOf(open, count, caller);
     if (source !== 'store')
       return this.answers[source].spend(bytes, to, () => minter.issue(request, caller.peer));
@@ -107,7 +106,7 @@ export class Gateway {
       const count = Math.max(1, request.count);
       const open = registry.keyspaces.get(request.keyspace);
       total += count;
-      bytes += BATCH_CALL_BYTES + count * bytesPerId(open);
+      bytes += BATCH_CALL_BYTES + count * bytesPerId(open, request);
       const own = sourceOf(open, count, caller);
       if (source !== 'owner' && own !== 'memory') source = own;
     }
@@ -129,7 +128,7 @@ export class Gateway {
     };
     const issueOne = (request: IssueRequest): CallOutcome | Promise<CallOutcome> => {
       try {
-        authorize(caller, 'issue', request.keyspace);
+        admit(caller, request);
         const batch = minter.issue(request, caller.peer);
         return batch instanceof Promise ? batch.catch(refused) : batch;
       } catch (error) {
@@ -146,13 +145,18 @@ export class Gateway {
       : outcomes;
   }
 
-  /** Runs an admin call that goes through all keyspaces, once there is room for it. */
-  async overview<T>(recipient: Recipient, work: () => Promise<T>): Promise<T> {
-    return this.overviews.spend(
-      UNARY_CALL_BYTES + this.node.catalogue.size * KEYSPACE_BYTES,
-      recipient,
-      work,
-    );
+  /** Runs an admin call with a large answer, once there is room for it. By default it goes through all keyspaces. */
+  async overview<T>(
+    recipient: Recipient,
+    work: () => Promise<T>,
+    bytes = this.node.catalogue.size * KEYSPACE_BYTES,
+  ): Promise<T> {
+    return this.overviews.spend(UNARY_CALL_BYTES + bytes, recipient, work);
+  }
+
+  current(caller: Caller, request: CurrentRequest): Promise<Batch | undefined> {
+    authorize(caller, 'issue', request.keyspace);
+    return this.node.minter.current(request, caller.peer);
   }
 
   decode(caller: Caller, keyspace: string, id: string): Promise<DecodedId> {
@@ -232,9 +236,15 @@ export class Gateway {
   }
 }
 
+/** Checks the caller's rights, and names the caller for a receipt. Only a node that forwards may name another. */
+function admit(caller: Caller, request: IssueRequest): void {
+  authorize(caller, 'issue', request.keyspace);
+  if (request.idempotencyKey !== undefined && !caller.peer) Object.assign(request, { caller: caller.label });
+}
+
 /** A keyspace that is not open yet counts as text, because its IDs may be text. */
-function bytesPerId(keyspace: OpenKeyspace | undefined): number {
-  return keyspace?.rules.numeric ? NUMBER_BYTES : TEXT_BYTES;
+function bytesPerId(keyspace: OpenKeyspace | undefined, { scope = '' }: IssueRequest): number {
+  return keyspace?.rules.numeric ? NUMBER_BYTES : TEXT_BYTES + Math.min(3 * scope.length, MAX_SCOPE_BYTES);
 }
 
 function sourceOf(keyspace: OpenKeyspace | undefined, count: number, { peer }: Caller): Source {

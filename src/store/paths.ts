@@ -21,6 +21,13 @@ export const PATHS = {
   keyspace: (name: string): string => `/keyspaces/${name}`,
   counters: '/counters',
   counter: (name: string, period?: number): string => `/counters/${name}${period ? `/${period}` : ''}`,
+  tables: '/tables',
+  table: (name: string): string => `/tables/${name}`,
+  log: (name: string): string => `/tables/${name}/log`,
+  logEntry: (name: string, number: number): string => `/tables/${name}/log/${number}`,
+  pages: (name: string): string => `/tables/${name}/pages`,
+  page: (name: string, child: string): string => `/tables/${name}/pages/${child}`,
+  olderMembers: '/older-members',
   pools: '/pools',
   pool: (key: string): string => `/pools/${key}`,
   worker: (key: string, worker: number): string => `/pools/${key}/${worker}`,
@@ -31,3 +38,5 @@ export const PATHS = {
 export const isCounter = (path: string): boolean => path.startsWith(`${PATHS.counters}/`);
 /** The keyspace or pool that a mark belongs to. */
 export const nameIn = (path: string): string => path.split('/')[2] as string;
+/** The period that a counter's mark belongs to. NaN for the keyspace's own mark. */
+export const periodIn = (path: string): number => Number(path.split('/')[3]);

@@ -1,10 +1,24 @@
 import { z } from 'zod';
-import { IdmintError } from '../base/errors';
+import { IdmintError, isDamage } from '../base/errors';
 import { nestsTooDeep, TOO_DEEP } from '../base/nesting';
 import type { Operation, Store } from './store';
 
-/** The format of every stored record and of backups. Raise it when an older release would misread one. */
-export const FORMAT = 1;
+/** The newest format of stored records and backups. Raise it when an older release would misread one. */
+export const FORMAT = 2;
+
+const format2Tests = new WeakMap<z.ZodType, (record: never) => boolean>();
+
+/**
+ * Says which records of a schema idmint 0.1.0 would misread. They are written with format 2, which it refuses.
+ * All other records keep format 1, so that two releases can share a store.
+ */
+export function withFormat2<T>(
+  schema: z.ZodType<T>,
+  when: (record: T) => boolean = () => true,
+): z.ZodType<T> {
+  format2Tests.set(schema, when);
+  return schema;
+}
 
 export const decimal = z.string().regex(/^\d+$/).transform(BigInt);
 
@@ -13,7 +27,7 @@ export const emptyRecord = z.object({});
 
 /** Throws if the text could not be read back, since one bad value would otherwise stay in the store for good. */
 export function encode<T extends object>(schema: z.ZodType<T>, what: string, record: T): string {
-  const json = copyAsJson(record, { format: FORMAT });
+  const json = copyAsJson(record, { format: format2Tests.get(schema)?.(record as never) ? 2 : 1 });
   const issue = schema.safeParse(json).error?.issues[0];
   if (!issue) return JSON.stringify(json);
   throw new IdmintError(
@@ -41,7 +55,7 @@ export function decode<T>(schema: z.ZodType<T>, what: string, text: string): T {
   const json = parseJson(text);
   if (nestsTooDeep(json)) throw new IdmintError('DAMAGED_STATE', `${what} is ${TOO_DEEP}`);
   const format = (json as { format?: unknown } | undefined)?.format;
-  const result = format === FORMAT ? schema.safeParse(json) : undefined;
+  const result = format === 1 || format === 2 ? schema.safeParse(json) : undefined;
   if (result?.success) return result.data;
   if (typeof format === 'number' && format > FORMAT) {
     throw new IdmintError(
@@ -114,7 +128,7 @@ export function decodeUnlessDamaged<T>(schema: z.ZodType<T>, path: string, text:
   try {
     return decode(schema, `the record ${path}`, text);
   } catch (error) {
-    if (error instanceof IdmintError && error.reason === 'DAMAGED_STATE') return undefined;
+    if (isDamage(error)) return undefined;
     throw error;
   }
 }

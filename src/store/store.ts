@@ -43,6 +43,9 @@ export interface Entry {
   readonly version: number;
 }
 
+/** An upper bound on what the wire and a server's log add to an operation's path and data. */
+export const OPERATION_BYTES = 40;
+
 /** A sequential record's name is the given path plus a number that its parent never gives twice. */
 export type CreateMode = 'sequential' | 'ephemeral-sequential';
 

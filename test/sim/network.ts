@@ -1,8 +1,8 @@
 import { IdmintError } from '../../dist/base/errors';
 import type { Member } from '../../dist/cluster/membership';
+import type { CurrentRequest, IssueRequest } from '../../dist/node/call-checks';
 import type { IdNode } from '../../dist/node/id-node';
-import type { IssueRequest } from '../../dist/node/minter';
-import type { Peers } from '../../dist/node/peers';
+import type { Peers, ScopesAdvance } from '../../dist/node/peers';
 import type { Cluster, Machine } from './cluster';
 import type { Host } from './host';
 
@@ -27,6 +27,14 @@ export class Network implements Peers {
   issue(member: Member, request: IssueRequest) {
     this.cluster.world.count('forwarded calls');
     return this.call(member, async (node) => node.minter.issue(request, true));
+  }
+
+  current(member: Member, request: CurrentRequest) {
+    return this.call(member, (node) => node.minter.current(request, true));
+  }
+
+  advanceScopes(member: Member, request: ScopesAdvance) {
+    return this.call(member, (node) => node.scopeAdmin.advance(request, true));
   }
 
   sync(member: Member, advanced?: string) {

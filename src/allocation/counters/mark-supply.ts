@@ -2,7 +2,7 @@ import type { Span } from '../../base/spans';
 import { max } from '../../base/spans';
 import type { Mark, MarkState } from '../../marks/mark';
 import type { MarkRecord } from '../../marks/mark-record';
-import type { Demand, Segment, Supply } from './supply';
+import type { Demand, Segment, Supply, SupplyState } from './supply';
 import { sizeToReserve } from './supply';
 
 /** Beyond this many, a mark forgets its oldest holder. A live node hears of an advance even if it is not listed. */
@@ -40,9 +40,9 @@ export class MarkSupply implements Supply {
     });
   }
 
-  async inspect(): Promise<{ floor: bigint; left: bigint; overtaken: boolean }> {
+  async inspect(): Promise<SupplyState> {
     const state = await this.mark.read();
-    return { floor: state.floor ?? 0n, left: this.left(state), overtaken: !state.ours };
+    return { end: state.value, floor: state.floor ?? 0n, left: this.left(state), overtaken: !state.ours };
   }
 
   async rivals(): Promise<string[]> {

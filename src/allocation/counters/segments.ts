@@ -2,12 +2,15 @@ import { BackgroundTask } from '../../base/background-task';
 import type { Range } from '../../base/batch';
 import { Coalescer } from '../../base/coalescer';
 import type { Environment } from '../../base/environment';
-import { IdmintError } from '../../base/errors';
+import type { IdmintError } from '../../base/errors';
+import { isDamage } from '../../base/errors';
 import { MAX_RESERVE_COUNT } from '../../base/limits';
 import { Mutex } from '../../base/mutex';
 import type { RateMeter } from '../../base/rate-meter';
 import { max, min, Spans } from '../../base/spans';
 import type { Member, Membership } from '../../cluster/membership';
+import { PATHS } from '../../store/paths';
+import type { Store } from '../../store/store';
 import { Handover } from './handover';
 import type { Supply } from './supply';
 
@@ -44,6 +47,7 @@ export interface SegmentsOptions {
  * Otherwise each write reserves exactly what the waiting callers need. A `strict` keyspace needs no other mechanism.
  */
 export class Segments {
+  private readonly store: Store;
   private readonly reserved = new Spans();
   /** Orders all work on the supply, so that no segment arrives in the middle of a `release` or a `review`. */
   private readonly turn = new Mutex();
@@ -57,10 +61,10 @@ export class Segments {
   private holding = false;
 
   constructor(
-    env: Environment,
-    membership: Membership,
+    { env, store, membership }: { env: Environment; store: Store; membership: Membership },
     private readonly options: SegmentsOptions,
   ) {
+    this.store = store;
     const fetch = (count: number): Promise<Range[]> => this.turn.run(() => this.fetch(count));
     this.waiting = new Coalescer(env.clock, MAX_RESERVE_COUNT, fetch);
     this.handover = new Handover(
@@ -111,7 +115,7 @@ export class Segments {
       if (this.reserved.size === 0) return;
       const state = await this.options.supply.inspect().catch((error: unknown) => {
         // One damaged mark must not keep this node out of the ring.
-        if (!(error instanceof IdmintError && error.reason === 'DAMAGED_STATE')) throw error;
+        if (!isDamage(error)) throw error;
       });
       if (!state || (alone && state.overtaken)) this.reserved.clear();
       else this.reserved.dropBelow(state.floor);
@@ -120,6 +124,16 @@ export class Segments {
 
   async countUnreserved(): Promise<bigint> {
     return (await this.options.supply.inspect()).left;
+  }
+
+  /** No index at or above the result was issued before this call. It is exact unless other nodes hold indexes. */
+  async countUsed(): Promise<bigint> {
+    await this.store.commit([{ type: 'check', path: PATHS.counters }]);
+    return this.turn.run(async () => {
+      const { end, floor } = await this.options.supply.inspect();
+      const top = this.reserved.top();
+      return top?.to === end ? max(floor, top.from) : end;
+    });
   }
 
   private takeReserved(count: number): Range[] | undefined {

@@ -17,6 +17,13 @@ export interface Segment extends Span {
   readonly left: bigint;
 }
 
+export interface SupplyState extends Pick<Segment, 'floor' | 'left'> {
+  /** The first index that nobody has reserved. */
+  readonly end: bigint;
+  /** Whether someone else has moved the counter since this process reserved its last segment. */
+  readonly overtaken: boolean;
+}
+
 /** Where a counter's indexes come from. Make only one call at a time. */
 export interface Supply {
   /** Reserves at least `least` indexes for this process alone. Resolves with nothing if too few are left. */
@@ -26,8 +33,7 @@ export interface Supply {
    * The caller must not use `top` again, even if the call fails.
    */
   giveBack(top: Span | undefined): Promise<void>;
-  /** `overtaken` says whether someone else has moved the counter since this process reserved its last segment. */
-  inspect(): Promise<{ readonly floor: bigint; readonly left: bigint; readonly overtaken: boolean }>;
+  inspect(): Promise<SupplyState>;
   /** The names of the other nodes that may hold reserved indexes. Absent in a supply that takes nothing back. */
   rivals?(): Promise<string[]>;
   /** The most indexes to reserve ahead when `left` are unreserved. It is limited because a crash loses them. */

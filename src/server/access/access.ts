@@ -5,12 +5,16 @@ import { IdmintError, messageOf, quote } from '../../base/errors';
 import { parseYamlList } from '../../formats/yaml-list';
 
 const MIN_TOKEN_LENGTH = 16;
+const MAX_LABEL_LENGTH = 64;
 
 const RIGHTS = ['issue', 'admin', 'monitor'] as const;
 export type Right = (typeof RIGHTS)[number];
 
 export interface Caller {
+  /** For messages. */
   readonly name: string;
+  /** For the ledger. */
+  readonly label: string;
   readonly rights: readonly Right[];
   /** Names, or prefixes that end in "*". If it is absent, the caller may use all keyspaces. */
   readonly keyspaces?: readonly string[];
@@ -43,9 +47,9 @@ const tokenEntry = z
     'the right monitor shows totals of all keyspaces, so it cannot be limited to some; give it an entry without keyspaces',
   );
 
-const LOCAL: Caller = { name: 'a local caller', rights: RIGHTS };
-const ANYONE: Caller = { name: 'a caller without a token', rights: ['issue'] };
-const PEER: Caller = { name: 'a node', rights: ['issue'], peer: true };
+const LOCAL: Caller = { name: 'a local caller', label: 'local', rights: RIGHTS };
+const ANYONE: Caller = { name: 'a caller without a token', label: 'anonymous', rights: ['issue'] };
+const PEER: Caller = { name: 'a node', label: '', rights: ['issue'], peer: true };
 
 const digest = (secret: string): string => hash('sha256', secret);
 
@@ -118,7 +122,8 @@ export class Access {
         ? [byToken, digest(data.token)]
         : [byCertificate, data.certificate as string];
       if (callers.has(key)) throw refuse('an earlier entry has the same token or certificate');
-      callers.set(key, { name: quote(data.name), rights: data.rights, keyspaces: data.keyspaces });
+      const label = data.name.slice(0, MAX_LABEL_LENGTH).replace(/[\p{Cc}\p{Cs}]/gu, ' ');
+      callers.set(key, { name: quote(data.name), label, rights: data.rights, keyspaces: data.keyspaces });
     });
     this.byToken = byToken;
     this.byCertificate = byCertificate;

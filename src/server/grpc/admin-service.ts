@@ -1,39 +1,18 @@
-import type { handleServerStreamingCall, handleUnaryCall, ServerUnaryCall } from '@grpc/grpc-js';
+import type { handleUnaryCall, ServerUnaryCall } from '@grpc/grpc-js';
 import { chunks } from '../../base/async';
+import { MAX_PAGE_SIZE, MIB } from '../../base/limits';
 import type { AdminServiceHandlers } from '../../protocol/generated/idmint/v1/AdminService';
+import type { AdvanceScopesResponse } from '../../protocol/generated/idmint/v1/AdvanceScopesResponse';
 import type { KeyspaceSpec__Output } from '../../protocol/generated/idmint/v1/KeyspaceSpec';
 import { takeBackup } from '../../recovery/take-backup';
 import { authorize, type Caller, mayUse, requireRight } from '../access/access';
 import { type Gateway, KEYSPACE_BYTES } from '../gateway';
-import { callerOf, recipientOf, statusOf, unary } from './calls';
+import { recipientOf, unary } from './calls';
+import { paged } from './paged-call';
 
 const KEYSPACES_PER_PAGE = 1_000;
-const BACKUP_CHUNK_BYTES = 2 ** 20;
-
-function paged<Request, Response>(
-  gateway: Gateway,
-  check: (caller: Caller) => void,
-  pages: (caller: Caller) => Promise<Response[]>,
-): handleServerStreamingCall<Request, Response> {
-  return (call) =>
-    gateway.run(
-      undefined,
-      () => call.getPeer(),
-      () => {
-        const caller = callerOf(gateway, call);
-        check(caller);
-        return gateway.overview(recipientOf(call), () => pages(caller));
-      },
-      (error, all) => {
-        if (error) {
-          call.emit('error', statusOf(error));
-          return;
-        }
-        for (const page of all) call.write(page);
-        call.end();
-      },
-    );
-}
+/** What a scope or a ledger entry may take, in a request or in an answer. */
+const ROW_BYTES = 1_024;
 
 /**
  * The keyspaces that a spec needs rights on; `undefined` means the whole cluster.
@@ -45,19 +24,19 @@ function concerned(spec: KeyspaceSpec__Output | null): (string | undefined)[] {
 
 export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
   const { node, inspector } = gateway;
-  const { admin } = node;
+  const { admin, scopeAdmin } = node;
 
   /** A call that needs admin rights on the keyspaces that `names` finds in its request. */
   const on = <Request, Response>(
     names: (request: Request) => (string | undefined)[],
-    handle: (request: Request, call: ServerUnaryCall<Request, Response>) => Promise<Response>,
+    handle: (request: Request, call: ServerUnaryCall<Request, Response>, caller: Caller) => Promise<Response>,
     change?: string,
   ): handleUnaryCall<Request, Response> =>
     unary(gateway, undefined, async (request: Request, caller, call) => {
       const keyspaces = names(request);
       requireRight(caller, 'admin');
       for (const name of keyspaces) authorize(caller, 'admin', name);
-      const response = await handle(request, call);
+      const response = await handle(request, call, caller);
       if (change)
         node.env.log.info({ keyspaces: keyspaces.filter(Boolean).slice(0, 10), by: caller.name }, change);
       return response;
@@ -76,8 +55,39 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
     ),
     AdvanceKeyspace: on(
       ({ name }) => [name],
-      ({ name, past, assumeStopped }) => admin.advance(name, past, assumeStopped).then(() => ({})),
+      ({ name, past, assumeStopped }, _, { label }) =>
+        admin.advance(name, past, assumeStopped, label).then(() => ({})),
       'advanced a keyspace',
+    ),
+    AdvanceScopes: (call, reply) =>
+      on<typeof call.request, AdvanceScopesResponse>(
+        ({ name }) => [name],
+        async (request, _, { label }) => {
+          const advancing = scopeAdmin.advance({ ...request, caller: label });
+          return {
+            newScopes: await gateway.calls.hold(
+              call.getPeer(),
+              request.targets.length * ROW_BYTES,
+              advancing,
+            ),
+          };
+        },
+        call.request.dryRun ? undefined : 'advanced scopes',
+      )(call, reply),
+    ListScopes: on(
+      ({ name }) => [name],
+      (request, call) =>
+        gateway.overview(recipientOf(call), () => scopeAdmin.list(request), MAX_PAGE_SIZE * ROW_BYTES),
+    ),
+    ListLedger: on(
+      ({ name }) => [name],
+      (request, call) =>
+        gateway.overview(recipientOf(call), () => scopeAdmin.ledger(request), MAX_PAGE_SIZE * ROW_BYTES),
+    ),
+    Upgrade: on(
+      () => [undefined],
+      async ({ forget }) => ({ changed: await node.upgrade.run(forget) }),
+      'upgraded the cluster',
     ),
     DetachKeyspace: (call, reply) =>
       on(
@@ -107,28 +117,27 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
     ListKeyspaces: paged(
       gateway,
       (caller) => requireRight(caller, 'admin'),
-      async (caller) => {
+      async function* (caller) {
         // In an outage, the last known list is better than none.
         await node.catalogue.sync().catch(() => undefined);
         const visible = node.catalogue.all().filter(({ settings }) => mayUse(caller, settings.name));
         visible.sort((a, b) => (a.settings.name < b.settings.name ? -1 : 1));
-        return chunks(visible, KEYSPACES_PER_PAGE).map((page) => ({
-          keyspaces: page.map((entry) => inspector.describe(entry)),
-        }));
+        for (const page of chunks(visible, KEYSPACES_PER_PAGE))
+          yield { keyspaces: page.map((entry) => inspector.describe(entry)) };
       },
     ),
     Backup: paged(
       gateway,
       (caller) => authorize(caller, 'admin'),
-      async (caller) => {
-        const { text, warnings } = await takeBackup(node);
-        const bytes = Buffer.from(text);
-        if (warnings.length > 0)
-          node.env.log.warn({ warnings: warnings.slice(0, 10) }, 'a backup could not read everything');
+      async function* (caller) {
+        for await (const { text, warnings = [] } of takeBackup(node)) {
+          if (warnings.length > 0)
+            node.env.log.warn({ warnings: warnings.slice(0, 10) }, 'a backup could not read everything');
+          const bytes = Buffer.from(text);
+          for (let at = 0; at === 0 || at < bytes.length; at += MIB)
+            yield { chunk: bytes.subarray(at, at + MIB), warnings: at === 0 ? warnings : [] };
+        }
         node.env.log.info({ by: caller.name }, 'took a backup');
-        return Array.from({ length: Math.ceil(bytes.length / BACKUP_CHUNK_BYTES) }, (_, i) => ({
-          chunk: bytes.subarray(i * BACKUP_CHUNK_BYTES, (i + 1) * BACKUP_CHUNK_BYTES),
-        }));
       },
     ),
   };

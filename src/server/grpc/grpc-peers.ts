@@ -10,9 +10,12 @@ import { Link } from '../../client/link';
 import type { Member, Membership } from '../../cluster/membership';
 import type { WriteFence } from '../../marks/write-fence';
 import type { Report, Reporters } from '../../monitoring/report';
-import type { Peers } from '../../node/peers';
+import type { CurrentRequest } from '../../node/call-checks';
+import type { Peers, ScopesAdvance } from '../../node/peers';
 import { PeerService } from '../../protocol/admin-services';
 import type { CallRequest } from '../../protocol/exchange-messages';
+import type { AdvanceResponse__Output } from '../../protocol/generated/idmint/v1/AdvanceResponse';
+import type { CurrentResponse__Output } from '../../protocol/generated/idmint/v1/CurrentResponse';
 import type { PeerServiceClient } from '../../protocol/generated/idmint/v1/PeerService';
 import type { ReportResponse__Output } from '../../protocol/generated/idmint/v1/ReportResponse';
 import type { SyncResponse__Output } from '../../protocol/generated/idmint/v1/SyncResponse';
@@ -20,6 +23,7 @@ import { PEER_HEADER } from '../../protocol/headers';
 import type { Certificates } from '../access/tls';
 
 const CALL_TIMEOUT_MS = 2_000;
+const ADVANCE_TIMEOUT_MS = 15_000;
 
 export class GrpcPeers implements Peers, Reporters {
   /** The key is the member's process, so that a restarted node starts with no recorded failures. */
@@ -41,13 +45,17 @@ export class GrpcPeers implements Peers, Reporters {
     return link.state !== 'down';
   }
 
-  issue(member: Member, { keyspace, form, count, shardKey }: CallRequest): Promise<Batch> {
+  issue(member: Member, request: CallRequest): Promise<Batch> {
+    const { keyspace, form, count, shardKey, scope, idempotencyKey, caller } = request;
     return new Promise((resolve, refuse) =>
       this.linkTo(member).send({
         keyspace,
         form,
         count,
         shardKey,
+        scope,
+        idempotencyKey,
+        caller,
         settled: false,
         strict: true,
         alone: false,
@@ -55,6 +63,27 @@ export class GrpcPeers implements Peers, Reporters {
         refuse,
       }),
     );
+  }
+
+  async current(member: Member, request: CurrentRequest): Promise<Batch | undefined> {
+    const { id, textId } = await this.linkTo(member).unary<CurrentResponse__Output>(
+      (stub) =>
+        (...rest) =>
+          stub.current(request, ...rest),
+    );
+    if (textId !== undefined) return { shape: 'texts', ids: [textId] };
+    return id === undefined ? undefined : { shape: 'numbers', ids: BigInt64Array.of(BigInt(id)) };
+  }
+
+  async advanceScopes(member: Member, request: ScopesAdvance): Promise<number> {
+    const { newScopes } = await this.call<AdvanceResponse__Output>(
+      member,
+      (stub) =>
+        (...rest) =>
+          stub.advance({ ...request, targets: [...request.targets] }, ...rest),
+      ADVANCE_TIMEOUT_MS,
+    );
+    return newScopes;
   }
 
   async sync(member: Member, advanced?: string): Promise<string> {
@@ -84,9 +113,10 @@ export class GrpcPeers implements Peers, Reporters {
   private call<Response>(
     { address }: Member,
     call: (stub: PeerServiceClient) => UnaryCall<Response>,
+    timeoutMs = CALL_TIMEOUT_MS,
   ): Promise<Response> {
     const { stub, hangUp } = dial(PeerService, address, this.certificates?.asClient);
-    return callUnary(address, this.metadata(), CALL_TIMEOUT_MS, call(stub)).finally(hangUp);
+    return callUnary(address, this.metadata(), timeoutMs, call(stub)).finally(hangUp);
   }
 
   /** Carries the cluster's secret, which a node of another cluster refuses. */

@@ -1,6 +1,8 @@
 import type { Server, ServerDuplexStream } from '@grpc/grpc-js';
 import { andThen } from '../../base/async';
+import { textsOf } from '../../base/batch';
 import type { BatchRequest__Output } from '../../protocol/generated/idmint/v1/BatchRequest';
+import type { CurrentRequest__Output } from '../../protocol/generated/idmint/v1/CurrentRequest';
 import type { DecodeRequest__Output } from '../../protocol/generated/idmint/v1/DecodeRequest';
 import type { DiscoverRequest__Output } from '../../protocol/generated/idmint/v1/DiscoverRequest';
 import type { IdServiceDefinition } from '../../protocol/generated/idmint/v1/IdService';
@@ -57,6 +59,10 @@ export function addIdService(server: Server, gateway: Gateway): () => void {
           }),
         ),
       ),
+      Current: unary(gateway, 'Current', async (request: CurrentRequest__Output, caller) => {
+        const last = await gateway.current(caller, request);
+        return last ? { [last.shape === 'texts' ? 'textId' : 'id']: textsOf(last)[0] } : {};
+      }),
       Decode: unary(gateway, 'Decode', ({ keyspace, id }: DecodeRequest__Output, caller) =>
         gateway.decode(caller, keyspace, id),
       ),

@@ -15,6 +15,7 @@ export function peerHandlers(gateway: Gateway): PeerServiceHandlers {
     });
   return {
     Sync: fromPeer(async ({ advanced }) => ({ nodeId: await node.admin.catchUp(advanced) })),
+    Advance: fromPeer(async (request) => ({ newScopes: await node.scopeAdmin.advance(request, true) })),
     Report: fromPeer(async ({ keyspace }) => inspector.report(keyspace)),
   };
 }

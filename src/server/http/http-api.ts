@@ -36,6 +36,19 @@ function unescaped(segment: string): string {
   }
 }
 
+/** The header's draft standard makes it a quoted string. Many clients send the key bare, so that counts as the same. */
+function idempotencyKeyOf(request: IncomingMessage): string | undefined {
+  if (request.headers['idempotency-key'] === undefined) return undefined;
+  const [header = '', ...others] = request.headersDistinct['idempotency-key'] ?? [];
+  const [, quoted, bare] = /^"((?:[ !#-[\]-~]|\\["\\])*)"$|^([ !#-~][ -~]*)$/.exec(header) ?? [];
+  const key = quoted?.replace(/\\(.)/g, '$1') ?? bare;
+  if (key !== undefined && others.length === 0) return key;
+  throw new IdmintError(
+    'INVALID_IDEMPOTENCY_KEY',
+    'give one Idempotency-Key header, with a string of printable ASCII such as "draft-7f3a"',
+  );
+}
+
 /** Digits need no escaping, and `JSON.stringify` would take a good part of a call's time to find that out. */
 function idsAsJson(batch: Batch): Reply {
   if (batch.shape === 'texts') return json({ ids: batch.ids });
@@ -49,21 +62,46 @@ export function issueOverHttp(
   query: string,
 ): Reply | Promise<Reply> {
   const caller = httpCallerOf(gateway, request);
-  const { count = '1', shard_key: shardKey, format } = readQuery(query, ['count', 'shard_key', 'format']);
+  const {
+    count = '1',
+    shard_key: shardKey,
+    scope,
+    format,
+  } = readQuery(query, ['count', 'shard_key', 'scope', 'format']);
+  const idempotencyKey = idempotencyKeyOf(request);
   const asText = wantsText(request, format);
   // In protobuf a count of 0 means 1, because it looks like no count. Here a script that asks for 0 must not get an ID.
   if (!/^[1-9]\d{0,14}$/.test(count))
     throw new IdmintError('INVALID_COUNT', `count must be a whole number from 1, not ${quote(count)}`);
   // A body would be ignored, and with it the count that its sender meant.
   if (Number(request.headers['content-length'] ?? 0) > 2 || request.headers['transfer-encoding']) {
-    throw new IdmintError('INVALID_REQUEST', 'this call takes no body; give count and shard_key in the URL');
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      'this call takes no body; give count, scope and shard_key in the URL',
+    );
   }
   return andThen(
-    gateway.issue(caller, { keyspace: unescaped(keyspace), count: Number(count), shardKey }, () =>
-      httpRecipientOf(request),
+    gateway.issue(
+      caller,
+      { keyspace: unescaped(keyspace), count: Number(count), shardKey, scope, idempotencyKey },
+      () => httpRecipientOf(request),
     ),
     (batch) => (asText ? text(textsOf(batch).join('\n')) : idsAsJson(batch)),
   );
+}
+
+export async function currentOverHttp(
+  gateway: Gateway,
+  request: IncomingMessage,
+  keyspace: string,
+  query: string,
+): Promise<Reply> {
+  const caller = httpCallerOf(gateway, request);
+  const { shard_key: shardKey, scope, format } = readQuery(query, ['shard_key', 'scope', 'format']);
+  const asText = wantsText(request, format);
+  const last = await gateway.current(caller, { keyspace: unescaped(keyspace), shardKey, scope });
+  const [id = null] = last ? textsOf(last) : [];
+  return asText ? text(id ?? '') : json({ id });
 }
 
 export async function decodeOverHttp(

@@ -9,12 +9,13 @@ import type { Certificates } from '../access/tls';
 import { UNARY_CALL_BYTES } from '../budgets/call-budget';
 import type { Answer, Gateway } from '../gateway';
 import { type Listener, listenError } from '../listener';
-import { decodeOverHttp, issueOverHttp } from './http-api';
+import { currentOverHttp, decodeOverHttp, issueOverHttp } from './http-api';
 import { metricsPage } from './metrics-page';
 import { type Reply, refusal, send, text } from './replies';
 import { statusPage } from './status-page';
 
 const IDS_PATH = /^\/v1\/keyspaces\/([^/]*)\/ids(?:\/(.+))?$/;
+const CURRENT_PATH = /^\/v1\/keyspaces\/([^/]*)\/current$/;
 
 interface Route {
   readonly verb: 'GET' | 'POST';
@@ -36,6 +37,13 @@ function routeOf(gateway: Gateway, request: IncomingMessage, path: string, query
           reply: () => decodeOverHttp(gateway, request, keyspace, id, query),
         };
   }
+  const [, counter] = CURRENT_PATH.exec(path) ?? [];
+  if (counter !== undefined)
+    return {
+      verb: 'GET',
+      method: 'HttpCurrent',
+      reply: () => currentOverHttp(gateway, request, counter, query),
+    };
   switch (path) {
     case '/':
       return { verb: 'GET', reply: () => statusPage(gateway, request, query) };

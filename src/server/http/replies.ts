@@ -38,7 +38,8 @@ export const text = (body: string, status = 200): Reply => ({ status, type: TEXT
 export function refusal({ code, reason, message }: IdmintError): Reply {
   return {
     ...json({ error: { code, reason, message } }),
-    status: STATUS_OF_CODE[code],
+    // The draft standard for the Idempotency-Key header asks for this status.
+    status: reason === 'IDEMPOTENCY_KEY_REUSED' ? 422 : STATUS_OF_CODE[code],
     headers: HEADERS_OF_CODE[code],
   };
 }

@@ -4,6 +4,7 @@ import { checkedPath, invalidPath } from '../paths';
 import {
   type Entry,
   failedWith,
+  OPERATION_BYTES,
   type Operation,
   type Outcome,
   StoreError,
@@ -15,8 +16,7 @@ import { type MultiResult, MultiWriter, readMultiReply } from './multi';
 
 /** ZooKeeper's default `jute.maxbuffer`. It answers a longer request by closing the connection. */
 const MAX_REQUEST_BYTES = 2 ** 20 - 1;
-/** Upper bounds on what the wire and the servers' log add to an operation's path and data. */
-const OPERATION_BYTES = 40;
+/** An upper bound on what a new record's access rule adds, beside the credentials. */
 const ACCESS_RULE_BYTES = 64;
 /** Once a parent's sequence reaches this number, ZooKeeper gives it as the suffix again and again. */
 const STUCK_SEQUENCE = 2 ** 31 - 1;

@@ -1,0 +1,108 @@
+import type { Draft } from '../tables/draft';
+
+// The ledger has a row for each entry, sorted by scope, period and index. A receipt has a second row, by its key.
+
+export const ENTRY_ROWS = { from: 'n', to: 'o' };
+const KEY_ROWS = 'k';
+/** Stands between the parts of a key. It sorts before every character of a scope. */
+const AND = '\f';
+/** What ends all keys that begin with some parts. */
+const AFTER_AND = '\r';
+/** What an entry's numbers and separators usually take. */
+const ENTRY_BYTES = 60;
+
+/** Indexes of one scope and period, and the shard that they were printed with. */
+export interface Numbered {
+  readonly period: number;
+  readonly from: bigint;
+  readonly count: bigint;
+  readonly shard: number;
+}
+
+export type Jump = 'advance' | 'restore';
+
+/** A receipt, which has a key, or a jump. */
+export interface Entry extends Numbered {
+  readonly scope: string;
+  readonly key: string;
+  readonly jump: Jump | undefined;
+  readonly caller: string;
+  readonly timeMs: number;
+  /** How far the later of the node's and the store's clock was ahead of `timeMs`. The entry's age counts from there. */
+  readonly skewMs: number;
+}
+
+/** The length comes first, so that text order is the order of the numbers. */
+const sortable = (digits: string): string => String.fromCharCode(96 + digits.length) + digits;
+
+/** An entry is filed under its last index, so that a search for any of its indexes finds it. */
+export const entryKey = (scope: string, period: number, lastIndex: bigint): string =>
+  `${ENTRY_ROWS.from}${scope}${AND}${sortable(`${period}`)}${sortable(`${lastIndex}`)}`;
+export const keyOfEntry = ({ scope, period, from, count }: Numbered & { scope: string }): string =>
+  entryKey(scope, period, from + count - 1n);
+export const receiptKey = (key: string, scope: string): string => `${KEY_ROWS}${key}${AND}${scope}`;
+
+const rowsBeginning = (start: string): { from: string; to: string } => ({
+  from: start + AND,
+  to: start + AFTER_AND,
+});
+export const entryRowsOf = (scope: string): { from: string; to: string } =>
+  rowsBeginning(ENTRY_ROWS.from + scope);
+export const receiptRowsOf = (key: string): { from: string; to: string } => rowsBeginning(KEY_ROWS + key);
+export const scopeOfReceiptKey = (key: string): string => key.slice(key.indexOf(AND) + 1);
+
+export const receiptValue = ({ period, from, count, shard }: Numbered): string =>
+  `${period} ${from} ${count} ${shard}`;
+
+export function parseReceipt(value: string): Numbered {
+  const [period, from = '', count = '', shard] = value.split(' ');
+  return { period: Number(period), from: BigInt(from), count: BigInt(count), shard: Number(shard) };
+}
+
+const ENTRY_KEY = /^n([^\f]*)\f[a-i](\d+)[a-t](\d+)$/;
+const ENTRY_VALUE = /^([1-9]\d*) (\d+) (\d+) (\d+) (advance|restore|) ([^\f]*)\f([^\f]*)$/;
+
+/** Nothing if the row is no entry. */
+export function parseEntry(rowKey: string, value: string): Entry | undefined {
+  const [, scope, period, last = ''] = ENTRY_KEY.exec(rowKey) ?? [];
+  const [, count, shard, timeMs, skewMs, jump, caller = '', key = ''] = ENTRY_VALUE.exec(value) ?? [];
+  if (scope === undefined || count === undefined) return undefined;
+  return {
+    period: Number(period),
+    from: BigInt(last) + 1n - BigInt(count),
+    count: BigInt(count),
+    shard: Number(shard),
+    scope,
+    key,
+    jump: (jump || undefined) as Jump | undefined,
+    caller,
+    timeMs: Number(timeMs),
+    skewMs: Number(skewMs),
+  };
+}
+
+const entryValue = ({ count, shard, timeMs, skewMs, jump, caller, key }: Entry): string =>
+  `${count} ${shard} ${timeMs} ${skewMs} ${jump ?? ''} ${caller}${AND}${key}`;
+
+/** The room that an entry's rows take in the store, about. */
+function bytesOf({ scope, key, caller, jump }: Entry): number {
+  return (
+    (jump ? 1 : 2) * (Buffer.byteLength(scope) + Buffer.byteLength(key)) +
+    Buffer.byteLength(caller) +
+    ENTRY_BYTES
+  );
+}
+
+/** @param findable false if the key's row must go on naming a later receipt */
+export function addEntry(draft: Draft, entry: Entry, findable = true): void {
+  draft.set(keyOfEntry(entry), entryValue(entry));
+  if (!entry.jump && findable) draft.set(receiptKey(entry.key, entry.scope), receiptValue(entry));
+  draft.summary.receiptBytes += bytesOf(entry);
+}
+
+/** @param receipt the row of the entry's key, which may name a later receipt */
+export function removeEntry(draft: Draft, entry: Entry, receipt: string): void {
+  draft.set(keyOfEntry(entry), '');
+  if (receipt === receiptValue(entry)) draft.set(receiptKey(entry.key, entry.scope), '');
+  draft.summary.receiptBytes -= bytesOf(entry);
+}

@@ -1,0 +1,98 @@
+import { max } from '../../base/spans';
+import type { Draft, Step } from '../tables/draft';
+import type { Summary } from '../tables/table-records';
+import { baseOf, countIn, countsKey, periodsIn, scopeOfCountsKey, setCount } from './counts';
+import type { Entry } from './entries';
+import { addEntry, keyOfEntry, parseReceipt, receiptKey } from './entries';
+import type { Series } from './series';
+import { recordJump } from './series';
+
+// The steps by which a restore brings a backup into a table. Each only moves counts forward, so it may run twice.
+
+/** Takes over the later of the first open periods, and the higher of the bases. */
+export function summaryStep(saved: Summary): Step<void> {
+  return {
+    keys: [],
+    apply({ summary }) {
+      const firstOpenPeriod = Math.max(summary.firstOpenPeriod, saved.firstOpenPeriod);
+      const periods = [...new Set([...summary.periods, ...saved.periods])].filter(
+        (period) => period >= firstOpenPeriod,
+      );
+      const lastPeriods = [...summary.bases, ...saved.bases].map(({ lastPeriod }) => lastPeriod);
+      summary.bases = basesAt(lastPeriods, (period) => max(baseOf(summary, period), baseOf(saved, period)));
+      summary.firstOpenPeriod = firstOpenPeriod;
+      summary.periods = periods.sort((a, b) => a - b);
+    },
+  };
+}
+
+export function countsStep(key: string, savedRow: string): Step<void> {
+  return {
+    keys: [key],
+    apply(draft, [stored = '']) {
+      let row = stored;
+      for (const [period, count] of periodsIn(savedRow)) row = raise(draft, key, row, period, count);
+      // A scope whose periods are all closed is still a scope.
+      if (row !== '') return;
+      draft.set(key, savedRow);
+      draft.summary.scopes++;
+    },
+  };
+}
+
+/** The ledger was saved after the counts, so an entry may lie above its scope's count. */
+export function entryStep(entry: Entry): Step<void> {
+  const { scope, period, from, count } = entry;
+  return {
+    keys: [keyOfEntry(entry), receiptKey(entry.key, scope), countsKey(scope)],
+    apply(draft, [present, receipt, row = '']) {
+      // A key that was forgotten may have been used again since.
+      const isLatest = !receipt || keyOfEntry({ ...parseReceipt(receipt), scope }) < keyOfEntry(entry);
+      if (!present) addEntry(draft, entry, isLatest);
+      raise(draft, countsKey(scope), row, period, from + count);
+    },
+  };
+}
+
+/** Moves each open period of a scope on by the margin. It must run before `baseStep`. */
+export function marginStep(
+  series: Pick<Series, 'settings' | 'time'>,
+  key: string,
+  margin: bigint,
+): Step<void> {
+  return {
+    keys: [key],
+    apply(draft, [stored = '']) {
+      let row = stored;
+      for (const [period, from] of periodsIn(stored)) {
+        if (period < draft.summary.firstOpenPeriod) continue;
+        // A copy that did not know this scope may have had it counting from its base.
+        const to = max(from, baseOf(draft.summary, period)) + margin;
+        recordJump(draft, series, { scope: scopeOfCountsKey(key), period, from, to, jump: 'restore' });
+        row = raise(draft, key, row, period, to);
+      }
+    },
+  };
+}
+
+/** A scope or a period that no copy knows may have been used all the same, up to the present period. */
+export function baseStep(lastPeriod: number, margin: bigint): Step<void> {
+  return {
+    keys: [],
+    apply({ summary }) {
+      const lastPeriods = [lastPeriod, ...summary.bases.map((base) => base.lastPeriod)];
+      summary.bases = basesAt(lastPeriods, (period) => baseOf(summary, period) + margin);
+    },
+  };
+}
+
+function basesAt(lastPeriods: readonly number[], countAt: (period: number) => bigint): Summary['bases'] {
+  return [...new Set(lastPeriods)]
+    .sort((a, b) => a - b)
+    .map((lastPeriod) => ({ lastPeriod, count: countAt(lastPeriod) }));
+}
+
+function raise(draft: Draft, key: string, row: string, period: number, count: bigint): string {
+  const isHigher = period >= draft.summary.firstOpenPeriod && count > (countIn(row, period) ?? 0n);
+  return isHigher ? setCount(draft, key, row, period, count) : row;
+}

@@ -1,0 +1,168 @@
+import { inBatches } from '../../base/async';
+import { sleep } from '../../base/environment';
+import { isDamage } from '../../base/errors';
+import type { Permit } from '../../marks/fence-state';
+import { PATHS } from '../../store/paths';
+import { missingRecord, readRecord, requireRecord, type Stored } from '../../store/records';
+import type { Page } from './page';
+import { PageIndex } from './page-index';
+import { forEachRow } from './rows';
+import type { TableParts } from './table-parts';
+import {
+  entryRecord,
+  foldRecord,
+  type Head,
+  headRecord,
+  pagePath,
+  pageRecord,
+  startOfPage,
+} from './table-records';
+
+/** Replaying this much of a log takes a few milliseconds. */
+const REPLAY_SLICE = 128 * 1024;
+
+/** Another node has folded the log, so the view must be loaded again. */
+export class OutdatedView extends Error {}
+
+/**
+ * A table as this node has read it: all changes of the log in memory, and the pages below them on demand.
+ *
+ * 1. The fold record is read before the head, so this view knows of every change that the pages held then.
+ * 2. A page may be newer than the view. Whatever follows from such a page fails its condition on the head.
+ * 3. A page or an entry that is missing means "load again" or damage, and never "empty".
+ */
+export class TableView {
+  /** The length of the entries that are not folded yet. */
+  logLength = 0;
+  /** The pages that have so many changes that they should be written before the next fold. */
+  readonly crowded = new Set<Page>();
+  /** Whether this node is folding, so that a change of the fold record may be its own. */
+  folding = false;
+  discarded = false;
+
+  private constructor(
+    private readonly parts: TableParts,
+    readonly name: string,
+    readonly permit: Permit,
+    public fold: Stored<{ first: number }>,
+    public head: Stored<Head>,
+    readonly index: PageIndex,
+  ) {
+    parts.memory.tables++;
+  }
+
+  static async load(parts: TableParts, name: string, permit: Permit): Promise<TableView> {
+    const { store } = parts;
+    const fold = await requireRecord(store, foldRecord, PATHS.pages(name));
+    const head = await requireRecord(store, headRecord, PATHS.table(name));
+    const index = new PageIndex((await store.list(PATHS.pages(name))).map(startOfPage));
+    const view = new TableView(parts, name, permit, fold, head, index);
+    await view.replay(fold.record.first, head);
+    return view;
+  }
+
+  /** Reads the log to its end. */
+  async catchUp(): Promise<void> {
+    const { store } = this.parts;
+    const [{ record }, head] = await Promise.all([
+      requireRecord(store, foldRecord, PATHS.pages(this.name)),
+      requireRecord(store, headRecord, PATHS.table(this.name)),
+    ]);
+    // Only loading again frees the changes that another node has folded.
+    if (record.first !== this.fold.record.first && !this.folding) throw this.outdated();
+    if (head.record.token !== this.head.record.token) await this.replay(Number(this.head.record.value), head);
+    else this.head = head;
+  }
+
+  /** Records a change that the log holds. */
+  readonly apply = (key: string, value: string): void => {
+    const page = this.index.pageOf(key);
+    // Sorting and writing many more than this at once would stall the callers.
+    if (page.changes.set(key, value).size * 4 > this.parts.sizes.page) this.crowded.add(page);
+  };
+
+  growLog(length: number): void {
+    this.logLength += length;
+    if (!this.discarded) this.parts.memory.logLength += length;
+  }
+
+  /** Reads those of the pages that are not in memory. The cache may drop them again at any later await. */
+  async read(pages: Iterable<Page>): Promise<void> {
+    const unread = [...pages].filter(({ rows, damage }) => rows === undefined && !damage);
+    await Promise.all(
+      unread.map((page) => {
+        page.reading ??= this.readPage(page).finally(() => {
+          page.reading = undefined;
+        });
+        return page.reading;
+      }),
+    );
+  }
+
+  discard(): void {
+    if (this.discarded) return;
+    const { memory } = this.parts;
+    this.discarded = true;
+    memory.tables--;
+    memory.logLength -= this.logLength;
+    for (const page of this.index.pages) memory.uncache(page);
+  }
+
+  outdated(): OutdatedView {
+    this.discard();
+    return new OutdatedView(`another node has folded the log of ${this.name}`);
+  }
+
+  private async replay(first: number, head: Stored<Head>): Promise<void> {
+    const { env, store } = this.parts;
+    try {
+      const numbers = Array.from({ length: Number(head.record.value) - first }, (_, i) => first + i);
+      const entries = await inBatches(numbers, async (number) => {
+        const path = PATHS.logEntry(this.name, number);
+        return (await readRecord(store, entryRecord, path)) ?? this.explainMissing(path);
+      });
+      let sincePause = 0;
+      for (const { record } of entries) {
+        if (sincePause > REPLAY_SLICE) {
+          await sleep(env.clock, 0);
+          sincePause = 0;
+        }
+        forEachRow(record.rows, this.apply);
+        this.growLog(record.rows.length);
+        sincePause += record.rows.length;
+      }
+      forEachRow(head.record.tail, this.apply);
+      this.head = head;
+    } catch (error) {
+      this.discard();
+      throw error;
+    }
+  }
+
+  private async readPage(page: Page): Promise<void> {
+    const { store, memory } = this.parts;
+    const path = pagePath(this.name, page.start);
+    try {
+      const { record, version } =
+        (await readRecord(store, pageRecord, path)) ?? (await this.explainMissing(path));
+      // The page has taken over the keys of the next one, or has been split.
+      const end = this.index.endOf(page);
+      if (record.end > end) throw this.outdated();
+      if (record.end < end) this.index.split(page, [record.end]);
+      page.rows = record.rows;
+      page.version = version;
+      page.used = true;
+      if (!this.discarded) memory.cache(page);
+    } catch (error) {
+      // A damaged page fails only the calls that need it.
+      if (!isDamage(error)) throw error;
+      page.damage = error;
+    }
+  }
+
+  private async explainMissing(path: string): Promise<never> {
+    const { version } = await requireRecord(this.parts.store, foldRecord, PATHS.pages(this.name));
+    if (version !== this.fold.version || this.folding) throw this.outdated();
+    return missingRecord(path);
+  }
+}

@@ -1,0 +1,106 @@
+import { type Command, Option } from 'commander';
+import { chunks } from '../base/async';
+import { about, IdmintError, messageOf, quote } from '../base/errors';
+import { MAX_PAGE_SIZE } from '../base/limits';
+import { readText } from '../base/text-file';
+import { plural } from '../base/wording';
+import type { AdminClient } from '../client/admin-client';
+import type { ScopeRow } from '../formats/scope-csv';
+import { addClientOptions, connectAdmin } from './connect';
+import type { ClientFlags } from './options';
+import { print } from './output';
+import { int63 } from './parsers';
+
+interface AdvanceFlags extends ClientFlags {
+  readonly past?: bigint;
+  readonly scope?: string;
+  readonly from?: string;
+  readonly assumeStopped?: boolean;
+}
+
+const PROGRESS_MS = 2_000;
+
+export function addAdvanceCommand(group: Command): void {
+  addClientOptions(
+    group
+      .command('advance <name>')
+      .description('make a sequence, a scope or a gapless code go on above a number')
+      .option(
+        '--past <number>',
+        "the highest ID, or a code's highest {counter}, that must not be issued from now on",
+        int63,
+      )
+      .option('--scope <scope>', "which of a scoped keyspace's counters")
+      .addOption(
+        new Option(
+          '--from <file>',
+          'a CSV file of scopes and their last numbers ("-" for standard input)',
+        ).conflicts(['past', 'scope']),
+      )
+      .option('--assume-stopped', 'you have made sure that the nodes which do not answer are stopped'),
+  ).action(advance);
+}
+
+async function advance(name: string, flags: AdvanceFlags, command: Command): Promise<void> {
+  const { scope, from, assumeStopped } = flags;
+  if (from !== undefined) return advanceFromFile(name, from, flags);
+  if (flags.past === undefined) command.error('error: advance needs --past NUMBER, or --from FILE');
+  const past = `${flags.past}`;
+  const admin = await connectAdmin(flags);
+  if (scope === undefined) await admin.call('AdvanceKeyspace', { name, past, assumeStopped });
+  else await admin.call('AdvanceScopes', { name, targets: [{ scope, past }] });
+  const where = scope === undefined ? '' : ` in the scope ${quote(scope)}`;
+  return print(flags, { name, scope, past }, () => `${name} now issues only IDs above ${past}${where}`);
+}
+
+/** The node checks every row before the first is applied. */
+async function advanceFromFile(name: string, file: string, flags: AdvanceFlags): Promise<void> {
+  const { parseScopeCsv } = await import('../formats/scope-csv.js');
+  const text = await readText(file, { stdin: true });
+  const { header, rows } = about(file, () => parseScopeCsv(text));
+  const admin = await connectAdmin(flags);
+  const added = await sendAll(admin, name, rows, true);
+  const { keyspace } = await admin.call('GetKeyspace', { name });
+  const needed = (keyspace?.usage?.scopes ?? 0) + added;
+  if (added > 0 && needed > (keyspace?.spec?.maxScopes ?? 0)) {
+    throw new IdmintError(
+      'TOO_MANY_SCOPES',
+      `keyspace ${quote(name)} would have ${needed} scopes, which is past its limit; raise it with: idmint keyspace update ${name} --max-scopes N`,
+    );
+  }
+  await sendAll(admin, name, rows, false).catch((error: unknown) => {
+    throw new Error(`${messageOf(error)}; some rows may have been applied, and it is safe to run this again`);
+  });
+  const skipped = header === undefined ? '' : `; the first row, ${quote(header)}, was taken for a header`;
+  return print(
+    flags,
+    { name, scopes: rows.length, newScopes: added },
+    () =>
+      `advanced ${plural(rows.length, 'scope')} of ${name}, ${added.toLocaleString('en')} of them new${skipped}`,
+  );
+}
+
+/** Resolves with how many of the scopes are new. */
+async function sendAll(
+  admin: AdminClient,
+  name: string,
+  rows: readonly ScopeRow[],
+  dryRun: boolean,
+): Promise<number> {
+  let done = 0;
+  let added = 0;
+  const report = (): boolean =>
+    process.stderr.write(
+      `${dryRun ? 'checked' : 'advanced'} ${done.toLocaleString('en')} of ${plural(rows.length, 'scope')}\n`,
+    );
+  const progress = setInterval(report, PROGRESS_MS);
+  try {
+    for (const targets of chunks(rows, MAX_PAGE_SIZE)) {
+      added += (await admin.call('AdvanceScopes', { name, targets, dryRun })).newScopes;
+      done += targets.length;
+    }
+    return added;
+  } finally {
+    clearInterval(progress);
+  }
+}

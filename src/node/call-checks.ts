@@ -1,0 +1,86 @@
+import type { CallLabels } from '../allocation/scopes/series';
+import { IdmintError, quote } from '../base/errors';
+import { checkIdempotencyKey, checkScope, parseShardKey } from '../formats/values';
+import type { Form__Output } from '../protocol/generated/idmint/v1/Form';
+import type { CallRules } from './open-keyspace';
+
+/** Names a counter. */
+export interface CurrentRequest {
+  readonly keyspace: string;
+  readonly shardKey?: string | undefined;
+  readonly scope?: string | undefined;
+}
+
+export interface IssueRequest extends CurrentRequest, CallLabels {
+  /** 0 means 1. */
+  readonly count: number;
+  readonly form?: Form__Output;
+}
+
+export function checkScopeFits(
+  { scoped }: Pick<CallRules, 'scoped'>,
+  keyspace: string,
+  scope: string | undefined,
+): void {
+  if (scoped && scope !== undefined) checkScope(scope);
+  else if (scoped)
+    throw new IdmintError(
+      'INVALID_SCOPE',
+      `keyspace ${quote(keyspace)} is scoped, so the call needs a scope`,
+    );
+  else if (scope !== undefined)
+    throw new IdmintError(
+      'INVALID_SCOPE',
+      `keyspace ${quote(keyspace)} has no scopes; only one that was created with --scoped has`,
+    );
+}
+
+function checkKeyFits({ scoped, gapless }: CallRules, keyspace: string, key: string | undefined): void {
+  const refusal = (why: string): IdmintError =>
+    new IdmintError('INVALID_IDEMPOTENCY_KEY', `keyspace ${quote(keyspace)} ${why}`);
+  if (key === undefined) throw refusal('is gapless, so each call needs an idempotency key');
+  if (!scoped && !gapless)
+    throw refusal('remembers no idempotency keys; only one that was created with --gapless or --scoped does');
+  checkIdempotencyKey(key);
+}
+
+export function checkFits(
+  rules: CallRules,
+  { keyspace, form, scope, idempotencyKey }: IssueRequest,
+  count: number,
+): void {
+  const { retired, ranged, numeric, maxCount } = rules;
+  if (retired) throw new IdmintError('KEYSPACE_RETIRED', `keyspace ${quote(keyspace)} is retired`);
+  checkScopeFits(rules, keyspace, scope);
+  if (rules.gapless || idempotencyKey !== undefined) checkKeyFits(rules, keyspace, idempotencyKey);
+  if (form === 'FORM_RANGES' && !ranged) {
+    throw new IdmintError(
+      'WRONG_KIND',
+      `the IDs of keyspace ${quote(keyspace)} do not come in ranges; ask for them with Next`,
+    );
+  }
+  if (form === 'FORM_COMPACT_NUMBERS' && !numeric) {
+    throw new IdmintError(
+      'WRONG_KIND',
+      `the IDs of keyspace ${quote(keyspace)} are text; ask for them with nextText`,
+    );
+  }
+  if (count > maxCount) {
+    throw new IdmintError(
+      'INVALID_COUNT',
+      `keyspace ${quote(keyspace)} can supply ${maxCount} IDs to one call, not ${count}`,
+    );
+  }
+}
+
+export function shardOf({ shards }: CallRules, { keyspace, shardKey }: CurrentRequest): number | undefined {
+  if (shards === undefined && shardKey === undefined) return undefined;
+  if (shards === undefined)
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      `keyspace ${quote(keyspace)} has no {shard} field for a shard key`,
+    );
+  if (shardKey === undefined)
+    throw new IdmintError('INVALID_REQUEST', `keyspace ${quote(keyspace)} needs a shard key`);
+  return Number(parseShardKey(shardKey) % BigInt(shards));
+}

@@ -1,0 +1,155 @@
+import { COUNT_ROWS } from '../allocation/scopes/counts';
+import type { Entry } from '../allocation/scopes/entries';
+import { parseEntry } from '../allocation/scopes/entries';
+import { baseStep, countsStep, entryStep, marginStep, summaryStep } from '../allocation/scopes/restore-steps';
+import type { Step } from '../allocation/tables/draft';
+import { END_OF_KEYS, forEachRow } from '../allocation/tables/rows';
+import { Table } from '../allocation/tables/table';
+import { TableMemory } from '../allocation/tables/table-memory';
+import type { TableParts } from '../allocation/tables/table-parts';
+import { TABLE_SIZES } from '../allocation/tables/table-parts';
+import { tableCreation } from '../allocation/tables/table-records';
+import { chunks, inBatches } from '../base/async';
+import type { Environment } from '../base/environment';
+import { isDamage, quote } from '../base/errors';
+import type { Settings } from '../formats/definition';
+import type { Permit } from '../marks/fence-state';
+import { PATHS } from '../store/paths';
+import type { Operation, Store } from '../store/store';
+import { refusal } from './restore-keyspaces';
+import type { SavedTables, TableEnd } from './saved-tables';
+
+/** Enough steps to fill a round. */
+const STEPS_AT_ONCE = 2_000;
+const REMOVALS_PER_COMMIT = 100;
+
+export interface TablePlan {
+  readonly settings: Settings;
+  readonly margin: bigint;
+  /** The latest period in which IDs may have been issued. */
+  readonly lastPeriod: number;
+  readonly found: 'whole' | 'absent' | 'damaged';
+}
+
+/**
+ * Reads a table to its end, and writes nothing.
+ * It refuses if part of the table is lost and the keyspace has no margin of its own, since the general one may be too small.
+ */
+export async function examineTable(
+  env: Environment,
+  store: Store,
+  name: string,
+  saved: TableEnd | undefined,
+  hasOwnMargin: boolean,
+): Promise<TablePlan['found']> {
+  const found = (await store.read(PATHS.table(name)))
+    ? await verify(new Table(offlineParts(env, store, []), name))
+    : 'absent';
+  const isLost = found === 'damaged' || (saved ? !saved.summary : found === 'absent');
+  if (!isLost || hasOwnMargin) return found;
+  const outcome =
+    found === 'damaged'
+      ? 'the store, and are made again from the backup alone'
+      : 'the store or in the backup';
+  throw refusal(
+    `the scopes or receipts of keyspace ${quote(name)} are damaged or gone in ${outcome}; give --margin ${name}=N with N above all that one scope has used since the last whole copy`,
+  );
+}
+
+async function verify(table: Table): Promise<'whole' | 'damaged'> {
+  try {
+    for await (const _ of table.scan('', END_OF_KEYS));
+    return 'whole';
+  } catch (error) {
+    if (isDamage(error)) return 'damaged';
+    throw error;
+  } finally {
+    await table.close();
+  }
+}
+
+/**
+ * Merges the backup's tables into the store's, and moves every scope on by its margin.
+ * @param freeze the condition that the restore's own freeze still holds
+ */
+export async function restoreTables(
+  env: Environment,
+  store: Store,
+  freeze: Operation,
+  plans: readonly TablePlan[],
+  saved: SavedTables | undefined,
+): Promise<void> {
+  const parts = offlineParts(env, store, [freeze]);
+  const tables = new Map(plans.map(({ settings: { name } }) => [name, new Table(parts, name)]));
+  const tableOf = (name: string): Table => tables.get(name) as Table;
+  try {
+    await inBatches(plans, async ({ settings: { name }, found }) => {
+      if (found === 'damaged') await removeTable(store, freeze, name);
+      if (found !== 'whole') await store.commit([freeze, ...tableCreation(name)]);
+      const summary = saved?.ends.get(name)?.summary;
+      if (summary && tables.has(name)) await tableOf(name).run(summaryStep(summary));
+    });
+    const steps = new StepQueue();
+    for await (const { keyspace, rows } of saved?.rows() ?? []) {
+      // The backup may have the rows of a keyspace that has been abandoned since.
+      if (!tables.has(keyspace)) continue;
+      await steps.add(tableOf(keyspace), rows, (key, value) =>
+        key < COUNT_ROWS.to ? countsStep(key, value) : entryStep(parseEntry(key, value) as Entry),
+      );
+    }
+    await steps.finish();
+    for (const plan of plans) await addMargin(env, tableOf(plan.settings.name), plan);
+  } finally {
+    await Promise.all(Array.from(tables.values(), (table) => table.settled().then(() => table.close())));
+  }
+}
+
+async function addMargin(
+  { clock }: Environment,
+  table: Table,
+  { settings, margin, lastPeriod }: TablePlan,
+): Promise<void> {
+  if (margin === 0n && (await table.summary()).bases.length === 0) return;
+  const series = { settings, time: { safeMs: clock.wallMs, latestMs: clock.wallMs } };
+  const steps = new StepQueue();
+  for await (const rows of table.scan(COUNT_ROWS.from, COUNT_ROWS.to))
+    await steps.add(table, rows, (key) => marginStep(series, key, margin));
+  await steps.finish();
+  if (margin > 0n) await table.run(baseStep(lastPeriod, margin));
+}
+
+/** Runs a step for each row, many at a time. */
+class StepQueue {
+  private waiting: [Table, Step<void>][] = [];
+
+  async add(table: Table, rows: string, stepOf: (key: string, value: string) => Step<void>): Promise<void> {
+    forEachRow(rows, (key, value) => this.waiting.push([table, stepOf(key, value)]));
+    if (this.waiting.length >= STEPS_AT_ONCE) await this.finish();
+  }
+
+  async finish(): Promise<void> {
+    await Promise.all(this.waiting.splice(0).map(([table, step]) => table.run(step)));
+  }
+}
+
+async function removeTable(store: Store, freeze: Operation, name: string): Promise<void> {
+  const paths: string[] = [];
+  for (const parent of [PATHS.pages(name), PATHS.log(name)]) {
+    for (const child of await store.list(parent)) paths.push(`${parent}/${child}`);
+    if (await store.read(parent)) paths.push(parent);
+  }
+  for (const chunk of chunks([...paths, PATHS.table(name)], REMOVALS_PER_COMMIT))
+    await store.commit([freeze, ...chunk.map((path): Operation => ({ type: 'remove', path }))]);
+}
+
+/** No node writes while the cluster is frozen, so these tables need no write fence, and a conflict is an error. */
+function offlineParts(env: Environment, store: Store, conditions: readonly Operation[]): TableParts {
+  const permit = {} as Permit;
+  const fence: TableParts['fence'] = {
+    permit: async () => permit,
+    currentPermit: () => permit,
+    commit: async (_, operations) =>
+      (await store.commit([...conditions, ...operations])).slice(conditions.length),
+  };
+  return { env, store, fence, memory: new TableMemory(), sizes: TABLE_SIZES };
+}

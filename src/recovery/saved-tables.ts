@@ -1,0 +1,100 @@
+import { z } from 'zod';
+import { COUNT_ROWS, COUNTS_PATTERN } from '../allocation/scopes/counts';
+import { ENTRY_ROWS, parseEntry } from '../allocation/scopes/entries';
+import { forEachRow } from '../allocation/tables/rows';
+import type { Table } from '../allocation/tables/table';
+import { rowsText, summaryShape } from '../allocation/tables/table-records';
+import { IdmintError, isDamage, quote } from '../base/errors';
+import { decode, encode, withFormat2 } from '../store/records';
+
+// After its first line, a backup has lines with the rows of each table, and one more line that ends each table.
+
+const rowsLine = z.object({ keyspace: z.string(), rows: rowsText });
+const endLine = z.object({
+  keyspace: z.string(),
+  /** Of all its rows together, so that a missing line is noticed. */
+  length: z.number(),
+  summary: summaryShape.optional(),
+  /** In place of the summary, if the table could not be read to its end. */
+  warning: z.string().optional(),
+});
+const tableLine = withFormat2(z.union([rowsLine, endLine]));
+export type TableEnd = z.infer<typeof endLine>;
+
+/** The tables of a backup that has been checked. */
+export interface SavedTables {
+  readonly ends: ReadonlyMap<string, TableEnd>;
+  /** Reads the file again. */
+  rows(): AsyncIterable<z.infer<typeof rowsLine>>;
+}
+
+export interface BackupPiece {
+  readonly text: string;
+  readonly warnings?: string[];
+}
+
+/** A scope may hold Unicode's line and paragraph separators, at which some readers would end the line. */
+const lineOf = (line: z.infer<typeof tableLine>): string =>
+  `${encode(tableLine, 'the backup', line).replaceAll('\u2028', '\\u2028').replaceAll('\u2029', '\\u2029')}\n`;
+
+/**
+ * Calls go on meanwhile. The counts are read before the ledger, so the ledger explains every saved count.
+ * The rows that find a receipt by its key are left out, because a restore can make them again.
+ */
+export async function* saveTable(table: Table): AsyncGenerator<BackupPiece> {
+  const keyspace = table.name;
+  let length = 0;
+  try {
+    for (const { from, to } of [COUNT_ROWS, ENTRY_ROWS]) {
+      for await (const rows of table.scan(from, to)) {
+        length += rows.length;
+        if (rows !== '') yield { text: lineOf({ keyspace, rows }) };
+      }
+    }
+    yield { text: lineOf({ keyspace, length, summary: await table.summary() }) };
+  } catch (error) {
+    if (!isDamage(error)) throw error;
+    const warning = `the backup lacks some scopes or receipts of keyspace ${quote(keyspace)}: ${error.message}`;
+    yield { text: lineOf({ keyspace, length, warning }), warnings: [warning] };
+  }
+}
+
+/** @param lines gives the lines after the first, each time it is called */
+export async function checkSavedTables(
+  names: readonly string[],
+  lines: () => AsyncIterable<string>,
+): Promise<SavedTables> {
+  const damaged = (name: string, why: string): IdmintError =>
+    new IdmintError('DAMAGED_STATE', `the backup is damaged at keyspace ${quote(name)}: ${why}`);
+  const parsed = async function* (): AsyncGenerator<z.infer<typeof tableLine>> {
+    for await (const text of lines())
+      if (text.trim() !== '') yield decode(tableLine, 'a line of the backup', text);
+  };
+  const lengths = new Map(names.map((name) => [name, 0]));
+  const ends = new Map<string, TableEnd>();
+  for await (const line of parsed()) {
+    const { keyspace } = line;
+    const length = lengths.get(keyspace);
+    if (length === undefined || ends.has(keyspace))
+      throw damaged(keyspace, 'it has rows that are out of place');
+    if ('rows' in line) {
+      forEachRow(line.rows, (key, value) => {
+        const isValid =
+          key < COUNT_ROWS.to ? key >= COUNT_ROWS.from && COUNTS_PATTERN.test(value) : parseEntry(key, value);
+        if (!isValid) throw damaged(keyspace, `the row ${quote(key)} is not valid`);
+      });
+      lengths.set(keyspace, length + line.rows.length);
+    } else {
+      if (line.length !== length) throw damaged(keyspace, 'some of its rows are missing or altered');
+      ends.set(keyspace, line);
+    }
+  }
+  const unfinished = names.find((name) => !ends.has(name));
+  if (unfinished !== undefined) throw damaged(unfinished, 'the file ends before its last row');
+  return {
+    ends,
+    async *rows() {
+      for await (const line of parsed()) if ('rows' in line) yield line;
+    },
+  };
+}

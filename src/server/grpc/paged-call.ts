@@ -1,0 +1,48 @@
+import type { handleServerStreamingCall, ServerWritableStream } from '@grpc/grpc-js';
+import { within } from '../../base/async';
+import { IdmintError } from '../../base/errors';
+import type { Caller } from '../access/access';
+import type { Gateway } from '../gateway';
+import { callerOf, recipientOf, statusOf } from './calls';
+
+/** A caller that has not read for this long loses its call, which would otherwise hold its room for good. */
+const STALLED_MS = 60_000;
+
+/** An admin call whose answer is a stream. A page is made only when the caller has read the earlier ones. */
+export function paged<Request, Response>(
+  gateway: Gateway,
+  check: (caller: Caller) => void,
+  pages: (caller: Caller) => AsyncIterable<Response>,
+): handleServerStreamingCall<Request, Response> {
+  return (call) =>
+    gateway.run(
+      undefined,
+      () => call.getPeer(),
+      () => {
+        const caller = callerOf(gateway, call);
+        check(caller);
+        return gateway.overview(recipientOf(call), async () => {
+          for await (const page of pages(caller)) {
+            if (call.cancelled) return;
+            if (!call.write(page))
+              await within(gateway.node.env.clock, STALLED_MS, drained(call)).catch(stalled);
+          }
+        });
+      },
+      (error) => (error ? call.emit('error', statusOf(error)) : call.end()),
+    );
+}
+
+function drained(call: ServerWritableStream<unknown, never>): Promise<void> {
+  return new Promise((resolve) => {
+    const done = (): void => {
+      call.off('drain', done).off('cancelled', done);
+      resolve();
+    };
+    call.on('drain', done).on('cancelled', done);
+  });
+}
+
+function stalled(): never {
+  throw new IdmintError('DEADLINE_EXCEEDED', `the caller read nothing for ${STALLED_MS / 1000} s`);
+}
