@@ -120,9 +120,13 @@ describe('show', () => {
     expect((await show('busy')).usage).toEqual({ rate: 0, left: '1000000' });
     const startMs = Date.now();
     await Promise.all(stubs.map((stub) => stub.next('busy', 1_000)));
-    const { left, rate, runsOut } = await cliJson(nodes[1], 'keyspace', 'show', 'busy');
+    // The figure is too low while a segment is on its way to a node.
+    const { rate, runsOut } = await eventually(async () => {
+      const shown = await cliJson(nodes[1], 'keyspace', 'show', 'busy');
+      expect(shown.left).toBe('997000');
+      return shown;
+    });
     const tookMs = Date.now() - startMs;
-    expect(left).toBe('997000');
     expect(rate).toBeGreaterThan(3_000 / (11 + tookMs / 1000));
     expect(rate).toBeLessThan(310);
     expect(Math.abs(Date.parse(runsOut) - (startMs + (997_000 / rate) * 1000))).toBeLessThan(tookMs + 5_000);

@@ -1,4 +1,5 @@
 import { writeFileSync } from 'node:fs';
+import { openStore, reservedOf } from '../cluster/fixtures';
 import { byLabel, readProjectFile, samplesOf } from '../monitoring/helpers';
 import { newAuthority } from '../support/certificates';
 import { type NodeProcess, newNode, startNode } from '../support/nodes';
@@ -32,7 +33,8 @@ describe('in a cluster with scrambled keyspaces,', () => {
     scrapes.reduce((sum, samples) => sum + (samples[series] ?? 0), 0);
   beforeAll(async () => {
     const args = ['--tokens', tokensFile(ADMIN_ENTRY, MONITOR_ENTRY)];
-    ({ nodes } = await startGuardedPair({ args }, { token: ADMIN }));
+    const cluster = await startGuardedPair({ args }, { token: ADMIN });
+    nodes = cluster.nodes;
     await nodes[0].create('orders', { kind: 'sequence', max: '1000000000' });
     await nodes[0].create('secret.members', SCRAMBLED);
     await nodes[0].create('secret.coupons', { kind: 'code', template: 'C{counter:6}', scramble: true });
@@ -41,6 +43,17 @@ describe('in a cluster with scrambled keyspaces,', () => {
       await draw(node, 'secret.members', 50_000);
       await draw(node, 'secret.coupons', 70);
     }
+    // The first scrape starts a survey, which misses a segment that is on its way to the owner, and is kept for 10 s.
+    // So nothing is scraped until each owner has half of its target in hand, after which it reserves no more.
+    const store = await openStore(cluster.connectString);
+    const stocked = (name: string, issued: number, target: number, max: number) =>
+      eventually(async () => {
+        expect(await reservedOf(store, name)).toBeGreaterThanOrEqual(issued + target / 2);
+        const { keyspace } = await nodes[0].admin.call('GetKeyspace', { name });
+        expect(keyspace.usage.left).toBe(`${max - issued}`);
+      });
+    await stocked('orders', 10, 1_000, 1_000_000_000);
+    await stocked('secret.members', 100_000, 9_000, 999_999);
     await eventually(
       async () => total(await scrapeAll(), 'idmint_keyspace_ids_left{keyspace="orders"}') > 0,
       PATIENTLY,
