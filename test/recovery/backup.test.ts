@@ -81,7 +81,14 @@ describe('with one backup', () => {
     server = await startNode();
     await server.create('orders', { kind: 'sequence', strict: true });
     await server.create('pins', { kind: 'sequence', scramble: true, start: '1000', max: '9999' });
-    await server.create('daily', { kind: 'code', template: '{time:yyyyMMdd}-{counter:3}', strict: true });
+    // Midnight must not fall between a restore and the next code, which would then be the first of its day.
+    const zone = new Date().getUTCHours() === 23 ? 'Asia/Tokyo' : 'UTC';
+    await server.create('daily', {
+      kind: 'code',
+      template: '{time:yyyyMMdd}-{counter:3}',
+      zone,
+      strict: true,
+    });
     file = await backUp(server);
   });
 

@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { AdminClient } from '../../dist/client/admin-client';
 import { clientOf } from '../client/support';
 import { memoryOf, memoryProbe } from '../support/memory';
-import { type NodeProcess, ownerOf, startCluster } from '../support/nodes';
+import { formed, type NodeProcess, ownerOf, startCluster } from '../support/nodes';
 import { cleanUp } from '../support/process';
 import { plainStub } from '../support/stub';
 import { eventually } from '../support/wait';
@@ -122,6 +122,8 @@ test('a connection with more streams than may wait to be read has the rest ended
   zookeeper.resume();
   expect(outcomes.filter((outcome) => outcome === SERVED)).toHaveLength(128);
   expect(outcomes.filter((outcome) => outcome === 'BUSY')).toHaveLength(12);
+  // The pause cost the nodes their sessions, and the next test writes to the store.
+  await formed(nodes);
   await expectAllWell();
 });
 
