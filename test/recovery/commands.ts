@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { CLI, idmint, type NodeProcess } from '../support/nodes';
+import { CLI, idmint, type NodeProcess, QUICK_START } from '../support/nodes';
 import { spawnTethered, tempDirectory } from '../support/process';
 
 export async function backUp(node: NodeProcess) {
@@ -10,7 +10,7 @@ export async function backUp(node: NodeProcess) {
 
 /** `idmint restore`, killed once it has done its work and only waits. */
 export function restoreWithoutWaiting(args: string[]) {
-  const child = spawnTethered([...CLI, 'restore', ...args]);
+  const child = spawnTethered([...CLI, 'restore', ...args], QUICK_START);
   let output = '';
   return new Promise<void>((resolve, reject) => {
     for (const stream of [child.stdout, child.stderr]) {

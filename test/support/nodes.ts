@@ -3,14 +3,24 @@ import { join } from 'node:path';
 import { AdminClient } from '../../dist/client/admin-client';
 import { freePorts } from './ports';
 import { onCleanUp, ROOT, type RunOptions, run, spawnTethered, tempDirectory } from './process';
+import { quietEnv } from './quiet';
 import { eventually } from './wait';
 import { startZooKeeper, type ZooKeeper } from './zookeeper';
 
 export const CLI = [process.execPath, join(ROOT, 'dist/cli/main.js')];
 const MAX_LOG_CHARS = 1_000_000;
 
+/** The tests start hundreds of processes, so these settings shorten each start. */
+export const QUICK_START = {
+  // Node 20 parses the machine's own authorities at each start, and no test needs them.
+  NODE_EXTRA_CA_CERTS: '',
+  // Node 22 and later keep compiled code there, and check it against the source.
+  NODE_COMPILE_CACHE: join(ROOT, '.cache/compiled'),
+};
+
 /** Runs the built command line. */
-export const idmint = (args: string[], options?: RunOptions) => run([...CLI, ...args], options);
+export const idmint = (args: string[], options?: RunOptions) =>
+  run([...CLI, ...args], { ...options, env: { ...QUICK_START, ...options?.env } });
 
 /** `idmint`, for a command that must succeed. Resolves with its output. */
 export async function idmintOk(args: string[], options?: RunOptions) {
@@ -77,7 +87,7 @@ export class NodeProcess {
       name,
     ];
     if (zookeeper) flags.push('--zookeeper', zookeeper, '--session-timeout', '3');
-    const child = spawnTethered([...command, 'serve', ...flags, ...args], env);
+    const child = spawnTethered([...command, 'serve', ...flags, ...args], { ...QUICK_START, ...env });
     this.child = child;
     this.exited = new Promise((resolve) => {
       child.once('close', (code, signal) => {
@@ -181,19 +191,28 @@ export async function ownerOf(nodes: NodeProcess[], name: string) {
 
 let rootCount = 0;
 
+/** What `idmint init` does, without the cost of a process. */
+async function init(connectString: string) {
+  // These are loaded late, because many files start no cluster.
+  const { initCluster } = require('../../dist/node/init-cluster');
+  const { openZooKeeper } = require('../../dist/cli/stores');
+  const store = await openZooKeeper(quietEnv, { zookeeper: connectString });
+  await initCluster(quietEnv, store).finally(() => store.close());
+}
+
 export interface ClusterOptions extends Pick<NodeOptions, 'args' | 'env' | 'command'> {
   size?: number;
   /** To share one between clusters, each of which gets its own root. By default a single server is started. */
   zookeeper?: ZooKeeper;
 }
 
-/** Runs `idmint init`, and starts nodes named node-a, node-b and so on. */
+/** Makes a cluster, and starts nodes named node-a, node-b and so on. */
 export async function startCluster({ size = 3, zookeeper: given, ...options }: ClusterOptions = {}) {
   const zookeeper = given ?? (await startZooKeeper());
   if (!given) onCleanUp(() => zookeeper.close());
   const root = `/idmint-${++rootCount}`;
   const connectString = zookeeper.connectString(root);
-  await idmintOk(['init', '--zookeeper', connectString]);
+  await init(connectString);
   const names = Array.from({ length: size }, (_, i) => `node-${String.fromCharCode(97 + i)}`);
   const nodes = await Promise.all(
     names.map((name) => startNode({ ...options, name, zookeeper: connectString })),
