@@ -25,6 +25,9 @@ beforeAll(async () => {
 afterAll(cleanUp);
 
 test.concurrent.each([
+  // These two wait 5 s for an answer, so they come first and the others run meanwhile.
+  ['init --zookeeper NOBODY', /no ZooKeeper server answers at 127\.0\.0\.1:\d+/],
+  ['serve --zookeeper NOBODY', /no ZooKeeper server answers at 127\.0\.0\.1:\d+/],
   ['nxet', /unknown command 'nxet'.*next/],
   ['keyspace crate x', /unknown command 'crate'.*create/],
   ['next --cuont 1', /unknown option '--cuont'/],
@@ -55,8 +58,6 @@ test.concurrent.each([
   ['next --tls orders --server NOBODY', /no idmint server answers/],
   ['init', /needs --zookeeper/],
   ['init --zookeeper CLUSTER', /already holds the cluster/],
-  ['init --zookeeper NOBODY', /no ZooKeeper server answers at 127\.0\.0\.1:\d+/],
-  ['serve --zookeeper NOBODY', /no ZooKeeper server answers at 127\.0\.0\.1:\d+/],
   ['serve --zookeeper EMPTY_ROOT', /idmint init/],
   ['serve --listen GRPC', /the port is in use.*--listen/],
   ['serve --http HTTP', /the port is in use.*--http/],

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { connect, newRoot } from '../store/fixtures';
 import { formed, idmint, startCluster, startNode } from '../support/nodes';
-import { cleanUp, onCleanUp, tempDirectory } from '../support/process';
+import { cleanUp, tempDirectory } from '../support/process';
 import { plainStub, refusalOf } from '../support/stub';
 import { startZooKeeper, type ZooKeeper } from '../support/zookeeper';
 import { backUp, errorOf, restoreWithoutWaiting } from './commands';
@@ -19,9 +19,9 @@ let zookeeper: ZooKeeper;
 
 beforeAll(async () => {
   zookeeper = await startZooKeeper();
-  onCleanUp(() => zookeeper.close());
 });
-afterAll(cleanUp);
+afterEach(cleanUp);
+afterAll(() => zookeeper.close());
 
 /** A node that has issued 10 IDs of each keyspace, taken the backup `older`, and issued 10 more. */
 async function usedCluster() {

@@ -2,6 +2,7 @@ import dns from 'node:dns';
 import { once } from 'node:events';
 import { createServer, connect as dial, isIP, type Socket } from 'node:net';
 import { pipeline } from 'node:stream';
+import { systemClock } from '../../dist/base/environment';
 import { freePort, freePorts } from '../support/ports';
 import { delay, eventually } from '../support/wait';
 import { startZooKeeper, ZooKeeper } from '../support/zookeeper';
@@ -120,6 +121,10 @@ describe('a DNS look-up', () => {
 
   test('that hangs or fails is named as the cause at the start, and ZooKeeper is not blamed', async () => {
     resolveWith({ 'slow.test': never });
+    // A look-up has 10 s, which pass sooner on a fast clock.
+    const { monotonicMs } = systemClock;
+    const startMs = monotonicMs();
+    jest.spyOn(systemClock, 'monotonicMs').mockImplementation(() => startMs + 4 * (monotonicMs() - startMs));
     const refused = (servers: string, why: RegExp) =>
       expect(connect(servers)).rejects.toMatchObject(failure('unavailable', why));
     await Promise.all([
