@@ -74,7 +74,7 @@ async function advanceFromFile(name: string, file: string, flags: AdvanceFlags):
   const skipped = header === undefined ? '' : `; the first row, ${quote(header)}, was taken for a header`;
   return print(
     flags,
-    { name, scopes: rows.length, newScopes: added },
+    { name, scopes: rows.length, newScopes: added, header },
     () =>
       `advanced ${plural(rows.length, 'scope')} of ${name}, ${added.toLocaleString('en')} of them new${skipped}`,
   );

@@ -19,20 +19,27 @@ export function parseScopeCsv(text: string): { header?: string; rows: ScopeRow[]
   const rows: ScopeRow[] = [];
   let header: string | undefined;
   let count = 0;
-  parse<string[]>(text, {
-    delimitersToGuess: [',', ';', '\t'],
+  // Files that were joined may have several kinds of line end, and the parser takes only one.
+  parse<string[]>(text.replace(/\r\n?/g, '\n'), {
+    // The first wins a tie. With the comma first, "acme;41,00" would be the scope "acme;41" at 0.
+    delimitersToGuess: ['\t', ';', ','],
     skipEmptyLines: 'greedy',
     step: ({ data: cells, errors }) =>
       about(`row ${++count}`, () => {
         const badQuotes = errors.find(({ type }) => type === 'Quotes');
         if (badQuotes) throw refusal(badQuotes.message.toLowerCase());
-        if (count === 1 && /^\D*\p{L}\D*$/u.test(cells[1] ?? '')) header = cells.join(', ');
+        if (count === 1 && isTitle(cells[1] ?? '')) header = cells.join(', ');
         else rows.push(rowOf(cells));
       }),
   });
   if (rows.length === 0) throw refusal('it has no row with a scope and its last number');
   return { header, rows: withoutRepeats(rows) };
 }
+
+/** What exports put in place of a number. Skipping such a row would leave its scope to count from 1 again. */
+const NO_NUMBER = /^\s*(null|none|nan|n\/?a|\\n|#[a-z/]+[!?]?)\s*$/i;
+
+const isTitle = (cell: string): boolean => /^\D*\p{L}\D*$/u.test(cell) && !NO_NUMBER.test(cell);
 
 function rowOf(cells: readonly string[]): ScopeRow {
   const [scope = '', number, ...rest] = cells;
