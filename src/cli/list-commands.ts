@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { jsonLine } from '../base/json-line';
 import { MAX_PAGE_SIZE } from '../base/limits';
 import { addClientOptions, connectAdmin } from './connect';
 import type { ClientFlags } from './options';
@@ -99,9 +100,9 @@ async function printPages<Item>(
     const page = await nextPage(Math.min(MAX_PAGE_SIZE, limit - printed));
     const { items } = page;
     const text = json
-      ? items.map((item) => JSON.stringify(item)).join('\n')
-      : table(printed === 0 ? head : [], items.map(rowOf));
-    if (items.length > 0) await write(`${text}\n`);
+      ? items.map((item) => jsonLine(JSON.stringify(item))).join('')
+      : `${table(printed === 0 ? head : [], items.map(rowOf))}\n`;
+    if (items.length > 0) await write(text);
     printed += items.length;
     more = page.more;
   }

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { COUNT_ROWS, COUNTS_PATTERN } from '../allocation/scopes/counts';
 import { ENTRY_ROWS, parseEntry } from '../allocation/scopes/entries';
@@ -5,6 +6,7 @@ import { forEachRow } from '../allocation/tables/rows';
 import type { Table } from '../allocation/tables/table';
 import { rowsText, summaryShape } from '../allocation/tables/table-records';
 import { IdmintError, isDamage, quote } from '../base/errors';
+import { jsonLine } from '../base/json-line';
 import { decode, encode, withFormat2 } from '../store/records';
 
 // After its first line, a backup has lines with the rows of each table, and one more line that ends each table.
@@ -12,8 +14,8 @@ import { decode, encode, withFormat2 } from '../store/records';
 const rowsLine = z.object({ keyspace: z.string(), rows: rowsText });
 const endLine = z.object({
   keyspace: z.string(),
-  /** Of all its rows together, so that a missing line is noticed. */
-  length: z.number(),
+  /** Of all its rows together, so that a missing line or a changed digit is noticed. */
+  sha256: z.string(),
   summary: summaryShape.optional(),
   /** In place of the summary, if the table could not be read to its end. */
   warning: z.string().optional(),
@@ -33,9 +35,7 @@ export interface BackupPiece {
   readonly warnings?: string[];
 }
 
-/** A scope may hold Unicode's line and paragraph separators, at which some readers would end the line. */
-const lineOf = (line: z.infer<typeof tableLine>): string =>
-  `${encode(tableLine, 'the backup', line).replaceAll('\u2028', '\\u2028').replaceAll('\u2029', '\\u2029')}\n`;
+const lineOf = (line: z.infer<typeof tableLine>): string => jsonLine(encode(tableLine, 'the backup', line));
 
 /**
  * Calls go on meanwhile. The counts are read before the ledger, so the ledger explains every saved count.
@@ -43,19 +43,20 @@ const lineOf = (line: z.infer<typeof tableLine>): string =>
  */
 export async function* saveTable(table: Table): AsyncGenerator<BackupPiece> {
   const keyspace = table.name;
-  let length = 0;
+  const hash = createHash('sha256');
   try {
     for (const { from, to } of [COUNT_ROWS, ENTRY_ROWS]) {
       for await (const rows of table.scan(from, to)) {
-        length += rows.length;
+        hash.update(rows);
         if (rows !== '') yield { text: lineOf({ keyspace, rows }) };
       }
     }
-    yield { text: lineOf({ keyspace, length, summary: await table.summary() }) };
+    const summary = await table.summary();
+    yield { text: lineOf({ keyspace, sha256: hash.digest('hex'), summary }) };
   } catch (error) {
     if (!isDamage(error)) throw error;
     const warning = `the backup lacks some scopes or receipts of keyspace ${quote(keyspace)}: ${error.message}`;
-    yield { text: lineOf({ keyspace, length, warning }), warnings: [warning] };
+    yield { text: lineOf({ keyspace, sha256: hash.digest('hex'), warning }), warnings: [warning] };
   }
 }
 
@@ -70,22 +71,22 @@ export async function checkSavedTables(
     for await (const text of lines())
       if (text.trim() !== '') yield decode(tableLine, 'a line of the backup', text);
   };
-  const lengths = new Map(names.map((name) => [name, 0]));
+  const hashes = new Map(names.map((name) => [name, createHash('sha256')]));
   const ends = new Map<string, TableEnd>();
   for await (const line of parsed()) {
     const { keyspace } = line;
-    const length = lengths.get(keyspace);
-    if (length === undefined || ends.has(keyspace))
-      throw damaged(keyspace, 'it has rows that are out of place');
+    const hash = hashes.get(keyspace);
+    if (!hash || ends.has(keyspace)) throw damaged(keyspace, 'it has rows that are out of place');
     if ('rows' in line) {
       forEachRow(line.rows, (key, value) => {
         const isValid =
           key < COUNT_ROWS.to ? key >= COUNT_ROWS.from && COUNTS_PATTERN.test(value) : parseEntry(key, value);
         if (!isValid) throw damaged(keyspace, `the row ${quote(key)} is not valid`);
       });
-      lengths.set(keyspace, length + line.rows.length);
+      hash.update(line.rows);
     } else {
-      if (line.length !== length) throw damaged(keyspace, 'some of its rows are missing or altered');
+      if (line.sha256 !== hash.digest('hex'))
+        throw damaged(keyspace, 'some of its rows are missing or altered');
       ends.set(keyspace, line);
     }
   }
