@@ -9,6 +9,7 @@ import { type NodeProcess, newNode, startNode } from '../support/nodes';
 import { cleanUp, onCleanUp, ROOT, tempDirectory } from '../support/process';
 import { plainStub, refusalOf } from '../support/stub';
 import { startZooKeeper, type ZooKeeper } from '../support/zookeeper';
+import { expectTablesToGoOn } from './tables';
 
 const NEWER = FORMAT + 1;
 const UPGRADE = new RegExp(`has format ${NEWER}, .*upgrade idmint`);
@@ -27,7 +28,9 @@ afterAll(cleanUp);
 describe.each(Array.from({ length: FORMAT }, (_, i) => i + 1))('format %d', (format) => {
   const pathOf = (name: string) => join(ROOT, `test/fixtures/format-${format}`, name);
   const read = (name: string) => JSON.parse(fs.readFileSync(pathOf(name), 'utf8'));
+  const backupHead = JSON.parse(fs.readFileSync(pathOf('backup.json'), 'utf8').split('\n')[0]);
   const issued = read('issued.json');
+  const tables = format > 1 ? read('tables.json') : {};
 
   function copyOf(name: string) {
     const copy = join(tempDirectory(), name);
@@ -51,7 +54,8 @@ describe.each(Array.from({ length: FORMAT }, (_, i) => i + 1))('format %d', (for
     return node;
   }
 
-  async function expectToGoOn(node: NodeProcess, before: Record<string, { last: string; decoded: object }>) {
+  async function expectToGoOn(node: NodeProcess, recorded: 'standalone' | 'cluster') {
+    const before: Record<string, { last: string; decoded: object }> = issued[recorded];
     const ledger = new Ledger();
     const stub = plainStub(node.address);
     const decode = (keyspace: string, id: string) => stub.call('Decode', { keyspace, id });
@@ -68,19 +72,20 @@ describe.each(Array.from({ length: FORMAT }, (_, i) => i + 1))('format %d', (for
       expect(await decode(keyspace, last)).toMatchObject(decoded);
     }
     expect(await refusalOf(stub.next('closed'))).toMatchObject({ reason: 'KEYSPACE_RETIRED' });
+    if (tables[recorded]) await expectTablesToGoOn(node, tables[recorded]);
   }
 
   test('a standalone data directory goes on above what it had issued', async () => {
-    await expectToGoOn(await startNode({ dataDir: copyOf('standalone') }), issued.standalone);
+    await expectToGoOn(await startNode({ dataDir: copyOf('standalone') }), 'standalone');
   });
 
   test("on the day it was recorded, that period's counter goes on too", async () => {
-    const { env } = steppableClock(Date.parse(read('backup.json').takenAt) + 60_000 - Date.now());
-    await expectToGoOn(await startNode({ dataDir: copyOf('standalone'), env }), issued.standalone);
+    const { env } = steppableClock(Date.parse(backupHead.takenAt) + 60_000 - Date.now());
+    await expectToGoOn(await startNode({ dataDir: copyOf('standalone'), env }), 'standalone');
   });
 
   test("znodes and a node's data directory go on above what they had issued", async () => {
-    await expectToGoOn(await (await newMember()).start(), issued.cluster);
+    await expectToGoOn(await (await newMember()).start(), 'cluster');
   });
 
   test("a node's data directory still knows its writes", async () => {
@@ -92,12 +97,12 @@ describe.each(Array.from({ length: FORMAT }, (_, i) => i + 1))('format %d', (for
     const dataDir = tempDirectory();
     await restoreWithoutWaiting([pathOf('backup.json'), '--data-dir', dataDir, '--margin', '0']);
     // Past the time that a restore keeps clear.
-    await expectToGoOn(await startNode({ dataDir, env: steppableClock(15_000).env }), issued.standalone);
+    await expectToGoOn(await startNode({ dataDir, env: steppableClock(15_000).env }), 'standalone');
   });
 
   test('a newer backup or data directory is refused', async () => {
     const backup = copyOf('backup.json');
-    fs.writeFileSync(backup, JSON.stringify({ ...read('backup.json'), format: NEWER }));
+    fs.writeFileSync(backup, JSON.stringify({ ...backupHead, format: NEWER }));
     expect(await errorOf('restore', backup, '--data-dir', tempDirectory(), '--margin', '0')).toMatch(UPGRADE);
 
     for (const node of [await newNode({ dataDir: copyOf('standalone') }), await newMember()]) {

@@ -15,6 +15,7 @@ import { cleanUp, onCleanUp, ROOT, run, spawnTethered } from '../support/process
 import { plainStub } from '../support/stub';
 import { delay, eventually } from '../support/wait';
 import { startZooKeeper } from '../support/zookeeper';
+import { createTables, useTables } from './tables';
 
 /** Early, so that it lies in the past wherever the tests run. */
 const RECORDED_MS = Date.parse('2026-01-15T12:00:00Z');
@@ -78,11 +79,13 @@ async function record() {
   });
   await server.create('legacy', { kind: 'sequence', counter: 'old/orders' });
   await server.create('closed', { kind: 'sequence' });
+  await createTables(server);
   await draw(server);
   await server.cli('keyspace', 'detach', 'legacy');
   await server.admin.call('RetireKeyspace', { name: 'closed' });
   await server.admin.call('AdvanceKeyspace', { name: 'orders', past: '9007199254740993' });
   const standalone = await draw(server);
+  const standaloneTables = await useTables(server);
   const backup = await backUp(server);
   await server.kill();
   fs.copyFileSync(backup, join(TARGET, 'backup.json'));
@@ -101,6 +104,7 @@ async function record() {
   sweepAfter(await member.start());
   await plainStub(member.address).next('crowded');
   const cluster = await draw(member);
+  const clusterTables = await useTables(member);
   // For the node to note its last writes.
   await delay(1_000);
   const store = await directStore(connectString);
@@ -109,6 +113,7 @@ async function record() {
   save('znodes.json', JSON.parse(znodes.replaceAll(member.address, 'ADDRESS')));
   saveDirectory(member, 'member');
   save('issued.json', { standalone, cluster });
+  save('tables.json', { standalone: standaloneTables, cluster: clusterTables });
 }
 
 record().finally(cleanUp);
