@@ -1,7 +1,11 @@
 import { AdminClient } from '../../dist/client/admin-client';
+import { clockRecord } from '../../dist/cluster/timekeeper';
+import { PATHS } from '../../dist/store/paths';
+import { put } from '../../dist/store/records';
 import { clientOf, keepCalling, metric } from '../client/support';
 import { restoreWithoutWaiting } from '../recovery/commands';
 import { ADMIN, ADMIN_ENTRY, outcomeOf, startGuardedPair, tokensFile } from '../server/fixtures';
+import { directStore } from '../support/direct-store';
 import { steppableClock } from '../support/fake-time';
 import { formed, idmintOk, ownerOf, startNode } from '../support/nodes';
 import { cleanUp } from '../support/process';
@@ -132,6 +136,11 @@ test('each series is exactly 1 to n, one key for each number, through kill -9 of
 test('a receipt that a slow clock wrote is not forgotten under a fast clock', async () => {
   const zookeeper = cluster.zookeeper.connectString('/clocks');
   await idmintOk(['init', '--zookeeper', zookeeper]);
+  // As if no node had run for a long time. A recent trusted time would hide the slow clock.
+  const store = await directStore(zookeeper);
+  await store.commit([
+    put(clockRecord, PATHS.clock, { trustedMs: 0 }, (await store.read(PATHS.clock))?.version),
+  ]);
   const { env, setOffset } = steppableClock(-DAY_MS);
   const node = await startNode({ zookeeper, env });
   const call = { scope: 'a', idempotencyKey: 'k' };
