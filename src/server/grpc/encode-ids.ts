@@ -28,10 +28,24 @@ export function encodeIds(batch: Batch): Buffer {
   return bytes;
 }
 
-/** A keyspace's texts all have one length, below 128 bytes. So they share a header, which is ASCII. */
+/**
+ * The texts of one answer differ only in their digits, so those of one length have as many bytes.
+ * If that is below 128, they share a header, which is ASCII.
+ */
 function encodeTexts(texts: readonly string[]): Buffer {
-  const header = String.fromCharCode(TEXT_TAG, Buffer.byteLength(texts[0] as string));
-  return Buffer.from(header + texts.join(header));
+  const length = Buffer.byteLength(texts[0] as string);
+  if (length < 0x80 && texts.every((text) => text.length === texts[0]?.length)) {
+    const header = String.fromCharCode(TEXT_TAG, length);
+    return Buffer.from(header + texts.join(header));
+  }
+  return Buffer.concat(texts.flatMap(encodeText));
+}
+
+/** Two bytes hold the length of any code with its scope. */
+function encodeText(text: string): Buffer[] {
+  const bytes = Buffer.from(text);
+  const { length } = bytes;
+  return [Buffer.from(length < 0x80 ? [TEXT_TAG, length] : [TEXT_TAG, length | 0x80, length >> 7]), bytes];
 }
 
 function writeRange(view: DataView, from: number, { first, count, step }: Range): number {
