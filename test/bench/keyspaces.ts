@@ -1,21 +1,13 @@
 import { drawFromEach, mixedSpecs } from '../support/many-keyspaces';
 import { cleanUp, onCleanUp } from '../support/process';
 import { startProxy } from '../support/proxy';
-import { median, table } from './report';
+import { median, seconds, table, timeMs } from './report';
 import { megabytes, onServerCore, pinnedCluster } from './servers';
 
 const STARTS = 3;
 /** What a real ensemble adds to each request. */
 const ROUND_TRIP_MS = 5;
 const HEAD = ['Keyspaces', 'Apply', 'Start', 'Idle', 'First use of all', 'All in use', 'Clean stop'];
-
-async function timeMs(action) {
-  const startMs = performance.now();
-  await action();
-  return performance.now() - startMs;
-}
-
-const seconds = (ms) => `${(ms / 1000).toFixed(2)} s`;
 
 const residentMemory = (node) => `${Math.round(megabytes(node.pid, 'VmRSS'))} MiB`;
 

@@ -4,6 +4,7 @@ import { cleanUp } from '../support/process';
 import { measureCosts } from './costs';
 import { measureKeyspaces } from './keyspaces';
 import { racePeers } from './peers';
+import { measureScopes } from './scopes';
 import { sweepAll } from './wide';
 
 const { values, positionals } = parseArgs({ allowPositionals: true, options: { chart: { type: 'string' } } });
@@ -13,6 +14,7 @@ const PARTS: Record<string, () => Promise<void>> = {
   peers: () => racePeers(only, values.chart),
   wide: () => sweepAll(only),
   keyspaces: () => measureKeyspaces(only),
+  scopes: () => measureScopes(only),
   costs: () => measureCosts(only),
 };
 

@@ -5,6 +5,7 @@ import { grpcNext, httpNext, load, type Measure, type Result, redisBenchmark } f
 import { MANY_COUNTER_RACES } from './many-counters';
 import type { Race } from './race';
 import { type Bar, chart, figure, median, table } from './report';
+import { SCOPED_RACES } from './scoped-races';
 import { emptyServer, pinnedCluster, pinnedNode, pinnedPostgres, pinnedRedis } from './servers';
 
 const WARM_UPS = 3;
@@ -180,6 +181,7 @@ const RACES: Race[] = [
     },
   },
   ...MANY_COUNTER_RACES,
+  ...SCOPED_RACES,
   {
     key: 'bare-stream',
     work: 'client.next, sequence, 1 caller',

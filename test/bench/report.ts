@@ -3,6 +3,14 @@ export const median = (values: number[]) => values.toSorted((a, b) => a - b)[val
 export const figure = (value: number | undefined) =>
   value === undefined ? '' : value.toLocaleString('en', { maximumSignificantDigits: 3, notation: 'compact' });
 
+export async function timeMs(action) {
+  const startMs = performance.now();
+  await action();
+  return performance.now() - startMs;
+}
+
+export const seconds = (ms) => `${(ms / 1000).toFixed(2)} s`;
+
 /** Prints a Markdown table row by row, as the results come. */
 export function table(title: string, head: string[]) {
   const row = (cells: (string | number)[]) => console.log(`| ${cells.join(' | ')} |`);

@@ -25,13 +25,13 @@ export const pinnedNode = (options: NodeOptions = {}) =>
   startNode({ ...options, command: ['taskset', '-c', SERVER_CORE, ...CLI] });
 
 /** One ZooKeeper server that syncs every write, with the JVM's best compiler, and nodes on the same core. */
-export function pinnedCluster(size: number) {
+export function pinnedCluster(size: number, { zookeeperMiB = 1_024, env = {} } = {}) {
   return onServerCore(async () => {
     const zookeeper = await startZooKeeper({
-      jvmFlags: ['-XX:TieredStopAtLevel=4', '-Xmx1g', '-Dzookeeper.preAllocSize=65536'],
+      jvmFlags: ['-XX:TieredStopAtLevel=4', `-Xmx${zookeeperMiB}m`, '-Dzookeeper.preAllocSize=65536'],
     });
     onCleanUp(() => zookeeper.close());
-    return startCluster({ size, zookeeper, args: ['--session-timeout', '10'] });
+    return startCluster({ size, zookeeper, env, args: ['--session-timeout', '10'] });
   });
 }
 

@@ -5,7 +5,8 @@ import { AdminClient } from '../../dist/client/admin-client';
 import { cleanUp, tempDirectory } from '../support/process';
 import { load } from './contenders';
 import { figure, table } from './report';
-import { pinnedNode } from './servers';
+import { GAPLESS, SCOPED } from './scoped-keyspace';
+import { pinnedCluster, pinnedNode } from './servers';
 
 const TIME = '{time:yyMMddHHmmssSSS}';
 const MAX = 100_000;
@@ -108,7 +109,35 @@ async function sweep(secure: boolean, many: boolean, only: string[]) {
   await cleanUp();
 }
 
+/** Each of these calls waits for ZooKeeper, so one caller shows the whole round trip. */
+async function singleCallers() {
+  const [node] = (await pinnedCluster(1)).nodes;
+  await node.create('scoped', SCOPED);
+  await node.create('gapless', GAPLESS);
+  const measure = load('oneScope', { server: node.address, http: node.httpAddress });
+  const vias = ['client', 'unary', 'http'];
+  const row = table('One caller, on ZooKeeper: calls a second, and p50 / p99 ms', ['Call', ...vias]);
+  for (const [label, request] of Object.entries({
+    scoped: { keyspace: 'scoped' },
+    gapless: { keyspace: 'gapless', keyed: true },
+    current: { keyspace: 'scoped', current: true },
+  })) {
+    const cells = [];
+    for (const via of vias) {
+      // The JVM needs the longest to warm up, and only once.
+      await measure({ ...request, via, seconds: label === 'scoped' && via === vias[0] ? 8 : 1 });
+      const { calls, p50, p99 } = await measure({ ...request, via, seconds: 1.5 });
+      cells.push(`${figure(calls)}, ${figure(p50)} / ${figure(p99)}`);
+    }
+    row([label, ...cells]);
+  }
+  await cleanUp();
+}
+
+/** A word is a kind, or `single` for the table of one caller. */
 export async function sweepAll(only: string[]) {
+  if (only.length === 0 || only.includes('single')) await singleCallers();
+  if (only.join() === 'single') return;
   for (const [secure, many] of [
     [false, false],
     [true, false],

@@ -1,8 +1,10 @@
 const { spawn } = require('node:child_process');
+const { randomUUID } = require('node:crypto');
 const { once } = require('node:events');
 const { readFileSync } = require('node:fs');
 const { join } = require('node:path');
 const { text } = require('node:stream/consumers');
+const { promisify } = require('node:util');
 const grpc = require('@grpc/grpc-js');
 const { loadSync } = require('@grpc/proto-loader');
 const { IdmintClient } = require('../../../dist/client');
@@ -35,10 +37,24 @@ function connectAll({ server, http, token, caFile }) {
     pending.delete(answer.requestId);
   });
 
+  const overHttp = async (method, path, more) => {
+    const url = `http${ca ? 's' : ''}://${http}/v1/keyspaces/${path}`;
+    const request = web.request(url, { method, agent, headers: { ...headers, ...more } });
+    const [response] = await once(request.end(), 'response');
+    return JSON.parse(await text(response));
+  };
+  const askCurrent = promisify(stub.Current.bind(stub));
+
   return {
-    unary: (keyspace, count) =>
+    /** These resolve with the one ID. */
+    current: {
+      unary: async (keyspace, scope) => (await askCurrent({ keyspace, scope }, metadata())).id,
+      client: (keyspace, scope) => client.current(keyspace, { scope }),
+      http: async (keyspace, scope) => (await overHttp('GET', `${keyspace}/current?scope=${scope}`)).id,
+    },
+    unary: (keyspace, count, _, labels) =>
       new Promise((resolve, reject) => {
-        stub.Next({ keyspace, count }, metadata(), (error, answer) =>
+        stub.Next({ keyspace, count, ...labels }, metadata(), (error, answer) =>
           error ? reject(error) : resolve(idsOf(answer)),
         );
       }),
@@ -47,12 +63,12 @@ function connectAll({ server, http, token, caFile }) {
         pending.set(++lastId, resolve);
         stream.write({ keyspace, count, requestId: lastId });
       }),
-    client: (keyspace, count, isText) =>
-      isText ? client.nextManyText(keyspace, count) : client.nextMany(keyspace, count),
-    async http(keyspace, count) {
-      const url = `http${ca ? 's' : ''}://${http}/v1/keyspaces/${keyspace}/ids?count=${count}`;
-      const [response] = await once(web.request(url, { method: 'POST', agent, headers }).end(), 'response');
-      return JSON.parse(await text(response)).ids;
+    client: (keyspace, count, isText, labels) =>
+      isText ? client.nextManyText(keyspace, count, labels) : client.nextMany(keyspace, count, labels),
+    async http(keyspace, count, _, { scope, idempotencyKey } = {}) {
+      const path = `${keyspace}/ids?count=${count}${scope ? `&scope=${scope}` : ''}`;
+      return (await overHttp('POST', path, idempotencyKey && { 'idempotency-key': `"${idempotencyKey}"` }))
+        .ids;
     },
     async cli(keyspace, count) {
       const flags = ['--server', server, ...(token ? ['--token', token, '--ca', caFile] : [])];
@@ -84,6 +100,23 @@ module.exports = {
       });
       if (new Set(last).size !== count) throw new Error(`${via} repeated an ID`);
       return result;
+    };
+  },
+
+  /** One caller in one scope, who draws with or without a key, or asks for the current number. */
+  async oneScope(settings) {
+    const all = connectAll(settings);
+    const scope = 'acme';
+    return ({ via, keyspace, keyed, current, seconds }) => {
+      const draw = async () =>
+        (await all[via](keyspace, 1, false, { scope, idempotencyKey: keyed ? randomUUID() : undefined }))[0];
+      const call = current ? () => all.current[via](keyspace, scope) : draw;
+      let last = 0;
+      return closedLoop({ callers: 1, seconds, timedOneIn: 1 }, call, (id) => {
+        if (!(Number(id) > last)) throw new Error(`${via} gave ${id} after ${last}`);
+        if (!current) last = Number(id);
+        return 1;
+      });
     };
   },
 };

@@ -4,6 +4,7 @@ const loads = {
   ...require('./in-process'),
   ...require('./interfaces'),
   ...require('./many-counters'),
+  ...require('./scopes').loads,
 };
 
 const [name, settings] = process.argv.slice(2);
