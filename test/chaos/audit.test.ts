@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { cleanUp } from '../support/process';
 import { Audit } from './audit';
+import { GaplessAudit } from './gapless-audit';
 import { IdLog } from './id-log';
 
 afterEach(cleanUp);
@@ -40,4 +41,43 @@ test('strict order binds a call only to those that returned before it began', as
   expect(audit.findings()).toEqual([]);
   await call('R03');
   expect(audit.findings()).toEqual(['ledger: 3 came out of order, after 5']);
+});
+
+test('each scope has its own order and its own repeats', async () => {
+  const audit = new Audit('chats', true);
+  const call = (scope: number, id: bigint) => audit.check('client', 1, async () => ({ ids: [id] }), scope);
+  for (const id of [1n, 5n]) for (const scope of [1, 2]) await call(scope, id);
+  await call(3, 1n);
+  expect(audit.findings()).toEqual([]);
+  await Promise.all([call(1, 6n), call(1, 6n)]);
+  await call(2, 4n);
+  expect(audit.findings()).toEqual([
+    'chats: 6 in scope 1 was issued twice',
+    'chats: 4 in scope 2 came out of order, after 5',
+  ]);
+});
+
+/** "a1 b2" says that the key a got 1, and b got 2. */
+function gaplessFindings(answers: string, current: number, ledger: string) {
+  const linesOf = (text: string) => text.split(' ').map(([idempotencyKey, id]) => ({ id, idempotencyKey }));
+  const audit = new GaplessAudit('acme');
+  for (const { id, idempotencyKey } of linesOf(answers)) audit.record(idempotencyKey, 1, [Number(id)]);
+  audit.close(current, linesOf(ledger));
+  return audit.findings();
+}
+
+test('a series from 1 to n that agrees with the ledger passes, however often a key was answered', () => {
+  expect(gaplessFindings('b2 a1 b2 c3', 3, 'a1 b2 c3')).toEqual([]);
+});
+
+test.each([
+  ['a retry that got a new number', 'a1 a2', 2, 'a1 a2', 'the key a got 1, and then 2'],
+  ['a number with two keys', 'a1 b1', 1, 'a1', '1 went to both a and b'],
+  ['a gap', 'a1 b3', 3, 'a1 x2 b3', 'no caller got 2'],
+  ['a last number that nobody got', 'a1', 2, 'a1 x2', 'no caller got 2'],
+  ['a counter below an issued number', 'a1 b2', 1, 'a1', 'callers hold 2 numbers, but the last is 1'],
+  ['a wrong key in the ledger', 'a1', 1, 'x1', '1 went to a, but the ledger has 1 for x'],
+  ['a line too many in the ledger', 'a1', 1, 'a1 x2', 'the ledger has 2 lines for 1 numbers'],
+])('the gapless audit finds %s', (_, answers, current, ledger, finding) => {
+  expect(gaplessFindings(answers, current, ledger)).toContain(`gapless, acme: ${finding}`);
 });

@@ -1,9 +1,11 @@
+import { randomInt } from 'node:crypto';
 import { status } from '@grpc/grpc-js';
 import { IdmintClient } from '../../dist/client';
 import { onCleanUp } from '../support/process';
 import { type PlainStub, plainStub } from '../support/stub';
 import { delay } from '../support/wait';
 import { type Answer, Audit } from './audit';
+import { GaplessLoad } from './gapless-load';
 import type { Rig } from './rig';
 
 interface Keyspace {
@@ -14,6 +16,8 @@ interface Keyspace {
   most: number;
   mostReserved?: number;
 }
+
+export const SCOPED = 'scoped';
 
 const KEYSPACES: Keyspace[] = [
   { name: 'snowflake', spec: { kind: 'snowflake' }, most: 1_000, mostReserved: 20_000 },
@@ -30,8 +34,13 @@ const KEYSPACES: Keyspace[] = [
   },
   { name: 'daily-code', spec: { kind: 'code', template: 'INV{time:yyMMdd}{counter:12}' }, most: 100 },
   { name: 'strict-code', spec: { kind: 'code', template: 'R{counter:12}', strict: true }, most: 100 },
+  { name: SCOPED, spec: { kind: 'sequence', scoped: true, strict: true }, most: 10 },
 ];
 
+const SCOPES = 2_000;
+const BUSY_SCOPES = 5;
+/** Enough to have the log folded every few seconds. */
+const SCOPED_CALLERS = 20;
 const CLIENT_PAUSE_MS = 25;
 const STUB_PAUSE_MS = 100;
 const RECOVERY_LIMIT_MS = 60_000;
@@ -41,12 +50,20 @@ const FAIR_REASONS =
 
 type Call = (count: number) => Promise<void>;
 
+/** Half of the calls meet in a few scopes, which tests their order. Long names make many pages. */
+function pickScope({ spec }: Keyspace) {
+  if (!spec.scoped) return {};
+  const number = 1 + randomInt(randomInt(2) ? SCOPES : BUSY_SCOPES);
+  return { number, scope: `${number}`.padEnd(100, '.') };
+}
+
 /** The client, and a plain stub for each node, all calling every keyspace without end. */
 export class Load {
   readonly audits = KEYSPACES.map(({ name, spec }) => new Audit(name, spec.strict ?? false));
   readonly refusals = new Map<string, number>();
   /** The first message for each reason that no fault excuses. */
   readonly surprises = new Map<string, string>();
+  readonly gapless: GaplessLoad;
   private readonly client: IdmintClient;
   private readonly stubs: PlainStub[];
   private loops: Promise<void>[] = [];
@@ -56,6 +73,7 @@ export class Load {
     const servers = rig.members.map(({ front }) => front.address);
     this.client = new IdmintClient({ servers, timeoutMs: 5_000 });
     this.stubs = servers.map((address) => plainStub(address, { timeoutMs: 3_000 }));
+    this.gapless = new GaplessLoad(this.client, servers, (error) => this.note(error));
     onCleanUp(() => this.stop());
   }
 
@@ -66,13 +84,16 @@ export class Load {
   async start() {
     const specs = KEYSPACES.map(({ name, spec }) => ({ name, ...spec }));
     await this.rig.nodes[0].admin.call('ApplyKeyspaces', { specs });
-    this.loops = KEYSPACES.flatMap(({ name, most, mostReserved }, index) => {
+    await this.gapless.start(this.rig.nodes[0].admin);
+    this.loops = KEYSPACES.flatMap(({ name, spec, most, mostReserved }, index) => {
       const reserve: Call = (count) =>
         this.audits[index].check('client', count, async () => ({
           ranges: await this.client.reserve(name, count),
         }));
       return [
-        this.repeat(this.byClient(index), most, CLIENT_PAUSE_MS),
+        ...Array.from({ length: spec.scoped ? SCOPED_CALLERS : 1 }, () =>
+          this.repeat(this.byClient(index), most, CLIENT_PAUSE_MS),
+        ),
         ...this.stubs.map((stub) => this.repeat(this.byStub(index, stub), most, STUB_PAUSE_MS)),
         ...(mostReserved ? [this.repeat(reserve, mostReserved, CLIENT_PAUSE_MS)] : []),
       ];
@@ -95,25 +116,30 @@ export class Load {
 
   async stop() {
     this.stopped = true;
-    await Promise.all(this.loops);
+    await Promise.all([...this.loops, this.gapless.stop()]);
     this.client.close();
   }
 
   private byClient(index: number): Call {
     const { name, spec } = KEYSPACES[index];
     const method = spec.kind === 'code' ? 'nextManyText' : 'nextMany';
-    return (count) =>
-      this.audits[index].check('client', count, async () => ({
-        ids: await this.client[method](name, count),
-      }));
+    return (count) => {
+      const { number, scope } = pickScope(KEYSPACES[index]);
+      const ask = async () => ({ ids: await this.client[method](name, count, { scope }) });
+      return this.audits[index].check('client', count, ask, number);
+    };
   }
 
   private byStub(index: number, stub: PlainStub): Call {
     const { name, spec } = KEYSPACES[index];
-    const ask = async (count: number): Promise<Answer> => ({
-      ids: await stub[spec.kind === 'code' ? 'texts' : 'next'](name, count),
-    });
-    return (count) => this.audits[index].check('stubs', count, () => ask(count));
+    return (count) => {
+      const { number, scope } = pickScope(KEYSPACES[index]);
+      const ask = async (): Promise<Answer> => {
+        const { ids, textIds } = await stub.call('Next', { keyspace: name, count, scope });
+        return { ids: spec.kind === 'code' ? textIds : ids.map(BigInt) };
+      };
+      return this.audits[index].check('stubs', count, ask, number);
+    };
   }
 
   private async repeat(call: Call, most: number, pauseMs: number) {

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { availableParallelism, cpus } from 'node:os';
 import { Command } from 'commander';
+import { foldRecord } from '../../dist/allocation/tables/table-records';
 import { table } from '../../dist/cli/output';
 import { numberFrom } from '../../dist/cli/parsers';
 import { markRecord } from '../../dist/marks/mark-record';
@@ -10,7 +11,8 @@ import { formed, ownerOf } from '../support/nodes';
 import { cleanUp } from '../support/process';
 import { delay, eventually } from '../support/wait';
 import { heal, inflict, schedule } from './faults';
-import { Load } from './load';
+import { GAPLESS } from './gapless-load';
+import { Load, SCOPED } from './load';
 import { Rig } from './rig';
 
 const flags = new Command('make chaos ARGS=')
@@ -26,6 +28,7 @@ const flags = new Command('make chaos ARGS=')
 
 const startMs = performance.now();
 const inflicted = new Map<string, number>();
+const folds: string[][] = [];
 const failovers = { killed: [], paused: [] } as Record<string, { client: number; stubs: number }[]>;
 
 const seconds = (ms: number) => `${(ms / 1000).toFixed(2)} s`;
@@ -61,6 +64,18 @@ async function runRounds(rig: Rig, load: Load) {
   }
 }
 
+/** A run in which no log was folded would prove little about tables, so a short one goes on until each has been. */
+async function countFolds({ store }: Rig) {
+  for (const name of [SCOPED, GAPLESS]) {
+    const readFolded = async () => {
+      const { record, version } = await requireRecord(store, foldRecord, PATHS.pages(name));
+      if (record.first === 0) throw new Error(`the log of ${name} was never folded`);
+      return [record.first, version, (await store.list(PATHS.pages(name))).length];
+    };
+    folds.push([name, ...(await eventually(readFolded, { timeoutMs: 60_000, intervalMs: 500 })).map(figure)]);
+  }
+}
+
 /** Keeps the revision and the token, so that no node can tell. */
 function sabotage({ store }: Rig) {
   const path = PATHS.counter('strict-sequence');
@@ -85,6 +100,14 @@ function report(load: Load) {
         ...[client, stubs].map(seconds),
       ]),
     ),
+    table(
+      ['Gapless series', 'Keys', 'Numbers', 'Answers that were repeats'],
+      load.gapless.audits.map(({ scope, keys, numbers, repeatedAnswers }) => [
+        scope,
+        ...[keys, numbers, repeatedAnswers].map(figure),
+      ]),
+    ),
+    table(['Table', 'Log entries folded', 'In transactions', 'Pages'], folds),
     table(
       [
         'All served again after an owner was',
@@ -121,6 +144,8 @@ async function main() {
     await timeFailovers(rig, load);
     await runRounds(rig, load);
     await load.timeUntilServed(0);
+    await countFolds(rig);
+    await load.gapless.finish(rig.nodes[0].admin);
     return [];
   };
   const cutShort = await Promise.race([
@@ -133,7 +158,7 @@ async function main() {
   ]);
   await load.stop();
   const findings = [
-    ...load.audits.flatMap((audit) => audit.findings()),
+    ...[...load.audits, ...load.gapless.audits].flatMap((audit) => audit.findings()),
     ...rig.crashes,
     ...[...load.surprises].map(([reason, message]) => `a call failed with ${reason}: ${message}`),
     ...cutShort,
@@ -142,7 +167,7 @@ async function main() {
   console.log(
     findings.length > 0
       ? `FAILED\n${findings.join('\n')}`
-      : 'PASSED: no duplicate, strict order held, no node crashed',
+      : 'PASSED: no duplicate, strict order held, no gap in a gapless series, no node crashed',
   );
   return findings.length > 0 ? 1 : 0;
 }

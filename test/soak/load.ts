@@ -1,3 +1,4 @@
+import { randomInt, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { credentials } from '@grpc/grpc-js';
 import { IdmintClient } from '../../dist/client';
@@ -17,11 +18,18 @@ const TEXT = {
   invoices: { kind: 'code', template: 'INV-{time:yyyyMMdd}-{counter:9}{check}' },
   uuids: { kind: 'uuid' },
 };
+/** Their scopes are few and their receipts soon expire, so what they store stops growing early in a run. */
+const SCOPED = {
+  chats: { kind: 'sequence', scoped: true, remember: '3s' },
+  bills: { kind: 'code', template: '{scope}-{counter}', scoped: true, gapless: true, remember: '3s' },
+};
+const SCOPES = 500;
 /** A busy machine may make a node give up on a call. */
 const MAX_UNAVAILABLE_SHARE = 0.01;
 
 const pick = <T>(choices: T[]) => choices[Math.floor(Math.random() * choices.length)];
 const numeric = () => pick(Object.keys(NUMERIC));
+const scope = () => `tenant-${randomInt(SCOPES)}`;
 
 /** Paced calls of every sort, good and bad, to every node. */
 export class Load {
@@ -31,13 +39,24 @@ export class Load {
   private readonly loops: Promise<string | undefined>[] = [];
 
   static async start(nodes: NodeProcess[]) {
-    for (const [name, spec] of Object.entries({ ...NUMERIC, ...TEXT })) await nodes[0].create(name, spec);
+    for (const [name, spec] of Object.entries({ ...NUMERIC, ...TEXT, ...SCOPED }))
+      await nodes[0].create(name, spec);
     const load = new Load();
     const client = new IdmintClient({ servers: nodes.map(({ address }) => address) });
     onCleanUp(() => client.close());
     load.repeat('the client', 5, async () => {
       const names = [...Array(20).fill('events'), ...Array(20).fill('orders')];
       return (await Promise.all(names.map((name) => client.next(name)))).length;
+    });
+    load.repeat('the client, in scopes', 20, async () => {
+      const calls = Array.from({ length: 20 }, () => client.next('chats', { scope: scope() }));
+      return (await Promise.all(calls)).length;
+    });
+    load.repeat('the client, with keys', 20, async () => {
+      const labels = { scope: scope(), idempotencyKey: randomUUID() };
+      const [first, again] = await Promise.all([1, 2].map(() => client.nextText('bills', labels)));
+      if (first !== again) throw new Error(`one key got ${first} and ${again}`);
+      return 1;
     });
     for (const node of nodes) load.call(node);
     return load;
@@ -67,6 +86,19 @@ export class Load {
       20,
       async () => JSON.parse(await get(`/v1/keyspaces/${numeric()}/ids`, 'POST')).ids.length,
     );
+    repeat('keys', 50, async () => {
+      await stub.call('Next', {
+        keyspace: pick(Object.keys(SCOPED)),
+        scope: scope(),
+        idempotencyKey: randomUUID(),
+      });
+      return 1;
+    });
+    repeat('current numbers and the ledger', 250, async () => {
+      await get(`/v1/keyspaces/chats/current?scope=absent-${Math.random()}`);
+      await node.admin.call('ListLedger', { name: 'bills', scope: scope() });
+      return 0;
+    });
     repeat('unknown names', 0, async () => {
       await Promise.all([1, 2, 3, 4, 5].map(() => refusalOf(stub.next(`absent-${Math.random()}`))));
       return 0;
