@@ -28,6 +28,9 @@ const errors = (reason: ErrorReason, values: string) => ({
   [`idmint_request_errors_total{code="${new IdmintError(reason, '').code}",reason="${reason}"}`]: values,
 });
 const timeLeft = (values: string) => ({ 'idmint_keyspace_time_left_seconds{keyspace="orders"}': values });
+const used = (room: string, values: string) => ({
+  [`idmint_keyspace_${room}_used_ratio{keyspace="invoices"}`]: values,
+});
 const free = (values: string) => ({
   'idmint_worker_ids_free{pool="p"}': values,
   'idmint_worker_ids_capacity{pool="p"}': values.replace(/(?<![x\d])\d+/g, '100'),
@@ -188,6 +191,31 @@ const CASES: Record<string, Case> = {
     fires: { IdmintKeyspaceAlmostOut: ['Keyspace orders runs out in 1h 0m 0s.', { keyspace: 'orders' }] },
   },
   'a burst that soon passes': { a: timeLeft(lately(5, 1_000 * DAY, 3_600)) },
+  'scopes at 80% of their limit, while another member takes over the survey': {
+    a: used('scopes', '0.8x73 stale'),
+    b: used('scopes', lately(5, '_', 0.8)),
+    fires: {
+      IdmintScopesAlmostFull: [
+        'Keyspace invoices has 80% of the scopes that it may have.',
+        { keyspace: 'invoices' },
+      ],
+    },
+  },
+  'receipts at 80% of their room': {
+    a: used('receipts', steady(0.8)),
+    fires: {
+      IdmintReceiptsAlmostFull: [
+        'The receipts of keyspace invoices fill 80% of their room.',
+        { keyspace: 'invoices' },
+      ],
+    },
+  },
+  'scopes and receipts just below 80%': {
+    a: { ...used('scopes', steady(0.79)), ...used('receipts', steady(0.79)) },
+  },
+  'limits that have just been raised': {
+    a: { ...used('scopes', lately(1, 0.9, 0.45)), ...used('receipts', lately(1, 0.9, 0.45)) },
+  },
   'counters that cannot be read': {
     a: { idmint_keyspaces_unreadable: steady(2) },
     fires: { IdmintKeyspacesUnreadable: ['2 keyspaces cannot be read.'] },

@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PATHS } from '../../../dist/store/paths';
 import { ZooKeeperStore } from '../../../dist/store/zookeeper/zookeeper-store';
+import { clientOf } from '../../client/support';
 import { RULES, RULES_FILE, readProjectFile } from '../../monitoring/helpers';
 import { startCluster } from '../../support/nodes';
 import { freePort } from '../../support/ports';
@@ -49,6 +50,7 @@ beforeAll(async () => {
   const [first] = cluster.nodes;
   await first.create('orders', { kind: 'sequence' });
   await first.create('strict', { kind: 'sequence', strict: true });
+  await first.create('invoices', { kind: 'sequence', scoped: true, maxScopes: 5, receiptRoom: 1 });
   const directory = tempDirectory();
   const config = join(directory, 'prometheus.json');
   writeFileSync(
@@ -113,6 +115,15 @@ test('a keyspace that is used up raises its alerts', async () => {
   await cluster.nodes[0].create('tickets', { kind: 'sequence', max: '50' });
   await plainStub(cluster.nodes[0].address).next('tickets', 50);
   await alertsInclude('IdmintKeyspaceAlmostOut', 'IdmintKeyspaceRunningOut');
+});
+
+test('a keyspace that is short of room for scopes and receipts raises its alerts', async () => {
+  const client = clientOf(cluster.nodes);
+  // A receipt with such a key takes over 500 bytes, so these take between 80% and all of 1 MiB.
+  const draw = (_, i) =>
+    client.next('invoices', { scope: `${i % 4}`, idempotencyKey: `${i}`.padEnd(250, '.') });
+  await Promise.all(Array.from({ length: 1_700 }, draw));
+  await alertsInclude('IdmintScopesAlmostFull', 'IdmintReceiptsAlmostFull');
 });
 
 test('a counter that is deleted from ZooKeeper raises its alerts', async () => {

@@ -182,6 +182,24 @@ spec:
             summary: "Keyspace {{ $labels.keyspace }} runs out in {{ $value | humanizeDuration }}."
             runbook: docs/operations.md#idmintkeyspacealmostout
 
+        - alert: IdmintScopesAlmostFull
+          expr: max by (cluster, namespace, job, keyspace) (last_over_time(idmint_keyspace_scopes_used_ratio{job="idmint"}[5m])) >= 0.8
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: "Keyspace {{ $labels.keyspace }} has {{ $value | humanizePercentage }} of the scopes that it may have."
+            runbook: docs/operations.md#idmintscopesalmostfull
+
+        - alert: IdmintReceiptsAlmostFull
+          expr: max by (cluster, namespace, job, keyspace) (last_over_time(idmint_keyspace_receipts_used_ratio{job="idmint"}[5m])) >= 0.8
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: "The receipts of keyspace {{ $labels.keyspace }} fill {{ $value | humanizePercentage }} of their room."
+            runbook: docs/operations.md#idmintreceiptsalmostfull
+
         - alert: IdmintKeyspacesUnreadable
           expr: max by (cluster, namespace, job) (idmint_keyspaces_unreadable{job="idmint"}) > 0
           for: 10m
