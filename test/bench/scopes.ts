@@ -26,26 +26,37 @@ const RUN_SECONDS = 5;
 const MAX_RUNS = 240;
 /** ZooKeeper keeps this many of its latest transactions in memory, whatever it stores. */
 const KEPT_TRANSACTIONS = 500;
+/** The JVM's serial collector leaves some garbage in place, except in one full collection of this many. */
+const COLLECTIONS = 4;
 
 const whole = (count: number) => Math.round(count).toLocaleString('en');
 const mebibytes = (bytes: number) => `${(bytes / MIB).toFixed(1)} MiB`;
 const verdict = (value: number, most: number, unit: string) =>
   `${most} ${unit}${value > most ? ', missed' : ''}`;
 
-/** In bytes. Asking for the histogram makes the JVM collect all garbage first. */
+/** In bytes. Asking for the histogram makes the JVM collect first. */
 async function liveHeap({ servers }: ZooKeeper) {
-  const { stdout, stderr } = await run(['jcmd', `${servers[0].pid}`, 'GC.class_histogram']);
-  const [, bytes] = /^Total +\d+ +(\d+)/m.exec(stdout) ?? [];
-  if (!bytes) throw new Error(`jcmd could not measure ZooKeeper: ${stderr}${stdout.slice(0, 500)}`);
-  return Number(bytes);
+  const totals = [];
+  while (totals.length < COLLECTIONS) {
+    const { stdout, stderr } = await run(['jcmd', `${servers[0].pid}`, 'GC.class_histogram']);
+    const [, bytes] = /^Total +\d+ +(\d+)/m.exec(stdout) ?? [];
+    if (!bytes) throw new Error(`jcmd could not measure ZooKeeper: ${stderr}${stdout.slice(0, 500)}`);
+    totals.push(Number(bytes));
+  }
+  return Math.min(...totals);
 }
 
-/** The live heap once small writes have pushed the large ones out of ZooKeeper's latest transactions. */
+/** The live heap once the last fold has ended, and small writes have replaced ZooKeeper's latest transactions. */
 async function restingHeap(zookeeper: ZooKeeper, store: Store) {
-  const { data = '', version = 0 } = (await store.read('/')) ?? {};
-  for (let i = 0; i < KEPT_TRANSACTIONS; i++)
-    await store.commit([{ type: 'set', path: '/', data, version: version + i }]);
-  return liveHeap(zookeeper);
+  const foldVersion = async () => (await store.read(PATHS.pages(KEYSPACE)))?.version;
+  for (;;) {
+    const before = await foldVersion();
+    const { data = '', version = 0 } = (await store.read('/')) ?? {};
+    for (let i = 0; i < KEPT_TRANSACTIONS; i++)
+      await store.commit([{ type: 'set', path: '/', data, version: version + i }]);
+    const bytes = await liveHeap(zookeeper);
+    if ((await foldVersion()) === before) return bytes;
+  }
 }
 
 /** Times every call until a log entry that was written meanwhile has been folded, so that the runs hold a whole fold. */
@@ -102,7 +113,7 @@ async function measureSize(scopes: number) {
 
   row(["ZooKeeper's live heap after that load", mebibytes(await liveHeap(zookeeper)), '']);
   const scopeBytes = ((await restingHeap(zookeeper, store)) - emptyHeap) / scopes;
-  row(['For each scope, with the log', `${whole(scopeBytes)} B`, verdict(scopeBytes, 80, 'B')]);
+  row(['For each scope, at rest and with the log', `${whole(scopeBytes)} B`, verdict(scopeBytes, 80, 'B')]);
   const { liveMiB, peakMiB } = await memoryOf(await ownerOf(nodes, KEYSPACE));
   row(["The owner's live memory / peak resident", `${whole(liveMiB)} / ${whole(peakMiB)} MiB`, '']);
 
@@ -138,12 +149,14 @@ async function measureReceipts(atLeast: number) {
     const { scopes } = await admin.call('ListScopes', { name: KEYSPACE, pageSize: RECEIPT_SCOPES });
     receipts = scopes.reduce((sum, { count }) => sum + Number(count) - LAST_NUMBER, 0);
   }
+  const busyHeap = await liveHeap(zookeeper);
   const each = (await sizes()).map((after, i) => `${whole((after - before[i]) / receipts)} B`);
   table('A receipt with a scope of 16 characters and a key of 36', [
     'Receipts',
-    "ZooKeeper's live heap for each",
+    "ZooKeeper's live heap after that load",
+    'For each receipt, at rest',
     'Counted against --receipt-room',
-  ])([whole(receipts), ...each]);
+  ])([whole(receipts), mebibytes(busyHeap), ...each]);
 }
 
 /** A word is a number of scopes, `receipts`, or `receipts=COUNT`. */
