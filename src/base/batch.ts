@@ -124,3 +124,10 @@ export class BatchCursor {
 
 /** This function is shared, so that a call allocates no closure. */
 export const asRanges = (cursor: BatchCursor, count: number): Range[] => cursor.takeRanges(count);
+
+/** `from`, `from + 1`, and so on, written into `target`. */
+export function countInto(target: BigInt64Array, from: bigint): BigInt64Array {
+  let value = from;
+  for (let i = 0; i < target.length; i++) target[i] = value++;
+  return target;
+}

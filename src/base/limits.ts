@@ -10,3 +10,5 @@ export const MAX_KEY_BYTES = 255;
 /** How many scopes one call may advance, and how many scopes or ledger entries one page of a list has. */
 export const MAX_PAGE_SIZE = 5_000;
 export const MIB = 2 ** 20;
+/** For any ID that is text, beside the scope that it may print. */
+export const MAX_TEXT_ID_BYTES = 100;

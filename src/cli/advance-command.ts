@@ -6,13 +6,14 @@ import { readText } from '../base/text-file';
 import { plural } from '../base/wording';
 import type { AdminClient } from '../client/admin-client';
 import type { ScopeRow } from '../formats/scope-csv';
+import { parseInt63 } from '../formats/values';
 import { addClientOptions, connectAdmin } from './connect';
 import type { ClientFlags } from './options';
 import { print } from './output';
-import { int63 } from './parsers';
 
 interface AdvanceFlags extends ClientFlags {
-  readonly past?: bigint;
+  readonly past?: string;
+  readonly as?: 'code' | 'count';
   readonly scope?: string;
   readonly from?: string;
   readonly assumeStopped?: boolean;
@@ -24,18 +25,20 @@ export function addAdvanceCommand(group: Command): void {
   addClientOptions(
     group
       .command('advance <name>')
-      .description('make a sequence, a scope or a gapless code go on above a number')
+      .description('make a counter go on above an ID or a count')
       .option(
-        '--past <number>',
-        "the highest ID, or a code's highest {counter}, that must not be issued from now on",
-        int63,
+        '--past <id>',
+        "the highest ID that must not be issued from now on, or a code's highest {counter}",
+      )
+      .addOption(
+        new Option('--as <kind>', 'how to read --past, if it could be either').choices(['code', 'count']),
       )
       .option('--scope <scope>', "which of a scoped keyspace's counters")
       .addOption(
         new Option(
           '--from <file>',
           'a CSV file of scopes and their last numbers ("-" for standard input)',
-        ).conflicts(['past', 'scope']),
+        ).conflicts(['past', 'as', 'scope']),
       )
       .option('--assume-stopped', 'you have made sure that the nodes which do not answer are stopped'),
   ).action(advance);
@@ -44,11 +47,17 @@ export function addAdvanceCommand(group: Command): void {
 async function advance(name: string, flags: AdvanceFlags, command: Command): Promise<void> {
   const { scope, from, assumeStopped } = flags;
   if (from !== undefined) return advanceFromFile(name, from, flags);
-  if (flags.past === undefined) command.error('error: advance needs --past NUMBER, or --from FILE');
-  const past = `${flags.past}`;
+  const { past } = flags;
+  if (past === undefined) command.error('error: advance needs --past ID, or --from FILE');
+  const isNumber = parseInt63(past) !== undefined;
+  if (flags.as === 'count' && !isNumber) command.error(`error: ${quote(past)} is not a count`);
+  const target = {
+    past: isNumber && flags.as !== 'code' ? past : undefined,
+    pastId: flags.as === 'count' ? undefined : past,
+  };
   const admin = await connectAdmin(flags);
-  if (scope === undefined) await admin.call('AdvanceKeyspace', { name, past, assumeStopped });
-  else await admin.call('AdvanceScopes', { name, targets: [{ scope, past }] });
+  if (scope === undefined) await admin.call('AdvanceKeyspace', { name, ...target, assumeStopped });
+  else await admin.call('AdvanceScopes', { name, targets: [{ scope, ...target }] });
   const where = scope === undefined ? '' : ` in the scope ${quote(scope)}`;
   return print(flags, { name, scope, past }, () => `${name} now issues only IDs above ${past}${where}`);
 }

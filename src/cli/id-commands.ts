@@ -1,9 +1,12 @@
 import { type Command, Option } from 'commander';
 import { IdmintError, quote } from '../base/errors';
 import { DEFAULT_KEYSPACE, MAX_NEXT_COUNT } from '../base/limits';
+import { min } from '../base/spans';
 import { LAYOUT_NAMES, Layout, type LayoutSettings } from '../formats/layout';
+import { isText, NumberText } from '../formats/number-text';
 import { parseTime } from '../formats/parse-time';
-import { checkCount, parseNumericId } from '../formats/values';
+import { PUBLISHED_NAMES, PublishedLayout } from '../formats/published-layout';
+import { checkCount } from '../formats/values';
 import { addClientOptions, connectAdmin, connectClient } from './connect';
 import type { ClientFlags } from './options';
 import { fields, print, write } from './output';
@@ -11,6 +14,7 @@ import { forFlag, int63, numberFrom } from './parsers';
 
 interface CounterFlags extends ClientFlags {
   readonly scope?: string;
+  readonly date?: string;
   readonly shardKey?: bigint;
 }
 
@@ -34,6 +38,7 @@ export function addIdCommands(program: Command): void {
       .option('-n, --count <count>', 'how many', numberFrom(1, Number.MAX_SAFE_INTEGER), 1)
       .option('--scope <scope>', "which of a scoped keyspace's counters")
       .option('--idempotency-key <key>', 'your name for what is numbered; the same key gets the same IDs')
+      .option('--date <YYYY-MM-DD>', "the document's own date, for a template with a date and a {counter}")
       .option('--shard-key <number>', 'for a template with a {shard} field', int63),
   ).action(next);
 
@@ -43,6 +48,7 @@ export function addIdCommands(program: Command): void {
       .description('print the last ID that a counter has issued, if any, and draw none')
       .argument('<keyspace>', 'a sequence, or a code with a {counter}')
       .option('--scope <scope>', "which of a scoped keyspace's counters")
+      .option('--date <YYYY-MM-DD>', "in that date's period, in place of today's")
       .option('--shard-key <number>', 'for a template with a {shard} field', int63),
   ).action(current);
 
@@ -58,7 +64,7 @@ export function addIdCommands(program: Command): void {
       )
       .option(
         '--layout <layout>',
-        `needs no server: ${LAYOUT_NAMES.join(', ')}, or fields such as time:41,worker:10,sequence:12`,
+        `needs no server: ${[...new Set([...LAYOUT_NAMES, ...PUBLISHED_NAMES])].join(', ')}, or up to 64 bits of any fields, such as time:48,sequence:16`,
       )
       .option('--epoch <time>', "in place of the layout's")
       .option('--tick <duration>', "in place of the layout's, such as 10ms")
@@ -68,7 +74,7 @@ export function addIdCommands(program: Command): void {
 }
 
 async function next(keyspace: string, flags: NextFlags): Promise<void> {
-  const { scope, idempotencyKey, shardKey } = flags;
+  const { scope, idempotencyKey, date, shardKey } = flags;
   // Further calls with the same key would print the same IDs again.
   if (idempotencyKey !== undefined) checkCount(flags.count, MAX_NEXT_COUNT);
   const client = await connectClient(flags);
@@ -76,7 +82,7 @@ async function next(keyspace: string, flags: NextFlags): Promise<void> {
   for (let left = flags.count; left > 0; ) {
     const count = Math.min(left, most);
     const ids = await client
-      .nextManyText(keyspace, count, { scope, idempotencyKey, shardKey })
+      .nextManyText(keyspace, count, { scope, idempotencyKey, date, shardKey })
       .catch((error: unknown) => {
         // The layout cannot supply so many IDs to one call, so the next call asks for half.
         if (!(error instanceof IdmintError && error.reason === 'INVALID_COUNT' && count > 1)) throw error;
@@ -94,8 +100,8 @@ async function next(keyspace: string, flags: NextFlags): Promise<void> {
 }
 
 async function current(keyspace: string, flags: CounterFlags): Promise<void> {
-  const { scope, shardKey, json } = flags;
-  const id = await (await connectClient(flags)).current(keyspace, { scope, shardKey });
+  const { scope, date, shardKey, json } = flags;
+  const id = await (await connectClient(flags)).current(keyspace, { scope, date, shardKey });
   if (json || id !== undefined) await print(flags, { id: id ?? null }, () => id ?? '');
 }
 
@@ -103,26 +109,36 @@ async function decode(id: string | undefined, flags: DecodeFlags): Promise<void>
   const { keyspace, layout, epoch, tick, from, to } = flags;
   const given = layout ?? epoch ?? tick;
   const offline =
-    given === undefined ? undefined : new Layout({ layout: layout ?? 'snowflake', epoch, tick });
+    given === undefined ? undefined : new PublishedLayout({ layout: layout ?? 'snowflake', epoch, tick });
   if (id !== undefined && from === undefined && to === undefined) {
-    const decoded =
-      offline?.decode(parseNumericId(id.trim())) ?? (await (await connectClient(flags)).decode(keyspace, id));
+    const decoded: object =
+      offline?.decode(id.trim()) ?? (await (await connectClient(flags)).decode(keyspace, id));
     return print(flags, decoded, fields);
   }
   if (id !== undefined || from === undefined || to === undefined) {
     throw new IdmintError('INVALID_REQUEST', 'decode takes an ID, or else both --from and --to');
   }
-  const { lowest, highest } = (offline ?? (await layoutOf(keyspace, flags))).bounds(from, to);
-  return print(flags, { lowest: `${lowest}`, highest: `${highest}` }, fields);
+  const bounds = offline?.bounds(from, to) ?? (await boundsOf(keyspace, flags, from, to));
+  return print(flags, { lowest: `${bounds.lowest}`, highest: `${bounds.highest}` }, fields);
 }
 
-async function layoutOf(name: string, flags: ClientFlags): Promise<Layout> {
+/** The bounds as the keyspace writes its IDs. */
+async function boundsOf(
+  name: string,
+  flags: ClientFlags,
+  fromMs: number,
+  toMs: number,
+): Promise<{ lowest: bigint | string; highest: bigint | string }> {
   const { keyspace } = await (await connectAdmin(flags)).call('GetKeyspace', { name });
-  const { layout, epoch, tick } = keyspace?.spec ?? {};
+  const { layout, epoch, tick, prefix, alphabet } = keyspace?.spec ?? {};
   if (!layout)
     throw new IdmintError(
       'WRONG_KIND',
       `only a Snowflake keyspace has time spans, and ${quote(name)} is not one`,
     );
-  return new Layout({ layout, epoch, tick });
+  const { maxId } = new Layout({ layout, epoch, tick });
+  const bounds = new PublishedLayout({ layout, epoch, tick }).bounds(fromMs, toMs);
+  const [lowest, highest] = [min(bounds.lowest, maxId), min(bounds.highest, maxId)];
+  const text = isText({ prefix, alphabet }) ? new NumberText({ prefix, alphabet }, maxId) : undefined;
+  return { lowest: text?.write(lowest) ?? lowest, highest: text?.write(highest) ?? highest };
 }

@@ -3,6 +3,7 @@ import { about } from '../base/errors';
 import { MIB } from '../base/limits';
 import { readText } from '../base/text-file';
 import { rateText } from '../base/wording';
+import { ALPHABET_NAMES } from '../formats/alphabet';
 import type { KeyspaceSpec, Kind } from '../formats/keyspace-spec';
 import { LAYOUT_NAMES } from '../formats/layout';
 import { TABLE_LIMITS } from '../formats/table-settings';
@@ -29,7 +30,7 @@ const SETTINGS: Record<Setting, readonly [value: string, help: string]> = {
   epoch: ['<time>', 'snowflake: when the time field is 0, in ISO 8601 or Unix milliseconds'],
   datacenter: ['<number>', "snowflake: this cluster's number, for a layout with that field"],
   workers: ['<first-last>', 'snowflake: the worker IDs that idmint may use (default: all)'],
-  start: ['<id>', 'sequence: the first ID (default: 1)'],
+  start: ['<id>', 'sequence: the first ID; code: the first {counter} of its first period (default: 1)'],
   step: ['<number>', 'sequence: the distance between IDs (default: 1)'],
   max: ['<id>', 'sequence: no ID is higher (default: 2^63 - 1)'],
   strict: ['', 'sequence, or code with a {counter}: every call gets a higher ID than all before it'],
@@ -51,7 +52,10 @@ const SETTINGS: Record<Setting, readonly [value: string, help: string]> = {
     '<MiB>',
     'scoped or gapless: refuse new idempotency keys once the receipts take this much (default: 128)',
   ],
-  counter: ['<database/key>', 'sequence: draw from this counter, beside its other writers, until detach'],
+  counter: [
+    '<database/key>',
+    'sequence, or code that never restarts: draw from this counter, beside its other writers, until detach',
+  ],
   preset: ['<name>', 'counter: "leaf" fills in the table, the columns and --stores'],
   table: ['<[schema.]table>', 'counter: its table, in an SQL database'],
   keyColumn: ['<column>', 'counter: the column that holds the key; none for a table with one row'],
@@ -59,6 +63,22 @@ const SETTINGS: Record<Setting, readonly [value: string, help: string]> = {
   stores: ['<which>', 'counter: last-used or next-free (default for Redis: last-used)'],
   template: ['<template>', 'code: such as "INV-{time:yyyyMMdd}-{counter:6}{check}"'],
   zone: ['<zone>', 'code: the time zone of {time}, as Area/City, such as Europe/Berlin (default: UTC)'],
+  continues: [
+    '<keyspace>',
+    'sequence, or code with a {counter}: start above the counters of this retired keyspace',
+  ],
+  reset: [
+    '<when>',
+    'code: restart the {counter} each day, month or year, or never (default: with the finest unit printed)',
+  ],
+  yearStarts: ['<MM-DD>', 'code: the first day of the fiscal year (default: 01-01)'],
+  dayStarts: ['<HH:MM>', 'code: when the business day begins, in its zone (default: 00:00)'],
+  alphabet: [
+    '<alphabet>',
+    `code, snowflake or uuid: ${ALPHABET_NAMES.join(', ')}, or the characters themselves`,
+  ],
+  prefix: ['<text>', 'snowflake or uuid: comes before each ID, such as cus_'],
+  format: ['<format>', 'uuid: ulid or typeid'],
   shards: ['<count>', 'code: how many values {shard} takes (default: all that fit)'],
   version: ['<number>', 'uuid: 7 or 4 (default: 7)'],
 };
@@ -122,14 +142,24 @@ export function addKeyspaceCommands(program: Command): void {
   const command = (usage: string, description: string): Command =>
     group.command(usage).description(description);
 
-  addClientOptions(addSettings(command('create <name>', 'make a keyspace'), () => true)).action(
-    async (name: string, flags: SpecFlags) => {
-      const { keyspace } = await (await connectAdmin(flags)).call('CreateKeyspace', {
+  addClientOptions(
+    addSettings(
+      command('create <name>', 'make a keyspace, and print what its first ID will look like'),
+      () => true,
+    ).option('--dry-run', 'only print that, or why the keyspace would be refused'),
+  ).action(async (name: string, flags: SpecFlags & { dryRun?: boolean }) => {
+    const { keyspace, example } = await (await connectAdmin(flags)).call(
+      flags.dryRun ? 'PreviewKeyspace' : 'CreateKeyspace',
+      {
         spec: await specOf(name, flags),
-      });
-      await print(flags, plainKeyspace(keyspace), () => `created ${name}`);
-    },
-  );
+      },
+    );
+    await print(
+      flags,
+      { ...plainKeyspace(keyspace), example },
+      () => `${flags.dryRun ? 'would create' : 'created'} ${name}\nits first ID will look like ${example}`,
+    );
+  });
 
   addClientOptions(command('list', 'list all keyspaces')).action(async (flags: ClientFlags) => {
     const keyspaces = (await (await connectAdmin(flags)).collect('ListKeyspaces')).flatMap(
@@ -175,7 +205,12 @@ export function addKeyspaceCommands(program: Command): void {
   addClientOptions(command('retire <name>', 'stop a keyspace for good; its name stays taken')).action(
     async (name: string, flags: ClientFlags) => {
       await (await connectAdmin(flags)).call('RetireKeyspace', { name });
-      await print(flags, { name, retired: true }, () => `retired ${name}`);
+      await print(
+        flags,
+        { name, retired: true },
+        () =>
+          `retired ${name}\nif it has a counter, a new keyspace can go on from there with --continues ${name}`,
+      );
     },
   );
 

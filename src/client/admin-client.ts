@@ -10,7 +10,7 @@ import { dial } from './dial';
 
 type Streamed = 'ListKeyspaces' | 'Backup';
 type Unary =
-  | `${'Create' | 'Get' | 'Update' | 'Advance' | 'Detach' | 'Retire'}Keyspace`
+  | `${'Create' | 'Preview' | 'Get' | 'Update' | 'Advance' | 'Detach' | 'Retire'}Keyspace`
   | 'ApplyKeyspaces'
   | 'AdvanceScopes'
   | 'ListScopes'

@@ -2,6 +2,7 @@ import { asRanges, type BatchCursor, type Range } from '../base/batch';
 import { systemClock } from '../base/environment';
 import { IdmintError, quote } from '../base/errors';
 import { DEFAULT_KEYSPACE, MAX_NEXT_COUNT, MAX_RESERVE_COUNT } from '../base/limits';
+import { parseDate } from '../formats/calendar';
 import type { DecodedId } from '../formats/decoded';
 import {
   checkCount,
@@ -47,21 +48,23 @@ export interface NextOptions extends ScopeOptions {
   readonly idempotencyKey?: string;
 }
 
-export interface ShardOptions {
+export interface CodeOptions {
+  /** For a template with a date and a `{counter}`: the document's own date, as YYYY-MM-DD. */
+  readonly date?: string;
   /** For a template with a `{shard}` field: a whole number from 0 to 2^63 - 1. */
   readonly shardKey?: bigint | number | string;
 }
 
-export interface TextOptions extends NextOptions, ShardOptions {}
-export interface CurrentOptions extends ScopeOptions, ShardOptions {}
+export interface TextOptions extends NextOptions, CodeOptions {}
+export interface CurrentOptions extends ScopeOptions, CodeOptions {}
 
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 const CLIENT_OPTIONS = ['servers', 'token', 'tls', 'timeoutMs', 'waitForReady'];
 const TLS_OPTIONS = ['ca', 'cert', 'key', 'serverName'];
 const CALL_OPTIONS = ['timeoutMs', 'signal'];
 const NEXT_OPTIONS = ['scope', 'idempotencyKey', ...CALL_OPTIONS];
-const TEXT_OPTIONS = [...NEXT_OPTIONS, 'shardKey'];
-const CURRENT_OPTIONS = ['scope', 'shardKey', ...CALL_OPTIONS];
+const TEXT_OPTIONS = [...NEXT_OPTIONS, 'date', 'shardKey'];
+const CURRENT_OPTIONS = ['scope', 'date', 'shardKey', ...CALL_OPTIONS];
 const BUFFER_OPTIONS = ['minSize', 'maxAgeMs'];
 
 const asId: Extractor<bigint> = (cursor) => cursor.nextId();
@@ -131,8 +134,9 @@ export class IdmintClient {
   async current(keyspace: string, options?: CurrentOptions): Promise<string | undefined> {
     checkKeyspaceName(keyspace);
     checkOptions(options, CURRENT_OPTIONS);
-    const request = { keyspace, scope: options?.scope, shardKey: shardKeyOf(options) };
+    const request = { keyspace, scope: options?.scope, date: options?.date, shardKey: shardKeyOf(options) };
     if (request.scope !== undefined) checkScope(request.scope);
+    if (request.date !== undefined) parseDate(request.date);
     const { id, textId } = await this.retrying(options, () =>
       this.router.unary<CurrentResponse__Output>(
         (stub) =>
@@ -210,7 +214,8 @@ export class IdmintClient {
       if (count !== 1) checkCount(count, form === 'FORM_RANGES' ? MAX_RESERVE_COUNT : MAX_NEXT_COUNT);
       if (options === undefined) return this.dispatcher.take(keyspace, form, count, extract, this.timeoutMs);
       checkOptions(options, form === 'FORM_COMPACT' ? TEXT_OPTIONS : NEXT_OPTIONS);
-      const { scope, idempotencyKey, signal } = options ?? {};
+      const { scope, idempotencyKey, date, signal } = options ?? {};
+      if (date !== undefined) parseDate(date);
       if (scope !== undefined) checkScope(scope);
       if (idempotencyKey !== undefined) checkIdempotencyKey(idempotencyKey);
       const timeoutMs = this.timeoutOf(options);
@@ -225,6 +230,7 @@ export class IdmintClient {
         shardKey,
         scope,
         idempotencyKey,
+        date,
       );
     } catch (error) {
       return Promise.reject(error);
@@ -254,7 +260,7 @@ function checkTimeout(timeoutMs: number): number {
   );
 }
 
-function shardKeyOf(options: ShardOptions | undefined): string | undefined {
+function shardKeyOf(options: CodeOptions | undefined): string | undefined {
   return options?.shardKey === undefined ? undefined : `${parseShardKey(exactText(options.shardKey))}`;
 }
 

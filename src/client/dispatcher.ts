@@ -42,6 +42,7 @@ class PendingCall implements Call, Timed<PendingCall> {
     readonly shardKey: string | undefined,
     readonly scope: string | undefined,
     readonly idempotencyKey: string | undefined,
+    readonly date: string | undefined,
     readonly timeoutMs: number,
     readonly extract: Extractor<unknown>,
   ) {}
@@ -81,6 +82,7 @@ export class Dispatcher {
     shardKey?: string,
     scope?: string,
     idempotencyKey?: string,
+    date?: string,
   ): Promise<T> {
     const route = this.router.routeOf(keyspace);
     if (!route) checkKeyspaceName(keyspace);
@@ -95,6 +97,7 @@ export class Dispatcher {
       shardKey,
       scope,
       idempotencyKey,
+      date,
       timeoutMs,
       extract,
     );

@@ -29,6 +29,7 @@ export class MergedCall implements CallRequest {
   readonly shardKey: string | undefined;
   readonly scope: string | undefined;
   readonly idempotencyKey: string | undefined;
+  readonly date: string | undefined;
   readonly caller: string | undefined;
   readonly calls: Call[];
   count: number;
@@ -41,6 +42,7 @@ export class MergedCall implements CallRequest {
     this.shardKey = call.shardKey;
     this.scope = call.scope;
     this.idempotencyKey = call.idempotencyKey;
+    this.date = call.date;
     this.caller = call.caller;
     this.count = call.count;
     this.calls = [call];
@@ -52,7 +54,8 @@ export class MergedCall implements CallRequest {
       call.keyspace === this.keyspace &&
       call.form === this.form &&
       call.shardKey === this.shardKey &&
-      call.scope === this.scope;
+      call.scope === this.scope &&
+      call.date === this.date;
     if (!same || this.count + call.count > MAX_NEXT_COUNT) return false;
     this.calls.push(call);
     this.count += call.count;

@@ -8,7 +8,6 @@ import { Mutex } from '../base/mutex';
 import { LOST_RACE, retryLostRaces } from '../base/race';
 import type { Definition } from '../formats/definition';
 import { checkKeyspaceName } from '../formats/values';
-import { markRecord, NEW_MARK } from '../marks/mark-record';
 import type { WriteFence } from '../marks/write-fence';
 import { PATHS } from '../store/paths';
 import type { Examined } from '../store/records';
@@ -30,17 +29,15 @@ export interface DefinitionRules {
   readonly record: z.ZodType<Definition>;
   /** Whether the keyspace has a mark of its own. */
   hasCounter(definition: Definition): boolean;
-  /** The records of a keyspace's table, if it has one. */
-  tableCreation(definition: Definition): Operation[];
+  /** The writes that make that mark, and its table if it has one. */
+  counterCreation(definition: Definition): Operation[];
 }
 
 /** A keyspace that counts has its mark from the start, so that a missing one shows as damage. */
 export function creationOf(rules: DefinitionRules, definition: Definition): Operation[] {
-  const { name } = definition.settings;
   return [
-    put(rules.record, PATHS.keyspace(name), definition),
-    ...(rules.hasCounter(definition) ? [put(markRecord, PATHS.counter(name), NEW_MARK)] : []),
-    ...rules.tableCreation(definition),
+    put(rules.record, PATHS.keyspace(definition.settings.name), definition),
+    ...rules.counterCreation(definition),
   ];
 }
 

@@ -51,6 +51,15 @@ export class Upgrade {
     return this.done;
   }
 
+  /** @param what the thing that idmint 0.1.0 does not know */
+  async require(what: string): Promise<void> {
+    if (await this.allows()) return;
+    throw new IdmintError(
+      'NOT_UPGRADED',
+      `${what} needs more than idmint 0.1.0, and that version made this cluster; upgrade all nodes, and then run: idmint upgrade`,
+    );
+  }
+
   /**
    * Resolves with whether it changed anything.
    * @param forgotten the names of older members that are gone for good

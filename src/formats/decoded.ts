@@ -1,7 +1,7 @@
 /** The fields of an ID. Each is present if the ID's format has it. */
 export interface DecodedId {
   kind: string;
-  /** The start of the ID's tick or period, in ISO 8601. */
+  /** The start of the ID's tick or period, in ISO 8601. For a code, it has the UTC offset of the keyspace's zone. */
   time?: string;
   datacenter?: number;
   /** A Snowflake ID's worker field, or a code's `{infix}`. */

@@ -1,5 +1,7 @@
 import { z } from 'zod';
 import { IdmintError, quote } from '../base/errors';
+import type { Bases } from './bases';
+import { basesShape } from './bases';
 import type { KeyspaceSpec, Kind } from './keyspace-spec';
 import { KINDS } from './keyspace-spec';
 import { hasTable } from './table-settings';
@@ -16,6 +18,12 @@ export interface Definition<S extends Settings = Settings> {
   readonly scrambleKey?: string;
   /** For a template with a time: its zone's offset when the keyspace was made. */
   readonly offsetMinutes?: number;
+  /** Where its counter began, because of `start` or `continues`. */
+  readonly starts?: Bases;
+  /** The periods before this one were closed when it was made. */
+  readonly firstOpenPeriod?: number;
+  /** The keyspaces whose table it has taken over, oldest first. The table keeps the name of the first. */
+  readonly forebears?: string[];
   readonly retired?: boolean;
   /** Whether a sequence has left its external counter, and counts on its mark alone from now on. */
   readonly detached?: boolean;
@@ -28,15 +36,38 @@ export const definitionShape = z.object({
   settings: z.looseObject({ name: z.string(), kind: z.enum(KINDS), spread: z.string() }),
   scrambleKey: z.string().optional(),
   offsetMinutes: z.number().optional(),
+  starts: basesShape.optional(),
+  firstOpenPeriod: z.number().optional(),
+  forebears: z.array(z.string()).optional(),
   retired: z.boolean().optional(),
   detached: z.boolean().optional(),
   detaching: z.string().regex(/^\d+$/).optional(),
 }) as unknown as z.ZodType<Definition>;
 
+const NEWER_SETTINGS = [
+  'continues',
+  'reset',
+  'yearStarts',
+  'dayStarts',
+  'alphabet',
+  'prefix',
+  'format',
+] as const;
+
 /** Whether idmint 0.1.0 would misread or refuse these settings. */
 export function needsUpgrade(spec: KeyspaceSpec): boolean {
-  return hasTable(spec) || /\{counter(:\d+\+)?\}/i.test(spec.template ?? '');
+  const { kind, template = '', start, counter } = spec;
+  return (
+    hasTable(spec) ||
+    NEWER_SETTINGS.some((setting) => spec[setting] !== undefined) ||
+    (kind === 'code' && (start ?? counter) !== undefined) ||
+    /\{(counter(:\d+\+)?\}|fiscal|check:)/i.test(template)
+  );
 }
+
+export const tableNameOf = ({ settings, forebears }: Definition): string => forebears?.[0] ?? settings.name;
+/** Which of the keyspaces that have shared a table this one is, from 0. */
+export const eraOf = ({ forebears }: Definition): number => forebears?.length ?? 0;
 
 export function spreadOf({ settings }: Definition): number {
   return settings.spread === 'all' ? Number.POSITIVE_INFINITY : Number(settings.spread);

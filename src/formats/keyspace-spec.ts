@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { about, IdmintError, quote } from '../base/errors';
 import { MAX_ID } from '../base/limits';
+import { dayOfDate, RESETS } from './calendar';
 import { parseRemember } from './remember';
 import { DATABASE_NAME, parseInt63 } from './values';
 
@@ -77,6 +78,26 @@ const schema = z.strictObject({
   stores: lowerCase.pipe(z.enum(['last-used', 'next-free'], 'must be last-used or next-free')).optional(),
   template: text.optional(),
   zone: text.optional(),
+  continues: text.optional(),
+  reset: lowerCase.pipe(z.enum(RESETS, `must be one of ${RESETS.join(', ')}`)).optional(),
+  // The year 2001 has no 29 February, which could not start every year.
+  yearStarts: text
+    .refine(
+      (value) => dayOfDate(`2001-${value}`) !== undefined,
+      'must be a day of every year, as MM-DD, such as 04-01',
+    )
+    .optional(),
+  dayStarts: text
+    .refine(
+      (value) => /^([01]\d|2[0-3]):[0-5]\d$/.test(value),
+      'must be a time of day, as HH:MM, such as 04:00',
+    )
+    .optional(),
+  alphabet: text.optional(),
+  prefix: text
+    .refine((value) => /^[!-~]{1,63}$/.test(value), 'must be 1 to 63 ASCII characters, without spaces')
+    .optional(),
+  format: lowerCase.pipe(z.enum(['ulid', 'typeid'], 'must be ulid or typeid')).optional(),
   shards: small(1, 1_000_000).optional(),
   version: small(0, 15)
     .pipe(z.literal([4, 7], 'must be 7 or 4'))
@@ -128,4 +149,11 @@ export function parseSpecs(inputs: readonly unknown[]): KeyspaceSpec[] {
     names.add(spec.name);
     return spec;
   });
+}
+
+/** Only the settings that have a value. A definition lists no others, so that older records stay as they are. */
+export function given<T extends Partial<KeyspaceSpec>>(settings: T): Partial<T> {
+  return Object.fromEntries(
+    Object.entries(settings).filter(([, value]) => value !== undefined),
+  ) as Partial<T>;
 }

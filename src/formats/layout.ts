@@ -41,14 +41,9 @@ export class Layout {
   private readonly bits: ReadonlyMap<Field, number>;
   private readonly shifts: Record<Field, bigint> = { time: 0n, datacenter: 0n, worker: 0n, sequence: 0n };
 
-  constructor({ layout, tick, epoch }: LayoutSettings) {
-    const text = layout
-      .toLowerCase()
-      .split(/([,:])/)
-      .map((word) => word.trim())
-      .join('');
-    const base = NAMED.get(text) ?? { fields: text, tickMs: 1, epochMs: DEFAULT_EPOCH_MS };
-    this.bits = parseFields(base.fields);
+  constructor(settings: LayoutSettings) {
+    const { text, fields, timeline } = parseLayout(settings);
+    this.bits = checkFields(text, fields);
     this.text = text;
     let width = 0;
     for (const [field, bits] of [...this.bits].reverse()) {
@@ -60,8 +55,8 @@ export class Layout {
         `the layout has ${width} bits, and a positive 64-bit ID has room for ${MAX_BITS}`,
       );
     this.maxId = (1n << BigInt(width)) - 1n;
-    this.epochMs = epoch === undefined ? base.epochMs : parseTime(epoch);
-    this.timeline = evenTimeline(this.epochMs, tick === undefined ? base.tickMs : parseTickMs(tick));
+    this.epochMs = timeline.startMs(0);
+    this.timeline = timeline;
     this.lastTick = Math.min(this.sizeOf('time') - 1, this.timeline.tickAt(END_OF_TIME_MS) - 1);
   }
 
@@ -97,7 +92,7 @@ export class Layout {
     };
   }
 
-  decode(id: bigint, fallbackWorker = this.sizeOf('worker') - 1): DecodedId {
+  decode(id: bigint, fallbackWorker: number): DecodedId {
     const read = (field: Field): number =>
       Number(BigInt.asUintN(this.bits.get(field) ?? 0, id >> this.shifts[field]));
     if (id > this.maxId || read('time') > this.lastTick) {
@@ -113,42 +108,51 @@ export class Layout {
     };
   }
 
-  /** The lowest and highest ID whose tick holds a moment from `fromMs` to `toMs`, both included. */
-  bounds(fromMs: number, toMs: number): { lowest: bigint; highest: bigint } {
-    const refuse = (why: string): IdmintError => new IdmintError('INVALID_REQUEST', why);
-    if ([...this.bits.keys()][0] !== 'time')
-      throw refuse('IDs are not in time order, as time is not the highest field');
-    if (fromMs > toMs) throw refuse('the span ends before it begins');
-    const first = Math.max(0, this.timeline.tickAt(fromMs));
-    const last = Math.min(this.lastTick, this.timeline.tickAt(toMs));
-    if (first > last)
-      throw refuse(`the span lies outside the time that the layout ${quote(this.text)} covers`);
-    return {
-      lowest: BigInt(first) << this.shifts.time,
-      highest: (BigInt(last + 1) << this.shifts.time) - 1n,
-    };
-  }
-
   private sizeOf(field: Field): number {
     return 2 ** (this.bits.get(field) ?? 0);
   }
 }
 
-function parseFields(text: string): Map<Field, number> {
+const notALayout = (text: string): IdmintError =>
+  invalidDefinition(
+    `${quote(text)} is not a layout; use ${LAYOUT_NAMES.join(', ')}, or fields from high to low such as time:41,datacenter:3,worker:7,sequence:12`,
+  );
+
+/** @param preferred names that count before those of the layouts which idmint can issue from */
+export function parseLayout(
+  { layout, tick, epoch }: LayoutSettings,
+  preferred?: typeof NAMED,
+): { text: string; fields: [name: string, bits: number][]; timeline: Timeline } {
+  const text = layout
+    .toLowerCase()
+    .split(/([,:])/)
+    .map((word) => word.trim())
+    .join('');
+  const base = preferred?.get(text) ??
+    NAMED.get(text) ?? { fields: text, tickMs: 1, epochMs: DEFAULT_EPOCH_MS };
+  const fields = base.fields.split(',').map((part): [string, number] => {
+    const [, name, digits] = /^([a-z][a-z_-]*):([1-9]\d?)$/.exec(part) ?? [];
+    if (name === undefined || name === 'kind' || name === 'fallback') throw notALayout(text);
+    return [name, Number(digits)];
+  });
+  const repeated = fields.find(([name], i) => fields.findIndex(([other]) => other === name) !== i);
+  if (repeated) throw invalidDefinition(`the layout has two ${repeated[0]} fields`);
+  const epochMs = epoch === undefined ? base.epochMs : parseTime(epoch);
+  return {
+    text,
+    fields,
+    timeline: evenTimeline(epochMs, tick === undefined ? base.tickMs : parseTickMs(tick)),
+  };
+}
+
+function checkFields(text: string, parsed: readonly (readonly [string, number])[]): Map<Field, number> {
   const fields = new Map<Field, number>();
-  for (const part of text.split(',')) {
-    const [, name, digits] = /^([a-z]+):([1-9]\d?)$/.exec(part) ?? [];
+  for (const [name, bits] of parsed) {
     const field = FIELDS.find((known) => known === name);
-    if (!field) {
-      throw invalidDefinition(
-        `${quote(text)} is not a layout; use ${LAYOUT_NAMES.join(', ')}, or fields from high to low such as time:41,datacenter:3,worker:7,sequence:12`,
-      );
-    }
-    if (fields.has(field)) throw invalidDefinition(`the layout has two ${field} fields`);
-    if (field !== 'time' && Number(digits) > MAX_SMALL_FIELD_BITS) {
+    if (!field) throw notALayout(text);
+    if (field !== 'time' && bits > MAX_SMALL_FIELD_BITS)
       throw invalidDefinition(`the ${field} field may have ${MAX_SMALL_FIELD_BITS} bits at most`);
-    }
-    fields.set(field, Number(digits));
+    fields.set(field, bits);
   }
   const missing = FIELDS.find((field) => field !== 'datacenter' && !fields.has(field));
   if (missing) throw invalidDefinition(`the layout has no ${missing} field`);

@@ -1,5 +1,6 @@
 import { invalidDefinition } from '../base/errors';
 import type { KeyspaceSpec } from './keyspace-spec';
+import { parseRemember } from './remember';
 
 export const TABLE_SETTINGS = ['scoped', 'maxScopes', 'gapless', 'remember', 'receiptRoom'] as const;
 /** The settings that `update` may change, and that `apply` keeps if its file leaves them out. */
@@ -39,4 +40,17 @@ export function settleTable(
     remember: spec.remember ?? (gapless ? 'forever' : '30d'),
     receiptRoom: spec.receiptRoom ?? DEFAULT_RECEIPT_ROOM_MIB,
   };
+}
+
+/** The wider of each limit. A narrower one could refuse scopes, or forget receipts. */
+export function widerLimits(
+  a: KeyspaceSpec,
+  b: KeyspaceSpec,
+): Pick<KeyspaceSpec, (typeof TABLE_LIMITS)[number]> {
+  const sizeOf = (limit: string | number = 0): number =>
+    typeof limit === 'string' ? parseRemember(limit) : limit;
+  const present = TABLE_LIMITS.filter((limit) => a[limit] !== undefined);
+  return Object.fromEntries(
+    present.map((limit) => [limit, sizeOf(b[limit]) > sizeOf(a[limit]) ? b[limit] : a[limit]]),
+  );
 }

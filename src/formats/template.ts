@@ -1,19 +1,23 @@
 import { IdmintError, invalidDefinition, quote } from '../base/errors';
-import { MAX_SCOPE_BYTES } from '../base/limits';
-import { parseTimePattern, TemplateTime, type TimeToken } from './time-pattern';
+import { MAX_SCOPE_BYTES, MAX_TEXT_ID_BYTES } from '../base/limits';
+import { Alphabet, DECIMAL } from './alphabet';
+import type { CalendarSettings, Reset } from './calendar';
+import type { Check } from './check-digits';
+import { checkSum } from './check-digits';
+import { TemplateDates } from './template-dates';
+import { type NumberField, type Part, parseParts } from './template-parts';
+import { checkFields, checkPeriods, checkScopeBoundary } from './template-rules';
+import { type TemplateClock, TemplateTime, type TimeToken } from './time-pattern';
 
-const MAX_DIGITS = { shard: 6, infix: 6, serial: 9, counter: 15 };
-const MAX_CODE_BYTES = 100;
-
-type NumberField = keyof typeof MAX_DIGITS;
-type Part =
-  | { readonly field: 'literal'; readonly text: string; readonly width: number }
-  | ({ readonly field: 'time' } & TimeToken)
-  /** A field that `grows` has at least `width` characters. */
-  | { readonly field: NumberField | 'check' | 'scope'; readonly width: number; readonly grows?: boolean };
+export interface TemplateSettings extends CalendarSettings {
+  readonly template: string;
+  readonly reset?: Reset | undefined;
+  readonly alphabet?: string | undefined;
+}
 
 /** What a code is made of. A field that the template lacks is 0, or empty. */
 export interface CodeFields {
+  /** With a `{counter}`, this is the first day that prints the code's date. */
   readonly tick: number;
   readonly shard: number;
   readonly infix: number;
@@ -22,178 +26,141 @@ export interface CodeFields {
   readonly number: number;
 }
 
-/**
- * Prints and reads codes. Different fields never print one text: all have a fixed width but the scope and the counter,
- * and a character that is no digit stands between those two.
- */
+/** Prints and reads codes. The constructor refuses a template that could print one text for different fields. */
 export class Template {
-  readonly time?: TemplateTime;
+  readonly text: string;
   readonly counted: boolean;
+  /** The time fields of a template with a `{counter}`. */
+  readonly dates?: TemplateDates;
+  /** The time fields of a template with a `{serial}`. */
+  readonly time?: TemplateTime;
+  /** Whichever of those two it has. */
+  readonly clock?: TemplateClock;
+  readonly alphabet: Alphabet;
   private readonly parts: readonly Part[];
   private pattern?: RegExp;
 
-  constructor(
-    readonly text: string,
-    zone: string,
-    offsetMinutes: number,
-  ) {
-    this.parts = parseParts(text);
-    const tokens = this.parts.filter((part) => part.field === 'time');
-    if (tokens.length > 0) this.time = new TemplateTime(tokens, zone, offsetMinutes);
+  /** @param offsetMinutes replaces the zone for ticks shorter than a day, because summer time repeats an hour */
+  constructor(settings: TemplateSettings, offsetMinutes = 0) {
+    const { template: text, zone = 'UTC' } = settings;
+    this.text = text;
+    this.alphabet = settings.alphabet === undefined ? DECIMAL : new Alphabet(settings.alphabet);
+    this.parts = parseParts(text, this.alphabet);
     this.counted = this.has('counter');
-    if (this.counted) {
-      if (this.has('serial') || this.has('infix'))
-        throw invalidDefinition('a template has a {counter}, or an {infix} and a {serial}, not both');
-      if (this.time && !this.time.period) {
-        throw invalidDefinition(
-          'a {counter} restarts each day, month or year; with a finer time, use {infix:N}{serial:N}',
-        );
-      }
-    } else if (!(this.time && this.has('infix') && this.has('serial'))) {
-      throw invalidDefinition(
-        'the template could print one text twice; it needs a {counter}, or all of {time:…}, {infix:N} and {serial:N}',
-      );
-    }
-    const fields = this.parts.map(({ field }) => field).filter((field) => field !== 'literal');
-    if (this.has('check') && fields.at(-1) !== 'check')
-      throw invalidDefinition('{check} must be the last field');
-    refuseBlurredScope(this.parts);
-    const sample = this.printer(0, 0, 0, 'S')(this.sizeOf(this.counted ? 'counter' : 'serial') - 1);
-    if (Buffer.byteLength(sample) > MAX_CODE_BYTES)
-      throw invalidDefinition(`a code may have ${MAX_CODE_BYTES} bytes at most, beside its scope`);
-    if (sample !== sample.trim()) throw invalidDefinition('a code may not begin or end with a space');
+    const tokens = this.parts.filter((part) => part.field === 'time');
+    checkFields(text, this.parts, tokens);
+    if (!this.counted) this.time = new TemplateTime(tokens, zone, offsetMinutes);
+    else if (tokens.length > 0 || (settings.reset ?? 'never') !== 'never')
+      this.dates = new TemplateDates(tokens, settings);
+    this.clock = this.dates ?? this.time;
+    if (this.dates) checkPeriods(text, this.dates);
+    checkScopeBoundary(text, this.parts, this.alphabet);
+    if (this.has('check') && !this.alphabet.isDecimal)
+      throw invalidDefinition('a {check} covers only decimal digits, so it does not go with an alphabet');
+    const longest = this.printer(
+      this.clock?.firstTick ?? 0,
+      0,
+      0,
+      'S',
+    )(this.sizeOf(this.counted ? 'counter' : 'serial') - 1);
+    if (Buffer.byteLength(longest) > MAX_TEXT_ID_BYTES)
+      throw invalidDefinition(`a code may have ${MAX_TEXT_ID_BYTES} bytes at most, beside its scope`);
+    if (longest !== longest.trim()) throw invalidDefinition('a code may not begin or end with a space');
   }
 
   has(field: Part['field']): boolean {
     return this.parts.some((part) => part.field === field);
   }
 
-  /** How many values the field's digits can hold. */
+  /** How many values the field can hold. */
   sizeOf(field: NumberField): number {
     const part = this.parts.find((each) => each.field === field);
-    return 10 ** (part && grows(part) ? MAX_DIGITS[field] : (part?.width ?? 0));
+    return part && 'maxWidth' in part ? this.alphabetOf(field).sizeOf(part.maxWidth) : 1;
   }
 
   /** Prints the codes that differ only in their serial or counter. */
   printer(tick: number, shard: number, infix: number, scope = ''): (number: number) => string {
-    const reading = this.time?.reading(tick) ?? '';
-    // The fixed texts: before the number, between the number and the check digit, and after the check digit.
-    const pieces = [''];
+    const { alphabet } = this;
+    const reading = this.clock?.reading(tick) ?? '';
+    // The fixed texts: before the number, between the number and the check, and after the check.
+    let [before, between, text] = ['', '', ''];
     let width = 0;
+    let check: Check | undefined;
     for (const part of this.parts) {
-      if (part.field === 'serial' || part.field === 'counter') width = part.width;
-      if (part.field === 'literal') pieces[pieces.length - 1] += part.text;
-      else if (part.field === 'time')
-        pieces[pieces.length - 1] += reading.slice(part.at, part.at + part.width);
-      else if (part.field === 'shard') pieces[pieces.length - 1] += pad(shard, part.width);
-      else if (part.field === 'infix') pieces[pieces.length - 1] += pad(infix, part.width);
-      else if (part.field === 'scope') pieces[pieces.length - 1] += scope;
-      else pieces.push('');
+      if (part.field === 'literal') text += part.text;
+      else if (part.field === 'time') text += reading.slice(part.at, part.at + part.width);
+      else if (part.field === 'scope') text += scope;
+      else if (part.field === 'check') [check, between, text] = [part.check, text, ''];
+      else if (part.field === 'shard' || part.field === 'infix')
+        text += DECIMAL.write(part.field === 'shard' ? shard : infix, part.width);
+      else [width, before, text] = [part.width, text, ''];
     }
-    const [before = '', between = '', after] = pieces;
-    if (after === undefined) return (number) => before + pad(number, width) + between;
-    const placeOfNumber = countDigits(between);
-    // The digits before the number count differently, depending on whether its length is even or odd.
-    const fixedSums = [0, 1].map((odd) => luhnSum(between, 0) + luhnSum(before, placeOfNumber + odd));
-    return (number) => {
-      const digits = pad(number, width);
-      const sum = (fixedSums[digits.length % 2] as number) + luhnSum(digits, placeOfNumber);
-      return before + digits + between + ((10 - (sum % 10)) % 10) + after;
-    };
+    return check
+      ? checkedPrinter(check, width, before, between, text)
+      : (number) => before + alphabet.write(number, width) + text;
   }
 
   read(code: string): CodeFields {
+    const { alphabet, parts } = this;
     const mistyped = (why: string): IdmintError => new IdmintError('INVALID_ID', `${quote(code)} ${why}`);
-    this.pattern ??= new RegExp(`^${this.parts.map((part) => `(${patternOf(part)})`).join('')}$`, 's');
+    const flags = alphabet !== DECIMAL && alphabet.ignoresCase ? 'is' : 's';
+    this.pattern ??= new RegExp(`^${parts.map((part) => `(${this.patternOf(part)})`).join('')}$`, flags);
     const texts = this.pattern.exec(code)?.slice(1);
-    if (!texts) throw mistyped(`does not fit the template ${quote(this.text)}`);
-    const fields = { tick: 0, shard: 0, infix: 0, number: 0, scope: '' };
+    const misfit = (): IdmintError => mistyped(`does not fit the template ${quote(this.text)}`);
+    if (!texts) throw misfit();
+    const fields = { shard: 0, infix: 0, number: 0, scope: '' };
     const times: [TimeToken, string][] = [];
-    for (const [i, part] of this.parts.entries()) {
+    for (const [i, part] of parts.entries()) {
       const text = texts[i] as string;
       if (part.field === 'time') times.push([part, text]);
       else if (part.field === 'scope') fields.scope = text;
       else if (part.field === 'shard' || part.field === 'infix') fields[part.field] = Number(text);
-      else if (part.field === 'serial' || part.field === 'counter') fields.number = Number(text);
+      else if (part.field === 'serial' || part.field === 'counter') {
+        fields.number = Number(alphabet.read(text));
+        // A counter that has grown has no padding.
+        if (alphabet.write(fields.number, part.width).length !== text.length) throw misfit();
+      }
     }
-    const tick = this.time ? this.time.tickOf(times) : 0;
-    const reading = tick === undefined ? '' : this.time?.reading(tick);
-    if (tick === undefined || times.some(([token, text]) => !reading?.startsWith(text, token.at))) {
-      throw mistyped('is mistyped: there is no such time');
-    }
-    if (this.printer(tick, fields.shard, fields.infix, fields.scope)(fields.number) !== code) {
+    const tick = this.clock ? this.clock.tickOf(times) : 0;
+    if (tick === undefined) throw mistyped('is mistyped: there is no such time');
+    if (
+      this.has('check') &&
+      this.printer(tick, fields.shard, fields.infix, fields.scope)(fields.number) !== code
+    )
       throw mistyped('is mistyped: its check digit does not match');
-    }
     return { ...fields, tick };
   }
-}
 
-function parseParts(template: string): Part[] {
-  if (/[\p{C}\p{Zl}\p{Zp}]/u.test(template))
-    throw invalidDefinition('a template may not hold control characters');
-  // A byte that is not UTF-8 turns into this character, which would then be in every code for ever.
-  if (template.includes('\uFFFD'))
-    throw invalidDefinition('the template has a garbled character; write it in UTF-8');
-  const literal = (text: string): Part => ({ field: 'literal', text, width: text.length });
-  const seen = new Set<string>();
-  return (template.match(/\{[^{}]*\}|[^{}]+|[{}]/g) ?? []).flatMap((piece): Part[] => {
-    if (!/[{}]/.test(piece)) return [literal(piece)];
-    const [, name = '', argument] = /^\{([a-z]+)(?::(.*))?\}$/i.exec(piece) ?? [];
-    const field = name.toLowerCase();
-    if (field === 'time' && argument !== undefined) {
-      return parseTimePattern(argument).map((token) =>
-        typeof token === 'string' ? literal(token) : { field, ...token },
-      );
-    }
-    if (seen.has(field)) throw invalidDefinition(`the template has two {${field}} fields`);
-    seen.add(field);
-    if (field === 'check' && argument === undefined) return [{ field, width: 1 }];
-    if ((field === 'scope' || field === 'counter') && argument === undefined)
-      return [{ field, width: 1, grows: true }];
-    if (!Object.hasOwn(MAX_DIGITS, field)) {
-      throw invalidDefinition(
-        `${quote(piece)} is not a field; use {time:PATTERN}, {counter}, {counter:N}, {scope}, {infix:N}, {serial:N}, {shard:N} or {check}`,
-      );
-    }
-    const most = MAX_DIGITS[field as NumberField];
-    const [, width, plus] = /^([1-9]\d?)(\+)?$/.exec(argument ?? '') ?? [];
-    if (!(Number(width) <= most) || (plus && field !== 'counter'))
-      throw invalidDefinition(`${quote(piece)} needs a width from 1 to ${most} digits`);
-    return [{ field: field as NumberField, width: Number(width), grows: plus !== undefined }];
-  });
-}
-
-const grows = (part: Part): boolean => 'grows' in part && part.grows === true;
-
-/** A scope may begin or end with digits, so only a character that is no digit shows where a growing counter meets it. */
-function refuseBlurredScope(parts: readonly Part[]): void {
-  const [first, second] = parts.flatMap((part, i) => (grows(part) ? i : []));
-  if (second === undefined) return;
-  if (parts.slice(first, second).some((part) => part.field === 'literal' && /\D/.test(part.text))) return;
-  throw invalidDefinition(
-    'the template could print one text twice, because nothing shows where the scope meets the counter; separate them, as in {scope}-{counter}, or fix the width, as in {scope}{counter:4}',
-  );
-}
-
-function patternOf(part: Part): string {
-  if (part.field === 'literal') return part.text.replace(/[$()*+.?[\\\]^|]/g, '\\$&');
-  if (part.field === 'scope') return `.{1,${MAX_SCOPE_BYTES}}`;
-  const padded = `\\d{${part.width}}`;
-  return grows(part) ? `${padded}|[1-9]\\d{${part.width - 1},${MAX_DIGITS.counter - 1}}` : padded;
-}
-
-const pad = (number: number, width: number): string => String(number).padStart(width, '0');
-const countDigits = (text: string): number => text.replace(/\D/g, '').length;
-
-/** Luhn's sum of the digits in `text`, the last of which has `place` digits between it and the check digit. */
-function luhnSum(text: string, place: number): number {
-  let sum = 0;
-  let doubled = place % 2 === 0;
-  for (let i = text.length - 1; i >= 0; i--) {
-    const digit = text.charCodeAt(i) - 48;
-    if (digit < 0 || digit > 9) continue;
-    sum += doubled ? 2 * digit - (digit > 4 ? 9 : 0) : digit;
-    doubled = !doubled;
+  private alphabetOf(field: NumberField): Alphabet {
+    return field === 'counter' || field === 'serial' ? this.alphabet : DECIMAL;
   }
-  return sum;
+
+  private patternOf(part: Part): string {
+    if (part.field === 'literal') return part.text.replace(/[$()*+.?[\\\]^|]/g, '\\$&');
+    if (part.field === 'scope') return `.{1,${MAX_SCOPE_BYTES}}`;
+    if (part.field === 'check') return `\\d{${part.check.width}}`;
+    if (part.field === 'time') return `\\d{${part.width}}`;
+    return `${this.alphabetOf(part.field).pattern}{${part.width},${part.maxWidth}}`;
+  }
+}
+
+function checkedPrinter(
+  check: Check,
+  width: number,
+  before: string,
+  between: string,
+  after: string,
+): (number: number) => string {
+  const placeOfNumber = between.replace(/\D/g, '').length;
+  // What the fixed digits add depends on how many digits the number has.
+  let fixed = { length: 0, sum: 0 };
+  return (number) => {
+    const digits = DECIMAL.write(number, width);
+    const { length } = digits;
+    if (fixed.length !== length)
+      fixed = { length, sum: checkSum(check, between, 0) + checkSum(check, before, placeOfNumber + length) };
+    return (
+      before + digits + between + check.digitsOf(fixed.sum + checkSum(check, digits, placeOfNumber)) + after
+    );
+  };
 }

@@ -19,7 +19,7 @@ export function evenTimeline(epochMs: number, tickMs: number): Timeline {
 
 export type Period = 'day' | 'month' | 'year';
 
-const DAY_MS = 86_400_000;
+export const DAY_MS = 86_400_000;
 const PERIOD_MS: Record<Period, number> = { day: DAY_MS, month: 30 * DAY_MS, year: 365 * DAY_MS };
 
 /** The calendar as UTC has it, which is also how a zone's wall clock reads. */
@@ -43,11 +43,18 @@ export class ZonedCalendar implements Timeline {
   /** The last period that was looked up. Asking `Intl` takes microseconds, which is too long for every call. */
   private cached = { tick: 0, startMs: 0, endMs: 0 };
 
+  /** @param dayStartsMs how long after midnight each period begins, on the zone's wall clock */
   constructor(
     period: Period,
     private readonly zone: string,
+    dayStartsMs = 0,
   ) {
-    this.local = utcCalendar(period);
+    const { tickMs, tickAt, startMs } = utcCalendar(period);
+    this.local = {
+      tickMs,
+      tickAt: (wallMs) => tickAt(wallMs - dayStartsMs),
+      startMs: (tick) => startMs(tick) + dayStartsMs,
+    };
     this.tickMs = this.local.tickMs;
   }
 
@@ -56,6 +63,8 @@ export class ZonedCalendar implements Timeline {
       let tick = this.local.tickAt(unixMs + utcOffsetMs(this.zone, unixMs));
       // A wall clock that is put back across midnight does not reopen the period before.
       if (unixMs >= this.startMs(tick + 1)) tick++;
+      // A start that summer time skips comes as much later as the clocks were put forward.
+      else if (unixMs < this.startMs(tick)) tick--;
       this.cached = { tick, startMs: this.startMs(tick), endMs: this.startMs(tick + 1) };
     }
     return this.cached.tick;

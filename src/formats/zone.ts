@@ -50,3 +50,13 @@ export function utcOffsetMs(zone: string, unixMs: number): number {
   const [, sign = '+', hours = 0, minutes = 0] = OFFSET.exec(offset) ?? [];
   return (sign === '+' ? 1 : -1) * (Number(hours) * 60 + Number(minutes)) * MINUTE_MS;
 }
+
+/** ISO 8601 as a wall clock with this offset shows the moment, such as 2027-01-02T00:00:00.000+01:00. */
+export function localIsoTime(unixMs: number, offsetMs: number): string {
+  const wallClock = new Date(unixMs + offsetMs).toISOString();
+  if (offsetMs === 0) return wallClock;
+  return wallClock.replace(
+    'Z',
+    (offsetMs < 0 ? '-' : '+') + new Date(Math.abs(offsetMs)).toISOString().slice(11, 16),
+  );
+}

@@ -1,50 +1,78 @@
 import { invalidDefinition } from '../base/errors';
-import type { Definition, Settings } from '../formats/definition';
+import { baseOf, basesAt } from '../formats/bases';
+import type { CodeSettings } from '../formats/code-format';
+import { CodeFormat, templateOf } from '../formats/code-format';
+import { COUNTER_SETTINGS, settleCounter } from '../formats/counter-location';
 import type { KeyspaceSpec } from '../formats/keyspace-spec';
-import { hasTable, settleTable, TABLE_SETTINGS } from '../formats/table-settings';
+import { given } from '../formats/keyspace-spec';
+import { settleTable, TABLE_SETTINGS } from '../formats/table-settings';
 import { Template } from '../formats/template';
+import { refuseArithmetic } from '../formats/template-rules';
 import type { TickFormat } from '../formats/tick-format';
 import type { TemplateTime } from '../formats/time-pattern';
+import { FISCAL } from '../formats/time-pattern';
 import { checkTimeLeft } from '../formats/timeline';
 import { checkNewZone, utcOffsetMs } from '../formats/zone';
-import { CodeIssuer } from './code-issuer';
+import { CountedCodeIssuer } from './counted-code-issuer';
 import type { KindModule } from './kind-module';
+import { SerialCodeIssuer } from './serial-code-issuer';
 
-type CodeSettings = Settings<'code', 'template' | 'zone' | 'strict' | 'scramble'>;
+/** These need a `{counter}`. */
+const COUNTED_SETTINGS = [
+  'strict',
+  'start',
+  'continues',
+  'reset',
+  'yearStarts',
+  'dayStarts',
+  ...TABLE_SETTINGS,
+  ...COUNTER_SETTINGS,
+] as const;
 
 export const code: KindModule<CodeSettings> = {
-  settings: ['template', 'zone', 'shards', 'strict', 'scramble', ...TABLE_SETTINGS],
+  settings: ['template', 'zone', 'shards', 'alphabet', 'scramble', ...COUNTED_SETTINGS],
   settle: settleCode,
   complete(given, nowMs) {
+    refuseArithmetic(given.settings.template);
     const zone = checkNewZone(given.settings.zone);
     const offsetMinutes = utcOffsetMs(zone, nowMs) / 60_000;
     const definition = { ...given, settings: { ...given.settings, zone }, offsetMinutes };
-    checkTimeLeft(templateOf(definition).time, nowMs);
-    return definition;
+    const { clock, dates } = templateOf(definition);
+    checkTimeLeft(clock, nowMs);
+    const { start } = definition.settings;
+    if (start === undefined) return definition;
+    // The period is fixed now, so that no later clock decides which one was the first.
+    const first = dates?.calendar.periods?.tickAt(nowMs) ?? 0;
+    return {
+      ...definition,
+      starts: basesAt([first - 1, first], (period) => (period === first ? BigInt(start) - 1n : 0n)),
+    };
   },
   faultIn: ({ offsetMinutes }) => (offsetMinutes === undefined ? 'its UTC offset is missing' : undefined),
   counter(definition) {
     const template = templateOf(definition);
     // A code with a {serial} is stored with a mark too, but never moves it.
     if (!template.counted) return { size: 0n };
-    return { size: BigInt(template.sizeOf('counter') - 1), periods: template.time?.timeline };
+    return { size: BigInt(template.sizeOf('counter') - 1), periods: template.dates?.calendar.periods };
   },
   tickFormat: (definition) => tickFormatOf(templateOf(definition)),
+  example(definition, nowMs) {
+    const format = new CodeFormat(definition);
+    const { clock, dates } = format.template;
+    const tick = clock?.timeline.tickAt(nowMs) ?? 0;
+    const first =
+      tickFormatOf(format.template)?.compose(tick, 0, 0) ??
+      BigInt(tick) * format.size + baseOf(definition.starts, dates?.calendar.periodOf(tick) ?? 0);
+    return format.print([{ first, count: 1, step: 1n }], 0, 'SCOPE')[0] as string;
+  },
   issuer(placement, sources) {
-    const template = templateOf(placement.definition);
-    const format = tickFormatOf(template);
-    return new CodeIssuer(
-      sources,
-      placement,
-      template,
-      format && sources.generators.open(format, placement.definition),
-    );
+    const format = new CodeFormat(placement.definition);
+    const ticks = tickFormatOf(format.template);
+    return ticks
+      ? new SerialCodeIssuer(sources.env.clock, format, sources.generators.open(ticks, placement.definition))
+      : new CountedCodeIssuer(sources, placement, format);
   },
 };
-
-function templateOf({ settings, offsetMinutes }: Definition<CodeSettings>): Template {
-  return new Template(settings.template, settings.zone, offsetMinutes ?? 0);
-}
 
 /** `{infix}` and `{serial}` as a worker ID and a sequence. Nothing for a template with a `{counter}`. */
 function tickFormatOf(template: Template): TickFormat | undefined {
@@ -70,10 +98,17 @@ function settleCode(spec: KeyspaceSpec): CodeSettings {
   const { name, zone = 'UTC', strict = false, scramble = false } = spec;
   if (spec.template === undefined)
     throw invalidDefinition('a code keyspace needs a template, such as INV-{time:yyyyMMdd}-{counter:6}');
-  const template = new Template(spec.template, zone, 0);
-  if (strict && !template.counted) throw invalidDefinition('only a template with a {counter} can be strict');
-  if (hasTable(spec) && !template.counted)
-    throw invalidDefinition(`only a template with a {counter} can be ${spec.scoped ? 'scoped' : 'gapless'}`);
+  const template = new Template({ ...spec, template: spec.template });
+  const stray = template.counted ? undefined : COUNTED_SETTINGS.find((setting) => spec[setting]);
+  if (stray)
+    throw invalidDefinition(
+      `only a template with a {counter} can ${stray === 'strict' || stray === 'scoped' || stray === 'gapless' ? 'be' : 'have'} ${stray}`,
+    );
+  const restarts = template.dates?.calendar.periods !== undefined;
+  if (spec.counter !== undefined && restarts)
+    throw invalidDefinition(
+      'a counter in a database never restarts, so the template needs no date, or else reset never',
+    );
   if (template.has('scope') && !spec.scoped) throw invalidDefinition('a {scope} field needs scoped');
   const mostShards = template.sizeOf('shard');
   if (spec.shards !== undefined && !template.has('shard'))
@@ -90,6 +125,45 @@ function settleCode(spec: KeyspaceSpec): CodeSettings {
     ...(template.has('shard') && { shards }),
     strict,
     scramble,
-    ...settleTable(spec, template.time !== undefined),
+    ...given({
+      alphabet: spec.alphabet && template.alphabet.text,
+      start: settleStart(spec, template),
+      continues: spec.continues,
+    }),
+    ...settleCalendar(spec, template),
+    ...settleTable(spec, restarts),
+    ...settleCounter(spec),
   };
+}
+
+function settleStart(
+  { start = '1', scramble, continues }: KeyspaceSpec,
+  template: Template,
+): string | undefined {
+  if (start === '1') return undefined;
+  if (scramble) throw invalidDefinition('a scrambled counter has no order, so it takes no start');
+  if (continues !== undefined)
+    throw invalidDefinition(
+      'continues says where the counter starts, so it takes no start; use advance afterwards',
+    );
+  const last = template.sizeOf('counter') - 1;
+  if (BigInt(start) > last)
+    throw invalidDefinition(`start (${start}) is above the counter's last number (${last})`);
+  return start;
+}
+
+/** A setting that says the same as its default is left out. */
+function settleCalendar(
+  { reset, yearStarts, dayStarts }: KeyspaceSpec,
+  { dates }: Template,
+): Pick<KeyspaceSpec, 'reset' | 'yearStarts' | 'dayStarts'> {
+  if (dayStarts !== undefined && !dates)
+    throw invalidDefinition('dayStarts needs a template that prints a date');
+  if (yearStarts !== undefined && !dates?.prints(FISCAL) && dates?.calendar.reset !== 'year')
+    throw invalidDefinition('yearStarts needs {fiscal:…} or {fiscal-end:…} in the template, or reset year');
+  return given({
+    reset: reset === (dates?.defaultReset ?? 'never') ? undefined : reset,
+    yearStarts: yearStarts === '01-01' ? undefined : yearStarts,
+    dayStarts: dayStarts === '00:00' ? undefined : dayStarts,
+  });
 }

@@ -2,6 +2,7 @@ import { tableCreation } from '../allocation/tables/table-records';
 import type { Random } from '../base/environment';
 import { IdmintError, invalidDefinition, messageOf, quote } from '../base/errors';
 import type { DefinitionRules } from '../cluster/catalogue';
+import { baseOf } from '../formats/bases';
 import { settleCounter } from '../formats/counter-location';
 import type { Definition, Settings } from '../formats/definition';
 import { definitionShape, needsUpgrade } from '../formats/definition';
@@ -10,7 +11,9 @@ import { SCRAMBLE_KEY_BYTES } from '../formats/scramble';
 import { hasTable, TABLE_LIMITS } from '../formats/table-settings';
 import { checkKeyspaceName } from '../formats/values';
 import { sameZone } from '../formats/zone';
-import { withFormat2 } from '../store/records';
+import { markRecord, NEW_MARK } from '../marks/mark-record';
+import { PATHS } from '../store/paths';
+import { put, withFormat2 } from '../store/records';
 import { KIND_MODULES, kindOf } from './table';
 
 const SCRAMBLE_KEY = new RegExp(`^[\\da-f]{${2 * SCRAMBLE_KEY_BYTES}}$`);
@@ -49,7 +52,7 @@ export function revise(definition: Definition, spec: KeyspaceSpec): Definition {
     if (!CHANGEABLE.includes(key) && !raisesMax) {
       throw new IdmintError(
         'IMMUTABLE_SETTING',
-        `${key} cannot change from ${quote(String(before[key] ?? 'none'))} to ${quote(String(after[key] ?? 'none'))}; only ${CHANGEABLE.join(', ')} can change, and the max of an unscrambled sequence can rise`,
+        `${key} cannot change from ${quote(String(before[key] ?? 'none'))} to ${quote(String(after[key] ?? 'none'))}; only ${CHANGEABLE.join(', ')} can change, and the max of an unscrambled sequence can rise${kindOf(definition).counter(definition)?.size ? `; to go on with other settings, retire it and create a new keyspace with --continues ${before.name}` : ''}`,
       );
     }
   }
@@ -82,6 +85,11 @@ function settle(spec: KeyspaceSpec): Settings {
   const { name, kind } = spec;
   checkKeyspaceName(name);
   if (!kind) throw invalidDefinition(`kind is missing; it is one of ${KINDS.join(', ')}`);
+  if (spec.continues !== undefined) checkKeyspaceName(spec.continues);
+  if (spec.format && kind !== 'uuid')
+    throw invalidDefinition(
+      `a ${spec.format === 'ulid' ? 'ULID' : 'TypeID'} has 128 bits, so its kind is uuid`,
+    );
   const allowed: readonly string[] = ['name', 'kind', 'spread', ...KIND_MODULES[kind].settings];
   for (const [key, value] of Object.entries(spec)) {
     if (value !== undefined && value !== false && !allowed.includes(key)) {
@@ -101,6 +109,19 @@ export const DEFINITION_RULES: DefinitionRules = {
     definitionShape.refine((definition) => !faultIn(definition)),
     ({ settings }) => needsUpgrade(settings),
   ),
-  tableCreation: ({ settings }) => (hasTable(settings) ? tableCreation(settings.name) : []),
   hasCounter: (definition) => kindOf(definition).counter(definition) !== undefined,
+  counterCreation(definition) {
+    const { settings, starts, firstOpenPeriod, forebears } = definition;
+    const counter = kindOf(definition).counter(definition);
+    if (!counter) return [];
+    const path = PATHS.counter(settings.name);
+    if (hasTable(settings))
+      return [
+        put(markRecord, path, NEW_MARK),
+        ...(forebears ? [] : tableCreation(settings.name, definition)),
+      ];
+    const value = baseOf(starts, 0);
+    const begun = counter.periods ? { bases: starts, firstOpenPeriod } : starts && { value, floor: value };
+    return [put(markRecord, path, { ...NEW_MARK, ...begun })];
+  },
 };

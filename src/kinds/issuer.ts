@@ -1,5 +1,7 @@
+import type { Target } from '../allocation/counters/advance';
+import type { Dating } from '../allocation/counters/periods';
 import type { CounterPlacement, Segments } from '../allocation/counters/segments';
-import type { Position } from '../allocation/scopes/scopes';
+import type { Position } from '../allocation/scopes/counts';
 import type { Numbering } from '../allocation/scopes/series';
 import type { Summary } from '../allocation/tables/table-records';
 import type { Batch, Range } from '../base/batch';
@@ -14,6 +16,8 @@ export interface Traits {
   readonly ranged: boolean;
   /** Whether the IDs hold the time of issue. */
   readonly timed: boolean;
+  /** Whether a call may name a date. */
+  readonly dated?: boolean;
   /** The most IDs that the format can supply to one call. */
   readonly maxCount: number;
 }
@@ -33,15 +37,23 @@ export interface Outlook {
 export interface Place {
   readonly scope?: string;
   readonly period?: number;
+  /** The first day that prints the ID's date. */
+  readonly day?: number;
   readonly index: bigint;
+}
+
+/** What `advance` was given: a number, a code, or a text that may be either. */
+export interface Past {
+  readonly past?: string | undefined;
+  readonly pastId?: string | undefined;
 }
 
 /** What a keyspace with a counter offers beside issuing. */
 export interface Counting extends Numbering {
   /** The position of a counter that lives in marks. It is never below an index that was issued. */
-  position(): Promise<Position>;
-  /** How many indexes an advance past this number uses up. */
-  countUpTo(past: string): bigint;
+  position(dating: Dating): Promise<Position>;
+  /** What an advance past this ID or count means. */
+  target(past: Past): Target;
   locate(id: string): Place;
 }
 
@@ -57,7 +69,7 @@ export interface Issuer {
    * Takes the numbers behind exactly `count` IDs. It returns no promise if they are in memory.
    * A refusal uses up none of a counter's numbers.
    */
-  takeNumbers(count: number): Range[] | Promise<Range[]>;
+  takeNumbers(count: number, date?: string): Range[] | Promise<Range[]>;
   /** Makes the IDs from reserved numbers. Unlike the numbers, the IDs may take much time and memory. */
   print(numbers: Range[], shard: number, scope?: string): Batch | Promise<Batch>;
   decode(id: string): DecodedId;

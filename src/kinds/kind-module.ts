@@ -41,5 +41,7 @@ export interface KindModule<S extends Settings> {
   counter(definition: Definition<S>): CounterShape | undefined;
   /** Nothing if the keyspace needs no worker ID. */
   tickFormat(definition: Definition<S>): TickFormat | undefined;
+  /** What its first ID will look like. */
+  example(definition: Definition<S>, nowMs: number): string;
   issuer(placement: Placement<S>, sources: Sources): Issuer;
 }

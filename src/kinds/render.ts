@@ -1,6 +1,7 @@
 import { type Batch, BatchCursor, batchOf, countOf, type Range } from '../base/batch';
 import type { Clock } from '../base/environment';
 import { type Pacer, pacerOf } from '../base/pacer';
+import type { CodeFormat } from '../formats/code-format';
 
 /** Making this many IDs takes about a millisecond. */
 const SLICE = 2_048;
@@ -42,9 +43,15 @@ async function gather(pacer: Pacer, count: number, make: (count: number) => Batc
   return numbers ? { shape: 'numbers', ids: numbers } : { shape: 'texts', ids: texts };
 }
 
-/** `from`, `from + 1`, and so on, written into `target`. */
-export function countInto(target: BigInt64Array, from: bigint): BigInt64Array {
-  let value = from;
-  for (let i = 0; i < target.length; i++) target[i] = value++;
-  return target;
+export function renderCodes(
+  clock: Clock,
+  format: CodeFormat,
+  numbers: Range[],
+  shard: number,
+  scope: string | undefined,
+): Batch | Promise<Batch> {
+  return renderRanges(clock, numbers, (ranges) => ({
+    shape: 'texts',
+    ids: format.print(ranges, shard, scope),
+  }));
 }

@@ -1,16 +1,20 @@
+import type { Target } from '../allocation/counters/advance';
+import type { Dating } from '../allocation/counters/periods';
+import { UNDATED } from '../allocation/counters/periods';
 import type { Segments } from '../allocation/counters/segments';
 import { ExternalSupply } from '../allocation/external/external-supply';
-import type { Position } from '../allocation/scopes/scopes';
-import { type Batch, batchOf, countOf, type Range } from '../base/batch';
+import type { Position } from '../allocation/scopes/counts';
+import type { Numbered } from '../allocation/scopes/entries';
+import { type Batch, batchOf, countInto, countOf, type Range } from '../base/batch';
 import { IdmintError, quote } from '../base/errors';
 import { MAX_ID } from '../base/limits';
 import type { DecodedId } from '../formats/decoded';
 import { Scrambler } from '../formats/scramble';
 import { countUpTo, parsePast, type SequenceSettings } from '../formats/sequence-settings';
 import { parseNumericId } from '../formats/values';
-import type { Counting, Issuer, Outlook, Place, Placement, Traits } from './issuer';
+import type { Counting, Issuer, Outlook, Past, Place, Placement, Traits } from './issuer';
 import type { Sources } from './kind-module';
-import { countInto, renderRanges } from './render';
+import { renderRanges } from './render';
 
 export class SequenceIssuer implements Issuer, Counting {
   readonly counting: Counting = this;
@@ -51,21 +55,21 @@ export class SequenceIssuer implements Issuer, Counting {
     return this.current().size;
   }
 
-  currentPeriod(): number {
-    return 0;
+  datingOf(): Dating {
+    return UNDATED;
   }
 
-  numbersOf(_period: number, from: bigint, count: number): Range {
+  numbersOf({ from }: Pick<Numbered, 'from'>, count: number): Range {
     return { first: this.start + from * this.step, count, step: this.step };
   }
 
   async position(): Promise<Position> {
-    return { period: 0, used: await this.segments.countUsed() };
+    return { period: 0, day: 0, used: (await this.segments.lastUsed()).used };
   }
 
-  countUpTo(past: string): bigint {
+  target({ past, pastId }: Past): Target {
     const { settings } = this.current();
-    return countUpTo(settings, parsePast(settings, past));
+    return { dating: UNDATED, used: countUpTo(settings, parsePast(settings, pastId ?? past ?? '')) };
   }
 
   locate(id: string): Place {

@@ -1,20 +1,25 @@
 import type { Generator } from '../allocation/ticks/generator';
 import type { Range } from '../base/batch';
 import { type Batch, batchOf } from '../base/batch';
+import type { Clock } from '../base/environment';
 import type { DecodedId } from '../formats/decoded';
 import type { Definition, Settings } from '../formats/definition';
 import type { KeyspaceSpec } from '../formats/keyspace-spec';
+import { given } from '../formats/keyspace-spec';
 import { Layout } from '../formats/layout';
+import type { NumberTextSettings } from '../formats/number-text';
+import { isText, NumberText } from '../formats/number-text';
 import type { TickFormat } from '../formats/tick-format';
 import { checkTimeLeft } from '../formats/timeline';
 import { parseNumericId } from '../formats/values';
 import type { Issuer, Outlook, Traits } from './issuer';
 import type { KindModule } from './kind-module';
+import { renderRanges } from './render';
 
 type SnowflakeSettings = Settings<'snowflake', 'layout' | 'tick' | 'epoch'>;
 
 export const snowflake: KindModule<SnowflakeSettings> = {
-  settings: ['layout', 'tick', 'epoch', 'datacenter', 'workers'],
+  settings: ['layout', 'tick', 'epoch', 'datacenter', 'workers', 'prefix', 'alphabet'],
   settle: settleSnowflake,
   complete(definition, nowMs) {
     checkTimeLeft(new Layout(definition.settings), nowMs);
@@ -23,9 +28,15 @@ export const snowflake: KindModule<SnowflakeSettings> = {
   faultIn: () => undefined,
   counter: () => undefined,
   tickFormat: snowflakeFormatOf,
-  issuer: ({ definition }, { generators }) =>
+  example(definition, nowMs) {
+    const { compose, timeline, firstWorker } = snowflakeFormatOf(definition);
+    const id = compose(timeline.tickAt(nowMs), firstWorker, 0);
+    return textOf(definition.settings, new Layout(definition.settings))?.write(id) ?? `${id}`;
+  },
+  issuer: ({ definition }, { env, generators }) =>
     new SnowflakeIssuer(
-      new Layout(definition.settings),
+      env.clock,
+      definition.settings,
       generators.open(snowflakeFormatOf(definition), definition),
     ),
 };
@@ -34,10 +45,14 @@ export function snowflakeFormatOf({ settings }: Definition<SnowflakeSettings>): 
   return new Layout(settings).format(settings.datacenter, settings.workers);
 }
 
+const textOf = (settings: NumberTextSettings, { maxId }: Layout): NumberText | undefined =>
+  isText(settings) ? new NumberText(settings, maxId) : undefined;
+
 function settleSnowflake(spec: KeyspaceSpec): SnowflakeSettings {
   const { name, spread = 'all', datacenter, workers } = spec;
   const layout = new Layout({ ...spec, layout: spec.layout ?? 'snowflake' });
   const { firstWorker, fallbackWorker } = layout.format(datacenter, workers);
+  const text = textOf(spec, layout);
   return {
     name,
     kind: 'snowflake',
@@ -47,17 +62,28 @@ function settleSnowflake(spec: KeyspaceSpec): SnowflakeSettings {
     epoch: new Date(layout.epochMs).toISOString(),
     ...(datacenter !== undefined && { datacenter }),
     workers: `${firstWorker}-${fallbackWorker}`,
+    ...given({ prefix: spec.prefix, alphabet: spec.alphabet && text?.alphabet.text }),
   };
 }
 
 class SnowflakeIssuer implements Issuer {
   readonly traits: Traits;
+  private readonly layout: Layout;
+  private readonly text: NumberText | undefined;
 
   constructor(
-    private readonly layout: Layout,
+    private readonly clock: Clock,
+    settings: SnowflakeSettings,
     private readonly generator: Generator,
   ) {
-    this.traits = { maxId: layout.maxId, ranged: true, timed: true, maxCount: generator.maxCount };
+    this.layout = new Layout(settings);
+    this.text = textOf(settings, this.layout);
+    this.traits = {
+      maxId: this.text ? undefined : this.layout.maxId,
+      ranged: !this.text,
+      timed: true,
+      maxCount: generator.maxCount,
+    };
   }
 
   isReady(): boolean {
@@ -68,15 +94,24 @@ class SnowflakeIssuer implements Issuer {
     return this.generator.take(count);
   }
 
-  print(numbers: Range[]): Batch {
-    return batchOf(numbers);
+  print(numbers: Range[]): Batch | Promise<Batch> {
+    return this.text ? renderRanges(this.clock, numbers, this.write) : batchOf(numbers);
   }
 
   decode(id: string): DecodedId {
-    return this.layout.decode(parseNumericId(id), this.generator.format.fallbackWorker);
+    return this.layout.decode(
+      this.text?.read(id) ?? parseNumericId(id),
+      this.generator.format.fallbackWorker,
+    );
   }
 
   async outlook(): Promise<Outlook> {
     return { endsMs: this.generator.endsMs };
   }
+
+  private readonly write = (ranges: Range[]): Batch => {
+    const ids: string[] = [];
+    for (const range of ranges) this.text?.writeRange(range, ids);
+    return { shape: 'texts', ids };
+  };
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { basesShape } from '../formats/bases';
 import { isCounter, nameIn, PATHS, periodIn } from '../store/paths';
 import type { Examined } from '../store/records';
 import { decimal, decodeUnlessDamaged, withFormat2 } from '../store/records';
@@ -19,8 +20,17 @@ export const markShape = z.object({
   window: z.object({ directory: z.string(), firstTick: z.number(), generation: z.number() }).optional(),
   /** On the mark of a counter that restarts: earlier periods are closed for good, and their marks are removed. */
   firstOpenPeriod: z.number().optional(),
+  /** On the same mark: where the periods start that have no mark yet. */
+  bases: basesShape.optional(),
+  /** The day of the last code, if the days of a period print differently. */
+  day: z.number().optional(),
+  /** Another keyspace continues this one, so the value may never move again. */
+  sealed: z.boolean().optional(),
 });
-export const markRecord = withFormat2(markShape, ({ firstOpenPeriod }) => firstOpenPeriod !== undefined);
+export const markRecord = withFormat2(
+  markShape,
+  ({ firstOpenPeriod, bases, sealed }) => (firstOpenPeriod ?? bases ?? sealed) !== undefined,
+);
 export type MarkRecord = z.infer<typeof markRecord>;
 
 export const NEW_MARK: MarkRecord = { value: 0n, revision: 0, token: '' };

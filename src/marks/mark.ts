@@ -1,6 +1,7 @@
 import type { Environment } from '../base/environment';
+import { IdmintError, quote } from '../base/errors';
 import { LOST_RACE, retryLostRaces } from '../base/race';
-import { PATHS } from '../store/paths';
+import { nameIn, PATHS } from '../store/paths';
 import { missingRecord, put, readRecord } from '../store/records';
 import type { Operation, Store } from '../store/store';
 import type { ClusterRecord } from './cluster-record';
@@ -19,8 +20,9 @@ export interface MarkState extends MarkRecord {
   readonly ours: boolean;
 }
 
-/** If they are not given, `floor`, `holders` and `drawn` keep their values, but `window` is removed. */
-export interface MarkChange extends Partial<Pick<MarkRecord, 'floor' | 'holders' | 'drawn' | 'window'>> {
+/** If they are not given, the fields keep their values, but `window` is removed. */
+export interface MarkChange
+  extends Partial<Pick<MarkRecord, 'floor' | 'holders' | 'drawn' | 'window' | 'day' | 'sealed'>> {
   /** If this is absent, the value and the token stay. The process that last moved the mark can then still give back. */
   readonly value?: bigint;
   /** More operations for the same transaction. */
@@ -29,8 +31,22 @@ export interface MarkChange extends Partial<Pick<MarkRecord, 'floor' | 'holders'
 
 type MarkPlan = (state: MarkState, cluster: ClusterRecord) => MarkChange | undefined;
 
-/** More operations for the transaction that makes a mark. It rejects if the mark may not be made. */
-export type CreationConditions = () => Promise<Operation[]>;
+/** How a mark comes into being that is made when it is first used. */
+export interface MarkBirth {
+  /** What it counts as until then. */
+  firstValue(): Promise<bigint>;
+  /** More operations for the transaction that makes it. It rejects if the mark may not be made. */
+  conditions(): Promise<Operation[]>;
+}
+
+const PLAIN_BIRTH: MarkBirth = { firstValue: async () => 0n, conditions: async () => [] };
+
+export function sealedCounter(keyspace: string): IdmintError {
+  return new IdmintError(
+    'KEYSPACE_RETIRED',
+    `keyspace ${quote(keyspace)} is retired, and another continues it`,
+  );
+}
 
 export interface MarkMove {
   readonly before: MarkState;
@@ -54,12 +70,12 @@ export class Marks {
     return new Mark(this.parts, PATHS.counter(keyspace), undefined);
   }
 
-  ofPeriod(keyspace: string, period: number, conditions: CreationConditions): Mark {
-    return new Mark(this.parts, PATHS.counter(keyspace, period), conditions);
+  ofPeriod(keyspace: string, period: number, birth: MarkBirth): Mark {
+    return new Mark(this.parts, PATHS.counter(keyspace, period), birth);
   }
 
   ofWorker(pool: string, worker: number): Mark {
-    return new Mark(this.parts, PATHS.worker(pool, worker), async () => []);
+    return new Mark(this.parts, PATHS.worker(pool, worker), PLAIN_BIRTH);
   }
 }
 
@@ -79,11 +95,11 @@ export class Mark {
   /** The last record that this object wrote. It saves the read before the next write. */
   private remembered?: { record: MarkRecord; version?: number; permit: Permit; untilMs: number };
 
-  /** @param conditions absent for a mark that is made with its keyspace, because starting it again would repeat IDs */
+  /** @param birth absent for a mark that is made with its keyspace, because starting it again would repeat IDs */
   constructor(
     private readonly parts: MarkParts,
     readonly path: string,
-    private readonly conditions: CreationConditions | undefined,
+    private readonly birth: MarkBirth | undefined,
   ) {
     this.tokenPrefix = `${parts.env.random.hex(8)}-`;
   }
@@ -111,6 +127,7 @@ export class Mark {
     // Only a write proves that a remembered record is still the latest.
     // So if the plan declines it, read and plan again.
     if (!change) return recalled ? LOST_RACE : { before };
+    if (record.sealed && change.value !== undefined) throw sealedCounter(nameIn(this.path));
     const after: MarkRecord = {
       value: change.value ?? record.value,
       revision: record.revision + 1,
@@ -119,11 +136,14 @@ export class Mark {
       holders: change.holders ?? record.holders,
       drawn: change.drawn ?? record.drawn,
       window: change.window,
+      day: change.day ?? record.day,
+      sealed: change.sealed ?? record.sealed,
       firstOpenPeriod: record.firstOpenPeriod,
+      bases: record.bases,
     };
     const operations = [put(markRecord, this.path, after, version)];
     if (change.alongside) operations.push(...change.alongside);
-    if (version === undefined && this.conditions) operations.push(...(await this.conditions()));
+    if (version === undefined && this.birth) operations.push(...(await this.birth.conditions()));
     const outcomes = await fence.commit(permit, operations);
     if (!outcomes) {
       this.readsDue = QUIET_READS;
@@ -139,13 +159,14 @@ export class Mark {
   private async fetch(): Promise<{ record: MarkRecord; version?: number }> {
     const { store, fence } = this.parts;
     const stored = await readRecord(store, markRecord, this.path);
-    if (stored || this.conditions) return stored ?? { record: NEW_MARK };
+    if (stored) return stored;
+    if (this.birth) return { record: { ...NEW_MARK, value: await this.birth.firstValue() } };
     // If the whole store is gone, the fence has a better message.
     await fence.identify().catch(() => fence.refuseIfFrozen());
     return missingRecord(this.path);
   }
 
-  private stateOf({ value, revision, token, floor, holders, drawn, window }: MarkRecord): MarkState {
+  private stateOf({ value, revision, token, floor, holders, drawn, window, day }: MarkRecord): MarkState {
     // The fields are copied one by one, because a spread takes five times as long, and every strict call comes here.
     return {
       value,
@@ -155,6 +176,7 @@ export class Mark {
       holders,
       drawn,
       window,
+      day,
       ours: token.startsWith(this.tokenPrefix),
     };
   }

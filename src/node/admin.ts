@@ -1,4 +1,5 @@
 import { advance } from '../allocation/counters/advance';
+import type { Counters } from '../allocation/counters/counters';
 import type { ExternalParts } from '../allocation/external/external-counter';
 import { ExternalCounter } from '../allocation/external/external-counter';
 import type { Generators } from '../allocation/ticks/generators';
@@ -8,10 +9,11 @@ import type { Timekeeper } from '../cluster/timekeeper';
 import type { Upgrade } from '../cluster/upgrade';
 import { type Definition, inService, needsUpgrade } from '../formats/definition';
 import { type KeyspaceSpec, parseSpec, parseSpecs } from '../formats/keyspace-spec';
-import { countUpTo, parsePast, type SequenceSettings } from '../formats/sequence-settings';
+import { asSequence } from '../formats/sequence-settings';
 import { hasTable } from '../formats/table-settings';
 import { changedSettings, define, revise } from '../kinds/definitions';
-import { isKind } from '../kinds/table';
+import type { Past } from '../kinds/issuer';
+import { kindOf } from '../kinds/table';
 import { checkWorkerRanges } from '../kinds/worker-ranges';
 import { NEW_MARK } from '../marks/mark-record';
 import type { DetachKeyspaceResponse } from '../protocol/generated/idmint/v1/DetachKeyspaceResponse';
@@ -20,6 +22,7 @@ import { type DetachRequest, detachKeyspace } from './detach-keyspace';
 import type { Peers } from './peers';
 import type { Registry } from './registry';
 import type { ScopeAdmin } from './scope-admin';
+import { Successions } from './successions';
 
 export interface Applied {
   readonly created: string[];
@@ -36,29 +39,33 @@ export interface AdminParts extends ExternalParts {
   readonly peers: Peers;
   readonly upgrade: Upgrade;
   readonly scopeAdmin: ScopeAdmin;
+  readonly counters: Counters;
   readonly nodeId: string;
 }
+
+type Definer = (spec: KeyspaceSpec) => Definition;
 
 /** The changes to keyspaces, without a transport. */
 export class Admin {
   constructor(private readonly parts: AdminParts) {}
 
-  async create(input: unknown): Promise<Definition> {
+  /** Resolves with the keyspace, and with what its first ID will look like. */
+  async create(input: unknown, dryRun = false): Promise<{ definition: Definition; example: string }> {
     const { catalogue } = this.parts;
-    const definition = this.define(parseSpec(input));
-    const { name } = definition.settings;
-    await this.checkUpgraded([definition.settings]);
-    await this.checkCounters([definition.settings]);
-    await catalogue.change(() => {
+    const spec = parseSpec(input);
+    const { name } = this.define(spec).settings;
+    let definition!: Definition;
+    await this.change([spec], dryRun, (define) => {
       const existing = catalogue.get(name);
-      if (!existing) {
-        checkWorkerRanges(catalogue.all(), [definition]);
-        return [definition];
+      if (existing) {
+        const state = existing.retired ? 'is retired, and its name stays taken' : 'exists already';
+        throw new IdmintError('KEYSPACE_EXISTS', `keyspace ${quote(name)} ${state}`);
       }
-      const state = existing.retired ? 'is retired, and its name stays taken' : 'exists already';
-      throw new IdmintError('KEYSPACE_EXISTS', `keyspace ${quote(name)} ${state}`);
+      definition = define(spec);
+      checkWorkerRanges(catalogue.all(), [definition]);
+      return [definition];
     });
-    return definition;
+    return { definition, example: await this.exampleOf(definition) };
   }
 
   async update(input: unknown): Promise<Definition> {
@@ -82,15 +89,13 @@ export class Admin {
   async apply(inputs: readonly unknown[], dryRun: boolean): Promise<Applied> {
     const { catalogue } = this.parts;
     const specs = parseSpecs(inputs);
-    if (!(dryRun && this.parts.upgrade.isAutomatic)) await this.checkUpgraded(specs);
-    await this.checkCounters(specs);
     const steps = new Map<string, [before: Definition | undefined, after: Definition]>();
-    const plan = (written: ReadonlySet<string>): Definition[] => {
+    const plan = (define: Definer, written: ReadonlySet<string>): Definition[] => {
       const changes: Definition[] = [];
       for (const spec of specs) {
         const before = catalogue.get(spec.name);
         const after = about(`keyspace ${quote(spec.name)}`, () =>
-          before ? revise(inService(before), spec) : this.define(spec),
+          before ? revise(inService(before), spec) : define(spec),
         );
         if (after !== before) changes.push(after);
         // A later run finds unchanged what an earlier one has written.
@@ -102,7 +107,7 @@ export class Admin {
       );
       return changes;
     };
-    await catalogue.change(plan, { dryRun });
+    await this.change(specs, dryRun, plan);
     const applied: Applied = { created: [], updated: [], unchanged: [], changes: [] };
     for (const [name, [before, after]] of steps) {
       applied[after === before ? 'unchanged' : before ? 'updated' : 'created'].push(name);
@@ -112,22 +117,27 @@ export class Admin {
     return applied;
   }
 
-  async advance(name: string, pastText: string, assumeStopped: boolean, caller = ''): Promise<void> {
-    const { marks, catalogue, scopeAdmin } = this.parts;
+  async advance(name: string, past: Past, assumeStopped: boolean, caller = ''): Promise<void> {
+    const { catalogue, registry, counters, scopeAdmin } = this.parts;
     const definition = inService(await catalogue.find(name));
     if (hasTable(definition.settings)) {
-      await scopeAdmin.advance({ name, targets: [{ past: pastText }], dryRun: false, caller });
+      await scopeAdmin.advance({ name, targets: [past], dryRun: false, caller });
       return;
     }
-    if (!isKind(definition, 'sequence') || definition.settings.scramble) {
+    const { counting } = registry.open(definition).issuer;
+    if (!counting || definition.settings.scramble) {
       throw new IdmintError(
         'WRONG_KIND',
-        `only an unscrambled sequence, or a scoped or gapless code, can be advanced, and ${quote(name)} is not one`,
+        `only an unscrambled sequence or {counter} can be advanced, and ${quote(name)} is not one`,
       );
     }
-    const { settings } = definition;
-    const past = parsePast(settings, pastText);
-    await advance(marks.ofCounter(name), countUpTo(settings, past), () => this.syncAll(name), assumeStopped);
+    const target = counting.target(past);
+    await advance(
+      counters.mark(name, () => target.dating),
+      target,
+      () => this.syncAll(name),
+      assumeStopped,
+    );
   }
 
   detach(request: DetachRequest, cancelled: () => boolean): Promise<DetachKeyspaceResponse> {
@@ -155,13 +165,40 @@ export class Admin {
     return new Set(results.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])));
   }
 
-  private async checkUpgraded(specs: readonly KeyspaceSpec[]): Promise<void> {
+  /** Writes what `plan` returns for these specs. The keyspaces that they continue are sealed only if all is well. */
+  private async change(
+    specs: readonly KeyspaceSpec[],
+    dryRun: boolean,
+    plan: (define: Definer, written: ReadonlySet<string>) => Definition[],
+  ): Promise<void> {
+    const { catalogue, upgrade } = this.parts;
     const newer = specs.find(needsUpgrade);
-    if (!newer || (await this.parts.upgrade.allows())) return;
-    throw new IdmintError(
-      'NOT_UPGRADED',
-      `keyspace ${quote(newer.name)} has settings that idmint 0.1.0 cannot read, and that version made this cluster; upgrade all nodes, and then run: idmint upgrade`,
-    );
+    if (newer && !(dryRun && upgrade.isAutomatic)) await upgrade.require(`keyspace ${quote(newer.name)}`);
+    await this.checkCounters(specs);
+    const successions = new Successions({ ...this.parts, syncAll: (name) => this.syncAll(name) }, specs);
+    const run = (onlyCheck: boolean): Promise<void> =>
+      catalogue.change((written) => plan((spec) => successions.complete(this.define(spec), spec), written), {
+        dryRun: onlyCheck,
+      });
+    if (await successions.read()) {
+      await run(true);
+      if (dryRun) return;
+      await successions.seal();
+    }
+    await run(dryRun);
+  }
+
+  private async exampleOf(definition: Definition): Promise<string> {
+    const { catalogue, registry, time } = this.parts;
+    const { settings, forebears, starts } = definition;
+    // A table that is taken over has come further than its start.
+    const old =
+      forebears && !settings.scoped
+        ? registry.open(catalogue.require(settings.continues as string))
+        : undefined;
+    const position = await old?.scopes?.positionUnscoped();
+    const reached = position ? [{ lastPeriod: position.period, count: position.used }] : starts;
+    return kindOf(definition).example({ ...definition, starts: reached }, time.safeMs());
   }
 
   /** Checks the external counters of the keyspaces that do not exist yet. */
@@ -170,8 +207,8 @@ export class Admin {
     const counted = specs.filter(({ counter }) => counter !== undefined);
     if (counted.length > 0) await catalogue.sync();
     for (const spec of counted.filter(({ name }) => !catalogue.get(name))) {
-      const { settings } = about(`keyspace ${quote(spec.name)}`, () => this.define(spec));
-      await new ExternalCounter(this.parts, settings as SequenceSettings).check(NEW_MARK);
+      const definition = about(`keyspace ${quote(spec.name)}`, () => this.define(spec));
+      await new ExternalCounter(this.parts, asSequence(definition)).check(NEW_MARK);
     }
   }
 

@@ -1,5 +1,6 @@
 import type { CallLabels } from '../allocation/scopes/series';
 import { IdmintError, quote } from '../base/errors';
+import { parseDate } from '../formats/calendar';
 import { checkIdempotencyKey, checkScope, parseShardKey } from '../formats/values';
 import type { Form__Output } from '../protocol/generated/idmint/v1/Form';
 import type { CallRules } from './open-keyspace';
@@ -9,6 +10,7 @@ export interface CurrentRequest {
   readonly keyspace: string;
   readonly shardKey?: string | undefined;
   readonly scope?: string | undefined;
+  readonly date?: string | undefined;
 }
 
 export interface IssueRequest extends CurrentRequest, CallLabels {
@@ -35,6 +37,15 @@ export function checkScopeFits(
     );
 }
 
+export function checkDateFits({ dated }: CallRules, keyspace: string, date: string): void {
+  parseDate(date);
+  if (!dated)
+    throw new IdmintError(
+      'INVALID_DATE',
+      `keyspace ${quote(keyspace)} takes no date; only a template with a date and a {counter} does`,
+    );
+}
+
 function checkKeyFits({ scoped, gapless }: CallRules, keyspace: string, key: string | undefined): void {
   const refusal = (why: string): IdmintError =>
     new IdmintError('INVALID_IDEMPOTENCY_KEY', `keyspace ${quote(keyspace)} ${why}`);
@@ -46,12 +57,13 @@ function checkKeyFits({ scoped, gapless }: CallRules, keyspace: string, key: str
 
 export function checkFits(
   rules: CallRules,
-  { keyspace, form, scope, idempotencyKey }: IssueRequest,
+  { keyspace, form, scope, idempotencyKey, date }: IssueRequest,
   count: number,
 ): void {
   const { retired, ranged, numeric, maxCount } = rules;
   if (retired) throw new IdmintError('KEYSPACE_RETIRED', `keyspace ${quote(keyspace)} is retired`);
   checkScopeFits(rules, keyspace, scope);
+  if (date !== undefined) checkDateFits(rules, keyspace, date);
   if (rules.gapless || idempotencyKey !== undefined) checkKeyFits(rules, keyspace, idempotencyKey);
   if (form === 'FORM_RANGES' && !ranged) {
     throw new IdmintError(

@@ -5,8 +5,7 @@ import { watchCounter } from '../allocation/external/watch-counter';
 import { IdmintError, quote } from '../base/errors';
 import { WATCH_SECONDS } from '../formats/counter-location';
 import { inService } from '../formats/definition';
-import { parsePast } from '../formats/sequence-settings';
-import { isKind } from '../kinds/table';
+import { asSequence, parsePast } from '../formats/sequence-settings';
 import type { DetachKeyspaceResponse } from '../protocol/generated/idmint/v1/DetachKeyspaceResponse';
 
 export interface DetachRequest {
@@ -33,9 +32,10 @@ export async function detachKeyspace(
     );
   await catalogue.sync();
   const definition = inService(catalogue.require(name));
-  if (!isKind(definition, 'sequence') || !definition.settings.counter)
+  if (!definition.settings.counter)
     throw new IdmintError('WRONG_KIND', `keyspace ${quote(name)} has no counter to detach from`);
-  const { settings, detached } = definition;
+  const { detached } = definition;
+  const settings = asSequence(definition);
   const past = request.past === undefined ? undefined : parsePast(settings, request.past);
   if (detached && past !== undefined && !(await hasPassed(parts, settings, past)))
     throw new IdmintError(

@@ -51,6 +51,7 @@ export class Forwarder {
           shardKey: shard?.toString(),
           scope: labels.scope,
           idempotencyKey: labels.idempotencyKey,
+          date: labels.date,
           caller: labels.caller,
           form: keyspace.rules.ranged ? 'FORM_RANGES' : 'FORM_COMPACT',
         });

@@ -112,6 +112,7 @@ export class IdNode<P extends Peers = Peers> {
       catalogue,
       registry,
       forwarder: this.forwarder,
+      upgrade,
     });
     const scopeAdmin = new ScopeAdmin(this.minter, this.forwarder);
     this.scopeAdmin = scopeAdmin;
@@ -125,6 +126,7 @@ export class IdNode<P extends Peers = Peers> {
       peers,
       upgrade,
       scopeAdmin,
+      counters,
       nodeId,
     });
     this.joining = new BackgroundTask(env, 'join the cluster', () => this.join());

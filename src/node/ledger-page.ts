@@ -7,7 +7,7 @@ import type { Table } from '../allocation/tables/table';
 import { textsOf } from '../base/batch';
 import { IdmintError } from '../base/errors';
 import { END_OF_TIME_MS } from '../base/limits';
-import { min } from '../base/spans';
+import { eraOf } from '../formats/definition';
 import { parseTimeSpan } from '../formats/parse-time';
 import { checkIdempotencyKey } from '../formats/values';
 import type { Counting, Place } from '../kinds/issuer';
@@ -26,7 +26,6 @@ const token = z.tuple([z.string(), z.int().nonnegative()]);
 export interface Ledger {
   readonly keyspace: OpenKeyspace;
   readonly table: Table;
-  readonly counting: Counting;
 }
 
 /** A receipt gets a line for each of its IDs, and a jump gets one line. */
@@ -66,14 +65,14 @@ export async function ledgerPage(
 }
 
 function parseSearch(
-  { keyspace, counting }: Ledger,
+  { keyspace }: Ledger,
   request: ListLedgerRequest__Output,
 ): { search: LedgerSearch; matches(entry: Entry): boolean } {
   const { name, id, idempotencyKey: key } = request;
   const { zone = 'UTC' } = keyspace.definition.settings;
   if (request.scope !== undefined) checkScopeFits(keyspace.rules, name, request.scope);
   if (key !== undefined) checkIdempotencyKey(key);
-  const place = id === undefined ? undefined : counting.locate(id);
+  const place = id === undefined ? undefined : locate(keyspace, id);
   const fromMs = request.from === undefined ? 0 : parseTimeSpan(request.from, zone).firstMs;
   const toMs = request.to === undefined ? END_OF_TIME_MS : parseTimeSpan(request.to, zone).lastMs;
   if (fromMs > toMs) throw new IdmintError('INVALID_REQUEST', 'from is later than to');
@@ -84,7 +83,12 @@ function parseSearch(
     wanted.index < from + count;
   return {
     search: { scope: keyspace.rules.scoped ? (request.scope ?? place?.scope) : '', key, place },
-    matches: (entry) => entry.timeMs >= fromMs && entry.timeMs <= toMs && (!place || holds(entry, place)),
+    // Later entries belong to the keyspace that continues this one.
+    matches: (entry) =>
+      entry.era <= eraOf(keyspace.definition) &&
+      entry.timeMs >= fromMs &&
+      entry.timeMs <= toMs &&
+      (!place || holds(entry, place)),
   };
 }
 
@@ -96,22 +100,29 @@ function parseToken(text: string): z.infer<typeof token> {
   }
 }
 
+/** The ID may be in the form of a keyspace that this one continues. */
+function locate(keyspace: OpenKeyspace, id: string, era = eraOf(keyspace.definition)): Place {
+  try {
+    return (keyspace.issuerOf(era).counting as Counting).locate(id);
+  } catch (error) {
+    if (era === 0) throw error;
+    return locate(keyspace, id, era - 1);
+  }
+}
+
 async function idsOf(
-  { keyspace, counting }: Ledger,
+  { keyspace }: Ledger,
   entry: Entry,
   from: bigint,
   count: number,
 ): Promise<readonly string[]> {
-  return textsOf(
-    await keyspace.issuer.print([counting.numbersOf(entry.period, from, count)], entry.shard, entry.scope),
-  );
+  return textsOf(await keyspace.printNumbered({ ...entry, from }, count, entry.scope));
 }
 
 async function jumpLine(ledger: Ledger, entry: Entry): Promise<LedgerEntry> {
   const { from, count, jump } = entry;
-  // The margin of a restore may reach past the last ID.
   const idAt = async (index: bigint): Promise<string | undefined> =>
-    (await idsOf(ledger, entry, min(index, ledger.counting.size - 1n), 1))[0];
+    (await idsOf(ledger, entry, index, 1))[0];
   return {
     id: await idAt(from),
     ...commonFields(entry),

@@ -6,13 +6,14 @@ import { Pacer } from '../base/pacer';
 import type { Catalogue } from '../cluster/catalogue';
 import type { Membership } from '../cluster/membership';
 import { positionOf } from '../cluster/ring';
+import type { Upgrade } from '../cluster/upgrade';
 import type { DecodedId } from '../formats/decoded';
 import { checkCount } from '../formats/values';
 import type { WriteFence } from '../marks/write-fence';
 import type { DiscoverResponse__Output } from '../protocol/generated/idmint/v1/DiscoverResponse';
 import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
 import type { CurrentRequest, IssueRequest } from './call-checks';
-import { checkFits, checkScopeFits, shardOf } from './call-checks';
+import { checkDateFits, checkFits, checkScopeFits, shardOf } from './call-checks';
 import type { Forwarder } from './forwarder';
 import type { LifecycleView } from './lifecycle';
 import type { OpenKeyspace, PrintGate } from './open-keyspace';
@@ -29,6 +30,7 @@ export interface MinterParts {
   readonly catalogue: Catalogue;
   readonly registry: Registry;
   readonly forwarder: Forwarder;
+  readonly upgrade: Upgrade;
 }
 
 /** `IdService` without a transport: checks a request, and has it served here or by an owner. */
@@ -72,6 +74,8 @@ export class Minter {
     const keyspace = registry.keyspaces.get(request.keyspace);
     if (!keyspace) return this.issueOnceOpen(request, forwarded, gate);
     checkFits(keyspace.rules, request, count);
+    if (request.date !== undefined && !this.parts.upgrade.done)
+      return this.issueOnceUpgraded(request, forwarded, gate);
     const shard = shardOf(keyspace.rules, request);
     if (keyspace.owned || forwarded) return keyspace.take(count, shard ?? 0, request, gate);
     return gate
@@ -82,7 +86,7 @@ export class Minter {
   /** The last ID that was issued, if any. It draws nothing. */
   async current(request: CurrentRequest, forwarded = false): Promise<Batch | undefined> {
     const { fence, forwarder } = this.parts;
-    const { keyspace: name, scope, shardKey } = request;
+    const { keyspace: name, scope, shardKey, date } = request;
     const keyspace = await this.open(name);
     fence.refuseIfFrozen();
     const { counting } = keyspace.issuer;
@@ -91,12 +95,13 @@ export class Minter {
       throw new IdmintError('WRONG_KIND', `keyspace ${quote(name)} has no current ID, because ${why}`);
     }
     checkScopeFits(keyspace.rules, name, scope);
+    if (date !== undefined) checkDateFits(keyspace.rules, name, date);
     const shard = shardOf(keyspace.rules, request) ?? 0;
-    const here = (): Promise<Batch | undefined> => keyspace.current(counting, shard, scope);
+    const here = (): Promise<Batch | undefined> => keyspace.current(counting, shard, request);
     if (forwarded) return here();
     return forwarder.ask(
       keyspace,
-      (peers, owner) => peers.current(owner, { keyspace: name, scope, shardKey }),
+      (peers, owner) => peers.current(owner, { keyspace: name, scope, shardKey, date }),
       here,
     );
   }
@@ -136,6 +141,16 @@ export class Minter {
       return registry.open(catalogue.require(name));
     };
     return registry.keyspaces.has(name) ? open() : this.opening.run(OPENING_WORK, open);
+  }
+
+  /** A 0.1.0 node would ignore the date of a call that reached it. */
+  private async issueOnceUpgraded(
+    request: IssueRequest,
+    forwarded: boolean,
+    gate?: PrintGate,
+  ): Promise<Batch> {
+    await this.parts.upgrade.require('a call with a date');
+    return this.issue(request, forwarded, gate);
   }
 
   /** This is separate from `issue`, because a function that contains a closure allocates on every call. */

@@ -1,15 +1,19 @@
-import type { Position } from '../allocation/scopes/scopes';
+import type { Position } from '../allocation/scopes/counts';
+import type { Numbered } from '../allocation/scopes/entries';
 import { Scopes } from '../allocation/scopes/scopes';
 import type { CallLabels } from '../allocation/scopes/series';
 import type { Batch, Range } from '../base/batch';
 import type { RateMeter } from '../base/rate-meter';
-import { min } from '../base/spans';
+import { max } from '../base/spans';
 import type { Member } from '../cluster/membership';
+import { baseOf } from '../formats/bases';
 import type { Definition } from '../formats/definition';
+import { eraOf } from '../formats/definition';
 import { hasTable } from '../formats/table-settings';
 import type { Counting, Issuer, Outlook, Placement, Traits } from '../kinds/issuer';
 import type { Sources } from '../kinds/kind-module';
 import { kindOf } from '../kinds/table';
+import { sealedCounter } from '../marks/mark';
 /** Decides when numbers that are reserved already are printed. */
 export type PrintGate = (print: () => Batch | Promise<Batch>) => Batch | Promise<Batch>;
 
@@ -19,6 +23,8 @@ export interface CallRules extends Pick<Traits, 'ranged' | 'maxCount'> {
   readonly shards: number | undefined;
   readonly scoped: boolean;
   readonly gapless: boolean;
+  /** Whether a call may name a date. */
+  readonly dated: boolean;
 }
 
 /** A keyspace that this node has been asked about. */
@@ -28,6 +34,8 @@ export class OpenKeyspace implements Placement {
   owned = false;
   mayPrefetch = false;
   readonly issuer: Issuer;
+  /** The issuers of the keyspaces whose table this one has taken over. They only print. */
+  private forebears?: Issuer[];
   /** The counters of a scoped or gapless keyspace. */
   readonly scopes: Scopes | undefined;
   /**
@@ -39,7 +47,7 @@ export class OpenKeyspace implements Placement {
   constructor(
     public definition: Definition,
     readonly issued: RateMeter,
-    sources: Sources,
+    private readonly sources: Sources,
   ) {
     this.issuer = kindOf(definition).issuer(this, sources);
     const { counting } = this.issuer;
@@ -55,31 +63,50 @@ export class OpenKeyspace implements Placement {
 
   /** Issues on this node, whether or not it is an owner. */
   take(count: number, shard: number, labels: CallLabels, gate?: PrintGate): Batch | Promise<Batch> {
-    const numbers = this.scopes ? this.scopes.take(count, shard, labels) : this.issuer.takeNumbers(count);
-    if (numbers instanceof Promise || gate) return this.printLater(numbers, count, shard, labels.scope, gate);
+    if (this.scopes) return this.takeInScope(this.scopes, count, shard, labels, gate);
+    const numbers = this.issuer.takeNumbers(count, labels.date);
+    if (numbers instanceof Promise || gate) return this.printLater(numbers, count, shard, gate);
     this.issued.total += count;
     return this.issuer.print(numbers, shard);
   }
 
   /** The last ID that was issued, as this node can tell. Nothing if there is none. */
-  async current(counting: Counting, shard: number, scope?: string): Promise<Batch | undefined> {
+  async current(counting: Counting, shard: number, { scope, date }: CallLabels): Promise<Batch | undefined> {
+    const dating = counting.datingOf(date);
     return this.lastAt(
-      counting,
-      await (this.scopes?.position(scope ?? '') ?? counting.position()),
+      await (this.scopes?.position(scope ?? '', dating) ?? counting.position(dating)),
       shard,
       scope,
     );
   }
 
-  lastAt(
-    counting: Counting,
-    { period, used }: Position,
-    shard: number,
-    scope?: string,
-  ): Batch | Promise<Batch> | undefined {
+  lastAt({ period, day, used }: Position, shard: number, scope?: string): Batch | Promise<Batch> | undefined {
+    if (used <= baseOf(this.definition.starts, period)) return undefined;
+    return this.printNumbered({ period, day, from: used - 1n, shard, era: eraOf(this.definition) }, 1, scope);
+  }
+
+  /** Prints indexes as the keyspace did that issued them. */
+  printNumbered(
+    numbered: Omit<Numbered, 'count' | 'dated'>,
+    count: number,
+    scope: string | undefined,
+  ): Batch | Promise<Batch> {
+    const issuer = this.issuerOf(numbered.era);
+    const counting = issuer.counting as Counting;
     // The margin of a restore may reach past the last ID.
-    const index = min(used, counting.size) - 1n;
-    return index < 0n ? undefined : this.issuer.print([counting.numbersOf(period, index, 1)], shard, scope);
+    const first = numbered.from < counting.size ? numbered : { ...numbered, from: counting.size - 1n };
+    return issuer.print([counting.numbersOf(first, count)], numbered.shard, scope);
+  }
+
+  issuerOf(era: number): Issuer {
+    const { forebears } = this.definition;
+    if (!forebears) return this.issuer;
+    const { sources, owners, issued } = this;
+    this.forebears ??= forebears.map((name) => {
+      const definition = sources.scopes.catalogue.require(name);
+      return kindOf(definition).issuer({ definition, owners, issued, mayPrefetch: false }, sources);
+    });
+    return this.forebears[era] ?? this.issuer;
   }
 
   async outlook(): Promise<Outlook> {
@@ -88,28 +115,43 @@ export class OpenKeyspace implements Placement {
     const { scopes, receiptBytes } = await this.scopes.table.summary();
     // Each scope runs out by itself, so only a keyspace without scopes has one count of what is left.
     const left =
-      this.rules.scoped || outlook.left === undefined ? undefined : await this.scopes.leftUnscoped();
+      this.rules.scoped || outlook.left === undefined
+        ? undefined
+        : max(0n, this.scopes.numbering.size - (await this.scopes.positionUnscoped()).used);
     return { ...outlook, left, table: { scopes, receiptBytes } };
   }
 
   private currentRules(): CallRules {
     const { retired = false, settings } = this.definition;
-    const { ranged, maxId, maxCount } = this.issuer.traits;
+    const { ranged, maxId, maxCount, dated = false } = this.issuer.traits;
     const { shards, scoped = false, gapless = false } = settings;
-    return { retired, ranged, numeric: maxId !== undefined, maxCount, shards, scoped, gapless };
+    return { retired, ranged, numeric: maxId !== undefined, maxCount, shards, scoped, gapless, dated };
+  }
+
+  private async takeInScope(
+    scopes: Scopes,
+    count: number,
+    shard: number,
+    labels: CallLabels,
+    gate?: PrintGate,
+  ): Promise<Batch> {
+    const numbered = await scopes.take(count, shard, labels);
+    // The receipt is a successor's, which only that can print.
+    if (numbered.era > eraOf(this.definition)) throw sealedCounter(this.definition.settings.name);
+    this.issued.total += count;
+    return gate
+      ? gate(this.printNumbered.bind(this, numbered, count, labels.scope))
+      : this.printNumbered(numbered, count, labels.scope);
   }
 
   private async printLater(
     numbers: Range[] | Promise<Range[]>,
     count: number,
     shard: number,
-    scope: string | undefined,
     gate?: PrintGate,
   ): Promise<Batch> {
     const reserved = await numbers;
     this.issued.total += count;
-    return gate
-      ? gate(() => this.issuer.print(reserved, shard, scope))
-      : this.issuer.print(reserved, shard, scope);
+    return gate ? gate(() => this.issuer.print(reserved, shard)) : this.issuer.print(reserved, shard);
   }
 }

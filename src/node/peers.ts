@@ -1,12 +1,13 @@
 import type { Batch } from '../base/batch';
 import type { Member } from '../cluster/membership';
+import type { Past } from '../kinds/issuer';
 import type { CallRequest } from '../protocol/exchange-messages';
 import type { CurrentRequest } from './call-checks';
 
 export interface ScopesAdvance {
   readonly name: string;
   /** A gapless keyspace without scopes has one, without a `scope`. */
-  readonly targets: readonly { readonly scope?: string | undefined; readonly past: string }[];
+  readonly targets: readonly (Past & { readonly scope?: string | undefined })[];
   readonly dryRun: boolean;
   /** The caller's name, for the ledger. */
   readonly caller: string;

@@ -34,10 +34,14 @@ export class ScopeAdmin {
       throw new IdmintError('INVALID_REQUEST', `one call may advance ${MAX_PAGE_SIZE} scopes at most`);
     const { keyspace, scopes, counting } = await this.open(name, 'has no scopes');
     inService(keyspace.definition);
-    const targets = request.targets.map(({ scope, past }) => {
+    const targets = request.targets.map((given) => {
+      const subject = given.scope === undefined ? '' : `the scope ${quote(given.scope)}`;
+      const target = about(subject, () => counting.target(given));
+      const scope = given.scope ?? target.scope;
+      if (scope !== (target.scope ?? scope))
+        throw new IdmintError('INVALID_SCOPE', `${quote(given.pastId ?? '')} is not a code of ${subject}`);
       checkScopeFits(keyspace.rules, name, scope);
-      const subject = scope === undefined ? '' : `the scope ${quote(scope)}`;
-      return { scope: scope ?? '', used: about(subject, () => counting.countUpTo(past)) };
+      return { scope, dating: target.dating, used: target.used };
     });
     const here = (): Promise<number> => scopes.advance(targets, caller, dryRun);
     return forwarded
@@ -47,12 +51,12 @@ export class ScopeAdmin {
 
   async list({ name, after, pageSize }: ListScopesRequest__Output): Promise<ListScopesResponse> {
     const most = sizeOfPage(pageSize);
-    const { keyspace, scopes, counting } = await this.open(name, 'has no scopes');
+    const { keyspace, scopes } = await this.open(name, 'has no scopes');
     checkScopeFits(keyspace.rules, name, after ?? 'any');
     const positions: ScopePosition[] = [];
     for await (const page of scopes.list(after)) if (positions.push(...page) > most) break;
     const listed = positions.slice(0, most).map(async ({ scope, ...position }) => {
-      const last = await keyspace.lastAt(counting, position, 0, scope);
+      const last = await keyspace.lastAt(position, 0, scope);
       const [id] = last ? textsOf(last) : [];
       // The shard of a scope's last ID is not kept.
       return {
@@ -66,8 +70,8 @@ export class ScopeAdmin {
 
   async ledger(request: ListLedgerRequest__Output): Promise<ListLedgerResponse> {
     const most = sizeOfPage(request.pageSize);
-    const { keyspace, scopes, counting } = await this.open(request.name, 'has no ledger');
-    return ledgerPage({ keyspace, table: scopes.table, counting }, request, most);
+    const { keyspace, scopes } = await this.open(request.name, 'has no ledger');
+    return ledgerPage({ keyspace, table: scopes.table }, request, most);
   }
 
   private async open(

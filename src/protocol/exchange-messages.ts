@@ -23,6 +23,7 @@ export interface CallRequest {
   readonly shardKey?: string | undefined;
   readonly scope?: string | undefined;
   readonly idempotencyKey?: string | undefined;
+  readonly date?: string | undefined;
   readonly caller?: string | undefined;
 }
 
@@ -33,17 +34,20 @@ export function encodeCalls(calls: readonly CallRequest[]): ExchangeRequest {
   let sharded = false;
   let scoped = false;
   let keyed = false;
+  let dated = false;
   for (const call of calls) {
     forms[counts.length] = FORMS.indexOf(call.form);
     keyspaces = counts.length === 0 ? call.keyspace : `${keyspaces}\n${call.keyspace}`;
     counts.push(call.count);
     sharded ||= call.shardKey !== undefined;
     scoped ||= call.scope !== undefined;
+    dated ||= call.date !== undefined;
     keyed ||= call.idempotencyKey !== undefined;
   }
   const message: ExchangeRequest = { keyspaces, counts, forms };
   if (sharded) message.shardKeys = calls.map(({ shardKey }) => shardKey).join('\n');
   if (scoped) message.scopes = calls.map(({ scope }) => scope).join('\n');
+  if (dated) message.dates = calls.map(({ date }) => date).join('\n');
   if (keyed) message.idempotencyKeys = calls.map(({ idempotencyKey }) => idempotencyKey).join('\n');
   if (keyed && calls.some(({ caller }) => caller))
     message.callers = calls.map(({ caller }) => caller).join('\n');
@@ -63,6 +67,7 @@ export function decodeCalls(message: ExchangeRequest__Output): CallRequest[] {
   const shardKeys = linesOf(message.shardKeys);
   const scopes = linesOf(message.scopes);
   const idempotencyKeys = linesOf(message.idempotencyKeys);
+  const dates = linesOf(message.dates);
   const callers = linesOf(message.callers);
   return counts.map((count, i) => {
     const form = FORMS[forms[i] ?? 0];
@@ -74,6 +79,7 @@ export function decodeCalls(message: ExchangeRequest__Output): CallRequest[] {
       shardKey: shardKeys?.[i] || undefined,
       scope: scopes?.[i] || undefined,
       idempotencyKey: idempotencyKeys?.[i] || undefined,
+      date: dates?.[i] || undefined,
       caller: callers?.[i],
     };
   });

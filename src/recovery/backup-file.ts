@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { readText } from '../base/text-file';
 import type { Backup } from './backup';
-import { parseBackup, tableNames } from './backup';
+import { parseBackup, tablesOf } from './backup';
 import { checkSavedTables } from './saved-tables';
 
 /**
@@ -24,7 +24,7 @@ export async function openBackup(file: string): Promise<Backup> {
       skipped = true;
     }
   };
-  return { ...backup, tables: await checkSavedTables(tableNames(backup), laterLines) };
+  return { ...backup, tables: await checkSavedTables([...tablesOf(backup.keyspaces).keys()], laterLines) };
 }
 
 export function isComplete({ warnings, tables }: Backup): boolean {

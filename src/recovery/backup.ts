@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { IdmintError, quote } from '../base/errors';
-import { definitionShape, needsUpgrade } from '../formats/definition';
+import { basesShape } from '../formats/bases';
+import type { Definition } from '../formats/definition';
+import { definitionShape, eraOf, needsUpgrade, tableNameOf } from '../formats/definition';
 import { hasTable } from '../formats/table-settings';
 import { checkKeyspaceName } from '../formats/values';
 import { DEFINITION_RULES, faultIn } from '../kinds/definitions';
@@ -12,6 +14,7 @@ const savedMark = z.object({
   value: decimal,
   floor: decimal.optional(),
   firstOpenPeriod: z.number().optional(),
+  bases: basesShape.optional(),
   /** The keyspace's external counter could not be read, and may have been far ahead of the value. */
   lagging: z.boolean().optional(),
 });
@@ -43,13 +46,14 @@ const backupFile = withFormat2(backupShape, hasFormat2);
 export function hasFormat2({ keyspaces, marks }: z.infer<typeof backupShape>): boolean {
   return (
     keyspaces.some((entry) => 'settings' in entry && needsUpgrade(entry.settings)) ||
-    Object.values(marks).some((mark) => 'value' in mark && mark.firstOpenPeriod !== undefined)
+    Object.values(marks).some((mark) => 'value' in mark && (mark.firstOpenPeriod ?? mark.bases) !== undefined)
   );
 }
 
-/** The keyspaces that have a table. */
-export function tableNames({ keyspaces }: Backup): string[] {
-  return keyspaces.filter((entry) => 'settings' in entry && hasTable(entry.settings)).map(nameOf);
+/** By the name of each table: the latest of the keyspaces that have had it. */
+export function tablesOf(keyspaces: Backup['keyspaces']): Map<string, Definition> {
+  const heirs = keyspaces.flatMap((entry) => ('settings' in entry && hasTable(entry.settings) ? entry : []));
+  return new Map(heirs.sort((a, b) => eraOf(a) - eraOf(b)).map((each) => [tableNameOf(each), each]));
 }
 
 export function parseBackup(text: string): Backup {

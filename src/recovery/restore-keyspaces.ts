@@ -4,6 +4,7 @@ import { MAX_KEYSPACES } from '../base/limits';
 import { max } from '../base/spans';
 import { examineDefinition } from '../cluster/catalogue';
 import type { Definition } from '../formats/definition';
+import { widerLimits } from '../formats/table-settings';
 import { DEFINITION_RULES, revise } from '../kinds/definitions';
 import { readCluster } from '../marks/cluster-record';
 import { PATHS } from '../store/paths';
@@ -83,7 +84,12 @@ function merge(stored: Definition, saved: Definition, isOwnBackup: boolean): Def
     const highest = saved.scrambleKey || !savedMax ? savedMax : higher(storedMax, savedMax);
     const [a, b] = [stored, saved].map((side) => withoutUnfinishedDetach(side).detaching);
     return {
-      ...revise(stored, { ...saved.settings, spread, max: highest }),
+      ...revise(stored, {
+        ...saved.settings,
+        ...widerLimits(saved.settings, stored.settings),
+        spread,
+        max: highest,
+      }),
       retired: stored.retired || saved.retired,
       detached: stored.detached || saved.detached,
       detaching: higher(a, b),

@@ -3,15 +3,17 @@ import { inBatches } from '../base/async';
 import type { Environment } from '../base/environment';
 import { quote } from '../base/errors';
 import { max } from '../base/spans';
+import type { Bases } from '../formats/bases';
+import { baseOf, higherBases, raisedBases } from '../formats/bases';
 import type { Definition } from '../formats/definition';
-import { hasTable } from '../formats/table-settings';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import { kindOf } from '../kinds/table';
 import { examineMark, markRecord, NEW_MARK } from '../marks/mark-record';
 import { isCounter, nameIn, PATHS, periodIn } from '../store/paths';
 import { put, putEmpty } from '../store/records';
 import type { Operation, Store } from '../store/store';
-import type { Backup } from './backup';
+import type { Backup, SavedMark } from './backup';
+import { tablesOf } from './backup';
 import { mergeKeyspaces, refusal } from './restore-keyspaces';
 import type { TablePlan } from './restore-tables';
 import { examineTable } from './restore-tables';
@@ -36,6 +38,7 @@ export interface RestorePlan {
  * Plans a restore, and writes nothing. Every mark ends at the higher of its values in the store and in the backup.
  * A counter's mark then gets a margin on top.
  * @param latestMs a time that no node's clock has passed
+ * @param upgraded whether calls may have named dates, and so have used any open period or the next
  */
 export async function planRestore(
   env: Environment,
@@ -44,6 +47,7 @@ export async function planRestore(
   margins: Margins,
   abandoned: readonly string[],
   latestMs: number,
+  upgraded: boolean,
 ): Promise<RestorePlan> {
   const { definitions, writes } = await mergeKeyspaces(store, backup, abandoned);
   const counting = new Map(
@@ -72,17 +76,18 @@ export async function planRestore(
   const newPools = await inBatches([...pools], async (path) =>
     (await store.read(path)) ? [] : [putEmpty(path)],
   );
-  const firstOpenPeriods = await highestClosings(store, [...counting.keys()], saved);
+  const unmarked = await mergeUnmarked(store, [...counting.keys()], saved);
   const marks = await inBatches(paths, async (path) => {
     const stored = await examineMark(store, path);
-    if (isCounter(path) && periodIn(path) < (firstOpenPeriods.get(nameIn(path)) ?? 0))
+    if (isCounter(path) && periodIn(path) < (unmarked.get(nameIn(path))?.firstOpenPeriod ?? 0))
       return stored ? { type: 'remove' as const, path } : [];
     const entry = saved[path];
     // A lost horizon needs no margin: the cluster's `notBeforeMs` stands in for it.
     if (!isCounter(path) && !entry && !stored?.damaged) return [];
     const copy = entry && 'value' in entry ? entry : undefined;
     const { value, revision, floor = 0n, holders } = stored?.record ?? NEW_MARK;
-    const highest = max(value, copy?.value ?? 0n);
+    const { firstOpenPeriod, bases = [] } = (isCounter(path) && unmarked.get(nameIn(path))) || {};
+    const highest = max(max(value, copy?.value ?? 0n), baseOf(bases, periodIn(path)));
     const definition = isCounter(path) ? counting.get(nameIn(path)) : undefined;
     const gone = !stored && !entry && path === PATHS.counter(nameIn(path));
     const unreadable = (stored && !stored.record) || (entry && !copy);
@@ -94,18 +99,32 @@ export async function planRestore(
       value: highest + margin,
       revision: revision + 1,
       token: env.random.hex(8),
-      firstOpenPeriod: path === PATHS.counter(nameIn(path)) ? firstOpenPeriods.get(nameIn(path)) : undefined,
       floor: max(floor, copy?.floor ?? 0n),
       holders,
+      ...(definition &&
+        path === PATHS.counter(nameIn(path)) && {
+          firstOpenPeriod,
+          bases: basesAfter(definition, bases, upgraded ? margin : 0n, latestMs),
+        }),
     };
     return put(markRecord, path, moved, stored?.version);
   });
   const tables: TablePlan[] = [];
-  for (const definition of definitions.filter(({ settings }) => hasTable(settings))) {
-    const { name } = definition.settings;
-    const lastPeriod = kindOf(definition).counter(definition)?.periods?.tickAt(latestMs) ?? 0;
-    const found = await examineTable(env, store, name, backup?.tables?.ends.get(name), margins.own.has(name));
-    tables.push({ settings: definition.settings, margin: marginOf(definition, margins), lastPeriod, found });
+  for (const [name, definition] of tablesOf(definitions)) {
+    const found = await examineTable(
+      env,
+      store,
+      definition,
+      backup?.tables?.ends.get(name),
+      margins.own.has(definition.settings.name),
+    );
+    tables.push({
+      name,
+      definition,
+      margin: marginOf(definition, margins),
+      lastPeriod: nextPeriodOf(definition, latestMs) ?? 0,
+      found,
+    });
   }
   return {
     tables,
@@ -115,23 +134,38 @@ export async function planRestore(
   };
 }
 
-/** By keyspace: the later of the first open periods that the store and the backup know. */
-async function highestClosings(
+/** By keyspace: what the store and the backup together say of the periods that have no mark. */
+async function mergeUnmarked(
   store: Store,
   names: readonly string[],
   saved: Backup['marks'],
-): Promise<Map<string, number | undefined>> {
+): Promise<Map<string, Pick<SavedMark, 'firstOpenPeriod' | 'bases'>>> {
   return new Map(
     await inBatches(names, async (name) => {
-      const copy = saved[PATHS.counter(name)];
+      const entry = saved[PATHS.counter(name)];
+      const copy = entry && 'value' in entry ? entry : undefined;
       const stored = (await examineMark(store, PATHS.counter(name)))?.record;
-      const highest = Math.max(
-        stored?.firstOpenPeriod ?? 0,
-        (copy && 'value' in copy && copy.firstOpenPeriod) || 0,
-      );
-      return [name, highest || undefined] as const;
+      const firstOpenPeriod = Math.max(stored?.firstOpenPeriod ?? 0, copy?.firstOpenPeriod ?? 0) || undefined;
+      return [name, { firstOpenPeriod, bases: higherBases(stored?.bases, copy?.bases) }] as const;
     }),
   );
+}
+
+/** The latest period in which a call with a date may have been numbered. Nothing if the counter never restarts. */
+function nextPeriodOf(definition: Definition, latestMs: number): number | undefined {
+  const period = kindOf(definition).counter(definition)?.periods?.tickAt(latestMs);
+  return period === undefined ? undefined : period + 1;
+}
+
+function basesAfter(
+  definition: Definition,
+  bases: Bases,
+  margin: bigint,
+  latestMs: number,
+): Bases | undefined {
+  const lastPeriod = nextPeriodOf(definition, latestMs);
+  const raised = lastPeriod === undefined ? [] : raisedBases(bases, lastPeriod, margin);
+  return raised.length > 0 ? raised : undefined;
 }
 
 function counterGone(path: string): Error {

@@ -12,7 +12,8 @@ import { tableCreation } from '../allocation/tables/table-records';
 import { chunks, inBatches } from '../base/async';
 import type { Environment } from '../base/environment';
 import { isDamage, quote } from '../base/errors';
-import type { Settings } from '../formats/definition';
+import type { Definition } from '../formats/definition';
+import { tableNameOf } from '../formats/definition';
 import type { Permit } from '../marks/fence-state';
 import { PATHS } from '../store/paths';
 import type { Operation, Store } from '../store/store';
@@ -24,7 +25,9 @@ const STEPS_AT_ONCE = 2_000;
 const REMOVALS_PER_COMMIT = 100;
 
 export interface TablePlan {
-  readonly settings: Settings;
+  readonly name: string;
+  /** The latest of the keyspaces that have had the table. */
+  readonly definition: Definition;
   readonly margin: bigint;
   /** The latest period in which IDs may have been issued. */
   readonly lastPeriod: number;
@@ -38,13 +41,13 @@ export interface TablePlan {
 export async function examineTable(
   env: Environment,
   store: Store,
-  name: string,
+  definition: Definition,
   saved: TableEnd | undefined,
   hasOwnMargin: boolean,
 ): Promise<TablePlan['found']> {
-  const found = (await store.read(PATHS.table(name)))
-    ? await verify(new Table(offlineParts(env, store, []), name))
-    : 'absent';
+  const { name } = definition.settings;
+  const table = new Table(offlineParts(env, store, []), tableNameOf(definition));
+  const found = (await store.read(PATHS.table(table.name))) ? await verify(table) : 'absent';
   const isLost = found === 'damaged' || (saved ? !saved.summary : found === 'absent');
   if (!isLost || hasOwnMargin) return found;
   const outcome =
@@ -80,12 +83,12 @@ export async function restoreTables(
   saved: SavedTables | undefined,
 ): Promise<void> {
   const parts = offlineParts(env, store, [freeze]);
-  const tables = new Map(plans.map(({ settings: { name } }) => [name, new Table(parts, name)]));
+  const tables = new Map(plans.map(({ name }) => [name, new Table(parts, name)]));
   const tableOf = (name: string): Table => tables.get(name) as Table;
   try {
-    await inBatches(plans, async ({ settings: { name }, found }) => {
+    await inBatches(plans, async ({ name, definition, found }) => {
       if (found === 'damaged') await removeTable(store, freeze, name);
-      if (found !== 'whole') await store.commit([freeze, ...tableCreation(name)]);
+      if (found !== 'whole') await store.commit([freeze, ...tableCreation(name, definition)]);
       const summary = saved?.ends.get(name)?.summary;
       if (summary && tables.has(name)) await tableOf(name).run(summaryStep(summary));
     });
@@ -98,7 +101,7 @@ export async function restoreTables(
       );
     }
     await steps.finish();
-    for (const plan of plans) await addMargin(env, tableOf(plan.settings.name), plan);
+    for (const plan of plans) await addMargin(env, tableOf(plan.name), plan);
   } finally {
     await Promise.all(Array.from(tables.values(), (table) => table.settled().then(() => table.close())));
   }
@@ -107,10 +110,10 @@ export async function restoreTables(
 async function addMargin(
   { clock }: Environment,
   table: Table,
-  { settings, margin, lastPeriod }: TablePlan,
+  { definition, margin, lastPeriod }: TablePlan,
 ): Promise<void> {
   if (margin === 0n && (await table.summary()).bases.length === 0) return;
-  const series = { settings, time: { safeMs: clock.wallMs, latestMs: clock.wallMs } };
+  const series = { definition, time: { safeMs: clock.wallMs, latestMs: clock.wallMs } };
   const steps = new StepQueue();
   for await (const rows of table.scan(COUNT_ROWS.from, COUNT_ROWS.to))
     await steps.add(table, rows, (key) => marginStep(series, key, margin));

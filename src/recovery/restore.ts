@@ -51,6 +51,7 @@ export async function restore(
   if (!clusterId)
     throw new IdmintError('NOT_SET_UP', 'the store holds no cluster, so restore needs a backup FILE');
   refuseUnfit(env, backup, found?.record.frozen);
+  const upgraded = isUpgradedAfter(found, backup);
   const plan = () =>
     planRestore(
       env,
@@ -59,6 +60,7 @@ export async function restore(
       { general: margin, own: ownMargins },
       abandoned,
       env.clock.wallMs() + TIME_MARGIN_MS,
+      upgraded,
     );
   // Whatever the plan refuses is refused before anything is written.
   await plan();
@@ -66,7 +68,7 @@ export async function restore(
   const path = PATHS.cluster(clusterId);
   const record = {
     ...(found?.record ?? newCluster(env.random)),
-    upgraded: isUpgradedAfter(found, backup) || undefined,
+    upgraded: upgraded || undefined,
     frozen: backup ? UNDER_WAY_WITH_FILE : UNDER_WAY,
   };
   if (!found) await layOut(store, clusterId, record);

@@ -9,7 +9,7 @@ import { max } from '../base/spans';
 import { examineDefinition } from '../cluster/catalogue';
 import type { Timekeeper } from '../cluster/timekeeper';
 import type { Definition } from '../formats/definition';
-import type { SequenceSettings } from '../formats/sequence-settings';
+import { asSequence } from '../formats/sequence-settings';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import type { Permit } from '../marks/fence-state';
 import { closingOf, examineMark, NEW_MARK } from '../marks/mark-record';
@@ -18,7 +18,7 @@ import type { Store } from '../store/store';
 import { StoreError } from '../store/store';
 import { isAbandoned } from './abandoned';
 import type { Backup, SavedMark } from './backup';
-import { formatBackup, nameOf, tableNames, UNREADABLE } from './backup';
+import { formatBackup, nameOf, tablesOf, UNREADABLE } from './backup';
 import type { BackupPiece } from './saved-tables';
 import { saveTable } from './saved-tables';
 export interface BackupParts extends Pick<ExternalParts, 'fence' | 'catalogue' | 'database'> {
@@ -50,7 +50,8 @@ export async function* takeBackup(parts: BackupParts): AsyncGenerator<BackupPiec
   const backup = await reading;
   await refuseIfCutOff();
   yield { text: formatBackup(backup), warnings: backup.warnings };
-  for (const name of tableNames(backup)) yield* saveTable(parts.tableOf(name) as Table);
+  for (const { settings } of tablesOf(backup.keyspaces).values())
+    yield* saveTable(parts.tableOf(settings.name) as Table);
   await refuseIfCutOff();
 }
 
@@ -96,7 +97,12 @@ async function readFirstLine(parts: BackupParts, permit: Permit): Promise<Backup
     if (damaged) warn(path, record !== undefined);
     marks.set(
       path,
-      record && { value: record.value, floor: record.floor, firstOpenPeriod: record.firstOpenPeriod },
+      record && {
+        value: record.value,
+        floor: record.floor,
+        firstOpenPeriod: record.firstOpenPeriod,
+        bases: record.bases,
+      },
     );
   });
   for (const [name, firstOpenPeriod] of closedMeanwhile)
@@ -126,12 +132,8 @@ async function readFirstLine(parts: BackupParts, permit: Permit): Promise<Backup
  * Raises the saved mark to the position of the external counter.
  * The mark lags by whatever other writers have drawn, and a later detach would move it that far.
  */
-async function takeInCounter(
-  parts: BackupParts,
-  { settings }: Definition<SequenceSettings>,
-  mark: SavedMark,
-): Promise<void> {
-  const external = new ExternalCounter(parts, settings);
+async function takeInCounter(parts: BackupParts, definition: Definition, mark: SavedMark): Promise<void> {
+  const external = new ExternalCounter(parts, asSequence(definition));
   try {
     mark.value = max(mark.value, external.indexAt((await external.locate(NEW_MARK)).next));
   } catch {

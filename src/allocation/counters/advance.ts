@@ -1,9 +1,24 @@
 import { IdmintError } from '../../base/errors';
 import { max } from '../../base/spans';
 import type { Mark, MarkMove } from '../../marks/mark';
+import type { Dating } from './periods';
+
+/** Where an advance takes a counter. */
+export interface Target {
+  /** Set if the code that was given prints one. */
+  readonly scope?: string | undefined;
+  readonly dating: Dating;
+  /** How many indexes count as used afterwards. */
+  readonly used: bigint;
+}
+
 /** Raises the mark and its floor. It always writes, so that a give-back that was planned earlier cannot land. */
-export function raiseFloor(mark: Mark, floor: bigint): Promise<MarkMove> {
-  return mark.move((state) => ({ value: max(state.value, floor), floor: max(state.floor ?? 0n, floor) }));
+export function raiseFloor(mark: Mark, floor: bigint, day?: number): Promise<MarkMove> {
+  return mark.move((state) => ({
+    value: max(state.value, floor),
+    floor: max(state.floor ?? 0n, floor),
+    day: floor > state.value ? day : undefined,
+  }));
 }
 
 /**
@@ -12,11 +27,11 @@ export function raiseFloor(mark: Mark, floor: bigint): Promise<MarkMove> {
  */
 export async function advance(
   mark: Mark,
-  floor: bigint,
+  { used: floor, dating }: Target,
   sync: () => Promise<ReadonlySet<string>>,
   assumeStopped: boolean,
 ): Promise<void> {
-  const { before } = await raiseFloor(mark, floor);
+  const { before } = await raiseFloor(mark, floor, dating.keepsDay ? dating.day : undefined);
   const confirmed = await sync();
   const silent = (before.holders ?? []).filter(({ nodeId, from }) => from < floor && !confirmed.has(nodeId));
   if (silent.length === 0) return;

@@ -19,13 +19,14 @@ export class MarkSupply implements Supply {
     readonly mark: Mark,
     private readonly limit: () => bigint,
     private readonly self: Holder,
+    private readonly day?: () => number | undefined,
   ) {}
 
   async reserve(demand: Demand): Promise<Segment | undefined> {
     const { before, after } = await this.mark.move((state) => {
       const size = sizeToReserve(this, demand, this.left(state));
       if (!size) return undefined;
-      return { value: state.value + size, holders: this.holdersAfter(state, demand) };
+      return { value: state.value + size, holders: this.holdersAfter(state, demand), day: this.day?.() };
     });
     return after && { from: before.value, to: after.value, floor: after.floor ?? 0n, left: this.left(after) };
   }
@@ -35,14 +36,20 @@ export class MarkSupply implements Supply {
       const holders = this.others(state);
       // If another process has moved the mark, the indexes above the start of `top` may belong to that process.
       if (top && state.ours && state.value === top.to)
-        return { value: max(top.from, state.floor ?? 0n), holders };
+        return { value: max(top.from, state.floor ?? 0n), holders, day: this.day?.() };
       return holders.length < (state.holders?.length ?? 0) ? { holders } : undefined;
     });
   }
 
   async inspect(): Promise<SupplyState> {
     const state = await this.mark.read();
-    return { end: state.value, floor: state.floor ?? 0n, left: this.left(state), overtaken: !state.ours };
+    return {
+      end: state.value,
+      day: state.day,
+      floor: state.floor ?? 0n,
+      left: this.left(state),
+      overtaken: !state.ours,
+    };
   }
 
   async rivals(): Promise<string[]> {

@@ -126,13 +126,13 @@ export class Segments {
     return (await this.options.supply.inspect()).left;
   }
 
-  /** No index at or above the result was issued before this call. It is exact unless other nodes hold indexes. */
-  async countUsed(): Promise<bigint> {
+  /** No index from `used` up was issued before this call. It is exact unless other nodes hold indexes. */
+  async lastUsed(): Promise<{ used: bigint; day: number | undefined }> {
     await this.store.commit([{ type: 'check', path: PATHS.counters }]);
     return this.turn.run(async () => {
-      const { end, floor } = await this.options.supply.inspect();
+      const { end, floor, day } = await this.options.supply.inspect();
       const top = this.reserved.top();
-      return top?.to === end ? max(floor, top.from) : end;
+      return { used: top?.to === end ? max(floor, top.from) : end, day };
     });
   }
 

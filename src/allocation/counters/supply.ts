@@ -20,6 +20,8 @@ export interface Segment extends Span {
 export interface SupplyState extends Pick<Segment, 'floor' | 'left'> {
   /** The first index that nobody has reserved. */
   readonly end: bigint;
+  /** As in the mark. */
+  readonly day: number | undefined;
   /** Whether someone else has moved the counter since this process reserved its last segment. */
   readonly overtaken: boolean;
 }

@@ -40,7 +40,7 @@ export class CounterAtMaximum extends IdmintError {
 }
 
 /** Whether the keyspace still draws from an external counter. */
-export function isAttached(definition: Definition): definition is Definition<SequenceSettings> {
+export function isAttached(definition: Definition): boolean {
   return definition.settings.counter !== undefined && !definition.detached && !definition.retired;
 }
 

@@ -2,7 +2,7 @@ import { sleep } from '../../base/environment';
 import { LOST_RACE, retryLostRaces } from '../../base/race';
 import { max, min, type Span } from '../../base/spans';
 import type { Definition } from '../../formats/definition';
-import type { SequenceSettings } from '../../formats/sequence-settings';
+import { asSequence } from '../../formats/sequence-settings';
 import type { MarkSupply } from '../counters/mark-supply';
 import type { Demand, Segment, Supply } from '../counters/supply';
 import { sizeToReserve } from '../counters/supply';
@@ -32,7 +32,7 @@ export class ExternalSupply implements Supply {
 
   constructor(
     private readonly parts: ExternalParts,
-    private readonly definition: () => Definition<SequenceSettings>,
+    private readonly definition: () => Definition,
     private readonly own: MarkSupply,
   ) {}
 
@@ -102,7 +102,7 @@ export class ExternalSupply implements Supply {
   }
 
   private counter(): ExternalCounter {
-    return new ExternalCounter(this.parts, this.definition().settings);
+    return new ExternalCounter(this.parts, asSequence(this.definition()));
   }
 
   private draw(demand: Demand): Promise<Segment | undefined> {
@@ -130,7 +130,7 @@ export class ExternalSupply implements Supply {
       ...(to > state.value && { value: to, holders: this.own.holdersAfter(state, demand) }),
     }));
     const from = max(external.indexAt(numbers.from), before.value);
-    const left = (position.end - numbers.to) / BigInt(this.definition().settings.step);
+    const left = (position.end - numbers.to) / BigInt(asSequence(this.definition()).step);
     return to - from >= max(demand.least, 1n) ? { from, to, floor: before.floor ?? 0n, left } : LOST_RACE;
   }
 }

@@ -2,6 +2,7 @@ import { IdmintError, messageOf, quote } from '../../base/errors';
 import { Mutex } from '../../base/mutex';
 import { isSameCounter } from '../../formats/counter-location';
 import type { SequenceSettings } from '../../formats/sequence-settings';
+import { asSequence } from '../../formats/sequence-settings';
 import { unusable } from './databases/database';
 import { ExternalCounter, type ExternalParts, isAttached } from './external-counter';
 
@@ -51,7 +52,7 @@ function othersOf({ catalogue }: ExternalParts, own: SequenceSettings): Sequence
   return catalogue
     .all()
     .filter(isAttached)
-    .map(({ settings }) => settings)
+    .map(asSequence)
     .filter(({ name }) => name !== own.name);
 }
 

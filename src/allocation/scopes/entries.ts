@@ -9,14 +9,20 @@ const AND = '\f';
 /** What ends all keys that begin with some parts. */
 const AFTER_AND = '\r';
 /** What an entry's numbers and separators usually take. */
-const ENTRY_BYTES = 60;
+const ENTRY_BYTES = 72;
 
-/** Indexes of one scope and period, and the shard that they were printed with. */
+/** Indexes of one scope and period, and all else that their text depends on. */
 export interface Numbered {
   readonly period: number;
   readonly from: bigint;
   readonly count: bigint;
   readonly shard: number;
+  /** The day that they print, or 0 for any day of the period. */
+  readonly day: number;
+  /** Whether the call named that day. */
+  readonly dated: boolean;
+  /** Which of the keyspaces that have shared the table printed them. */
+  readonly era: number;
 }
 
 export type Jump = 'advance' | 'restore';
@@ -51,27 +57,45 @@ export const entryRowsOf = (scope: string): { from: string; to: string } =>
 export const receiptRowsOf = (key: string): { from: string; to: string } => rowsBeginning(KEY_ROWS + key);
 export const scopeOfReceiptKey = (key: string): string => key.slice(key.indexOf(AND) + 1);
 
-export const receiptValue = ({ period, from, count, shard }: Numbered): string =>
-  `${period} ${from} ${count} ${shard}`;
+const printingText = ({ count, shard, day, dated, era }: Numbered): string =>
+  `${count} ${shard} ${dated ? '@' : ''}${day} ${era}`;
+
+function parsePrinting(text: string): Omit<Numbered, 'period' | 'from'> {
+  const [count = '', shard, day = '', era] = text.split(' ');
+  return {
+    count: BigInt(count),
+    shard: Number(shard),
+    day: Number(day.replace('@', '')),
+    dated: day.startsWith('@'),
+    era: Number(era),
+  };
+}
+
+export const receiptValue = (receipt: Numbered): string =>
+  `${printingText(receipt)} ${receipt.period} ${receipt.from}`;
 
 export function parseReceipt(value: string): Numbered {
-  const [period, from = '', count = '', shard] = value.split(' ');
-  return { period: Number(period), from: BigInt(from), count: BigInt(count), shard: Number(shard) };
+  const [period, from = ''] = value.split(' ').slice(-2);
+  return { ...parsePrinting(value), period: Number(period), from: BigInt(from) };
 }
 
 const ENTRY_KEY = /^n([^\f]*)\f[a-i](\d+)[a-t](\d+)$/;
-const ENTRY_VALUE = /^([1-9]\d*) (\d+) (\d+) (\d+) (advance|restore|) ([^\f]*)\f([^\f]*)$/;
+const ENTRY_VALUE = /^([1-9]\d* \d+ @?\d+ \d+) (\d+) (\d+) (advance|restore|) ([^\f]*)\f([^\f]*)$/;
 
 /** Nothing if the row is no entry. */
 export function parseEntry(rowKey: string, value: string): Entry | undefined {
   const [, scope, period, last = ''] = ENTRY_KEY.exec(rowKey) ?? [];
-  const [, count, shard, timeMs, skewMs, jump, caller = '', key = ''] = ENTRY_VALUE.exec(value) ?? [];
-  if (scope === undefined || count === undefined) return undefined;
+  const [, printing, timeMs, skewMs, jump, caller = '', key = ''] = ENTRY_VALUE.exec(value) ?? [];
+  if (scope === undefined || printing === undefined) return undefined;
+  const { count, shard, day, dated, era } = parsePrinting(printing);
   return {
     period: Number(period),
-    from: BigInt(last) + 1n - BigInt(count),
-    count: BigInt(count),
-    shard: Number(shard),
+    from: BigInt(last) + 1n - count,
+    count,
+    shard,
+    day,
+    dated,
+    era,
     scope,
     key,
     jump: (jump || undefined) as Jump | undefined,
@@ -81,8 +105,8 @@ export function parseEntry(rowKey: string, value: string): Entry | undefined {
   };
 }
 
-const entryValue = ({ count, shard, timeMs, skewMs, jump, caller, key }: Entry): string =>
-  `${count} ${shard} ${timeMs} ${skewMs} ${jump ?? ''} ${caller}${AND}${key}`;
+const entryValue = (entry: Entry): string =>
+  `${printingText(entry)} ${entry.timeMs} ${entry.skewMs} ${entry.jump ?? ''} ${entry.caller}${AND}${entry.key}`;
 
 /** The room that an entry's rows take in the store, about. */
 function bytesOf({ scope, key, caller, jump }: Entry): number {

@@ -33,13 +33,19 @@ export class Expiry {
   constructor(
     private readonly parts: ExpiryParts,
     private readonly table: Table,
+    private readonly keyspace: string,
     private readonly isOwner: () => boolean,
   ) {
     this.sweeping = new BackgroundTask(parts.env, 'forget old receipts', () => this.work());
   }
 
   private rememberMs(): number {
-    return parseRemember(this.parts.catalogue.require(this.table.name).settings.remember as string);
+    const { catalogue } = this.parts;
+    const { settings, retired } = catalogue.require(this.keyspace);
+    // The receipts then belong to the keyspace that continues this one.
+    const isContinued =
+      retired && catalogue.all().some((other) => other.settings.continues === settings.name);
+    return isContinued ? Number.POSITIVE_INFINITY : parseRemember(settings.remember as string);
   }
 
   private async work(): Promise<number> {

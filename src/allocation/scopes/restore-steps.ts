@@ -1,7 +1,9 @@
 import { max } from '../../base/spans';
+import { baseOf, higherBases, raisedBases } from '../../formats/bases';
 import type { Draft, Step } from '../tables/draft';
 import type { Summary } from '../tables/table-records';
-import { baseOf, countIn, countsKey, periodsIn, scopeOfCountsKey, setCount } from './counts';
+import type { Position } from './counts';
+import { countsKey, positionIn, positionsIn, scopeOfCountsKey, setCount } from './counts';
 import type { Entry } from './entries';
 import { addEntry, keyOfEntry, parseReceipt, receiptKey } from './entries';
 import type { Series } from './series';
@@ -18,8 +20,7 @@ export function summaryStep(saved: Summary): Step<void> {
       const periods = [...new Set([...summary.periods, ...saved.periods])].filter(
         (period) => period >= firstOpenPeriod,
       );
-      const lastPeriods = [...summary.bases, ...saved.bases].map(({ lastPeriod }) => lastPeriod);
-      summary.bases = basesAt(lastPeriods, (period) => max(baseOf(summary, period), baseOf(saved, period)));
+      summary.bases = higherBases(summary.bases, saved.bases);
       summary.firstOpenPeriod = firstOpenPeriod;
       summary.periods = periods.sort((a, b) => a - b);
     },
@@ -31,7 +32,7 @@ export function countsStep(key: string, savedRow: string): Step<void> {
     keys: [key],
     apply(draft, [stored = '']) {
       let row = stored;
-      for (const [period, count] of periodsIn(savedRow)) row = raise(draft, key, row, period, count);
+      for (const position of positionsIn(savedRow)) row = raise(draft, key, row, position);
       // A scope whose periods are all closed is still a scope.
       if (row !== '') return;
       draft.set(key, savedRow);
@@ -42,21 +43,21 @@ export function countsStep(key: string, savedRow: string): Step<void> {
 
 /** The ledger was saved after the counts, so an entry may lie above its scope's count. */
 export function entryStep(entry: Entry): Step<void> {
-  const { scope, period, from, count } = entry;
+  const { scope, period, day, from, count } = entry;
   return {
     keys: [keyOfEntry(entry), receiptKey(entry.key, scope), countsKey(scope)],
     apply(draft, [present, receipt, row = '']) {
       // A key that was forgotten may have been used again since.
       const isLatest = !receipt || keyOfEntry({ ...parseReceipt(receipt), scope }) < keyOfEntry(entry);
       if (!present) addEntry(draft, entry, isLatest);
-      raise(draft, countsKey(scope), row, period, from + count);
+      raise(draft, countsKey(scope), row, { period, day, used: from + count });
     },
   };
 }
 
 /** Moves each open period of a scope on by the margin. It must run before `baseStep`. */
 export function marginStep(
-  series: Pick<Series, 'settings' | 'time'>,
+  series: Pick<Series, 'definition' | 'time'>,
   key: string,
   margin: bigint,
 ): Step<void> {
@@ -64,35 +65,31 @@ export function marginStep(
     keys: [key],
     apply(draft, [stored = '']) {
       let row = stored;
-      for (const [period, from] of periodsIn(stored)) {
+      for (const { period, day, used: from } of positionsIn(stored)) {
         if (period < draft.summary.firstOpenPeriod) continue;
         // A copy that did not know this scope may have had it counting from its base.
-        const to = max(from, baseOf(draft.summary, period)) + margin;
-        recordJump(draft, series, { scope: scopeOfCountsKey(key), period, from, to, jump: 'restore' });
-        row = raise(draft, key, row, period, to);
+        const to = max(from, baseOf(draft.summary.bases, period)) + margin;
+        recordJump(draft, series, { scope: scopeOfCountsKey(key), period, day, from, to, jump: 'restore' });
+        row = raise(draft, key, row, { period, day, used: to });
       }
     },
   };
 }
 
-/** A scope or a period that no copy knows may have been used all the same, up to the present period. */
+/** A scope or a period that no copy knows may have been used all the same, up to `lastPeriod`. */
 export function baseStep(lastPeriod: number, margin: bigint): Step<void> {
   return {
     keys: [],
     apply({ summary }) {
-      const lastPeriods = [lastPeriod, ...summary.bases.map((base) => base.lastPeriod)];
-      summary.bases = basesAt(lastPeriods, (period) => baseOf(summary, period) + margin);
+      summary.bases = raisedBases(summary.bases, lastPeriod, margin);
     },
   };
 }
 
-function basesAt(lastPeriods: readonly number[], countAt: (period: number) => bigint): Summary['bases'] {
-  return [...new Set(lastPeriods)]
-    .sort((a, b) => a - b)
-    .map((lastPeriod) => ({ lastPeriod, count: countAt(lastPeriod) }));
-}
-
-function raise(draft: Draft, key: string, row: string, period: number, count: bigint): string {
-  const isHigher = period >= draft.summary.firstOpenPeriod && count > (countIn(row, period) ?? 0n);
-  return isHigher ? setCount(draft, key, row, period, count) : row;
+function raise(draft: Draft, key: string, row: string, { period, day, used }: Position): string {
+  const isHigher = period >= draft.summary.firstOpenPeriod && used > (positionIn(row, period)?.used ?? 0n);
+  // No period counts as past, so a restore closes none.
+  return isHigher
+    ? setCount(draft, key, row, { period, day, currentPeriod: 0, keepsDay: day !== 0 }, used)
+    : row;
 }

@@ -1,10 +1,16 @@
-import type { Range } from '../../base/batch';
-import { max } from '../../base/spans';
-import type { Definition, Settings } from '../../formats/definition';
+import type { Bases } from '../../formats/bases';
+import { baseOf } from '../../formats/bases';
+import type { Definition } from '../../formats/definition';
+import { tableNameOf } from '../../formats/definition';
+import type { Target } from '../counters/advance';
+import type { Dating } from '../counters/periods';
+import { closedPeriod } from '../counters/periods';
 import { forEachRow, justAfter } from '../tables/rows';
 import { Table } from '../tables/table';
 import type { TableParts } from '../tables/table-parts';
-import { baseOf, COUNT_ROWS, countIn, countsKey, scopeOfCountsKey } from './counts';
+import type { Position } from './counts';
+import { COUNT_ROWS, countsKey, isOpen, positionIn, scopeOfCountsKey } from './counts';
+import type { Numbered } from './entries';
 import { Expiry, type ExpiryParts } from './expiry';
 import {
   advanceStep,
@@ -23,12 +29,6 @@ export interface ScopesPlacement {
   readonly owned: boolean;
 }
 
-/** How many indexes a scope has used in one period. */
-export interface Position {
-  readonly period: number;
-  readonly used: bigint;
-}
-
 export interface ScopePosition extends Position {
   readonly scope: string;
 }
@@ -45,75 +45,72 @@ export class Scopes implements Series {
     readonly numbering: Numbering,
   ) {
     this.time = parts.time;
-    this.table = new Table(parts, this.settings.name);
-    this.expiry = new Expiry(parts, this.table, () => placement.owned);
+    this.table = new Table(parts, tableNameOf(this.definition));
+    this.expiry = new Expiry(parts, this.table, this.definition.settings.name, () => placement.owned);
   }
 
-  get settings(): Settings {
-    return this.placement.definition.settings;
+  get definition(): Definition {
+    return this.placement.definition;
   }
 
-  take(count: number, shard: number, labels: CallLabels): Promise<Range[]> {
+  take(count: number, shard: number, labels: CallLabels): Promise<Numbered> {
     return this.table.run(new Draw(this, count, shard, labels));
   }
 
   /** Exact: it is read in a round, in order with the calls that draw. */
-  position(scope: string): Promise<Position> {
+  position(scope: string, dating: Dating): Promise<Position> {
     return this.table.run({
       keys: [countsKey(scope)],
       apply: ({ summary }, [row = '']) => {
-        const period = this.numbering.currentPeriod();
-        return { period, used: countIn(row, period) ?? baseOf(summary, period) };
+        if (dating.period < summary.firstOpenPeriod)
+          throw closedPeriod(this.definition.settings.name, dating);
+        return positionOrBase(row, dating, summary.bases);
       },
     });
   }
 
   /** Resolves with how many of the scopes are new. It changes nothing if there is no room for all of those. */
-  async advance(
-    targets: readonly Omit<ScopePosition, 'period'>[],
-    caller: string,
-    dryRun: boolean,
-  ): Promise<number> {
-    const { table, settings } = this;
+  async advance(targets: readonly Target[], caller: string, dryRun: boolean): Promise<number> {
+    const { table } = this;
+    const { settings } = this.definition;
     const added = new Set<string>();
     let present = 0;
     await Promise.all(
-      targets.map(({ scope, used }) =>
+      targets.map(({ scope = '', dating, used }) =>
         table.run({
           keys: [countsKey(scope)],
           apply({ summary }, [row]) {
+            if (!isOpen(summary, dating)) throw closedPeriod(settings.name, dating);
             present = summary.scopes;
-            if (row === '' && used > 0n) added.add(scope);
+            if (row === '' && used > baseOf(summary.bases, dating.period)) added.add(scope);
           },
         }),
       ),
     );
     if (added.size > 0 && present + added.size > (settings.maxScopes ?? 1))
       throw tooManyScopes(settings, added.size);
-    if (!dryRun)
-      await Promise.all(targets.map(({ scope, used }) => table.run(advanceStep(this, scope, used, caller))));
+    if (!dryRun) await Promise.all(targets.map((target) => table.run(advanceStep(this, target, caller))));
     return added.size;
   }
 
   /** The scopes in order, with their positions in the current period, a page at a time. */
   async *list(after?: string): AsyncGenerator<ScopePosition[]> {
-    const period = this.numbering.currentPeriod();
-    const base = baseOf(await this.table.summary(), period);
+    const today = this.numbering.datingOf();
+    const { bases } = await this.table.summary();
     const from = after === undefined ? COUNT_ROWS.from : justAfter(countsKey(after));
     for await (const rows of this.table.scan(from, COUNT_ROWS.to)) {
       const page: ScopePosition[] = [];
       forEachRow(rows, (key, row) =>
-        page.push({ scope: scopeOfCountsKey(key), period, used: countIn(row, period) ?? base }),
+        page.push({ scope: scopeOfCountsKey(key), ...positionOrBase(row, today, bases) }),
       );
       yield page;
     }
   }
 
   /** For a keyspace without scopes. Unlike `position`, it does not compete with the owner's writes. */
-  async leftUnscoped(): Promise<bigint> {
-    const { size } = this.numbering;
-    for await (const [only] of this.list()) if (only) return max(0n, size - only.used);
-    return size;
+  async positionUnscoped(): Promise<Position> {
+    for await (const [only] of this.list()) if (only) return only;
+    return positionOrBase('', this.numbering.datingOf(), (await this.table.summary()).bases);
   }
 
   /** Call this when the keyspace's settings or its owners have changed. */
@@ -124,4 +121,8 @@ export class Scopes implements Series {
   async close(): Promise<void> {
     await Promise.all([this.table.close(), this.expiry.sweeping.stop()]);
   }
+}
+
+function positionOrBase(row: string, { period, day }: Dating, bases: Bases): Position {
+  return positionIn(row, period) ?? { period, day, used: baseOf(bases, period) };
 }

@@ -3,19 +3,26 @@ import { IdmintError, quote } from '../../base/errors';
 import { MIB } from '../../base/limits';
 import { max } from '../../base/spans';
 import type { Timekeeper } from '../../cluster/timekeeper';
-import type { Settings } from '../../formats/definition';
+import { baseOf } from '../../formats/bases';
+import { dateOf } from '../../formats/calendar';
+import type { Definition, Settings } from '../../formats/definition';
+import { eraOf } from '../../formats/definition';
+import { sealedCounter } from '../../marks/mark';
+import type { Target } from '../counters/advance';
+import type { Dating } from '../counters/periods';
 import { closedPeriod } from '../counters/periods';
 import type { Draft, Step } from '../tables/draft';
-import { baseOf, countIn, countsKey, setCount } from './counts';
+import { countsKey, isOpen, positionIn, setCount } from './counts';
+import type { Numbered } from './entries';
 import { addEntry, type Entry, type Jump, parseReceipt, receiptKey } from './entries';
 
 /** How a kind of keyspace turns a counter's indexes into the numbers that it prints. */
 export interface Numbering {
   /** How many indexes there are, in all or in each period. */
   readonly size: bigint;
-  /** 0 for a counter that never restarts. It throws if the template cannot print the present time. */
-  currentPeriod(): number;
-  numbersOf(period: number, from: bigint, count: number): Range;
+  /** It throws if the template cannot print the date, or the present time. */
+  datingOf(date?: string): Dating;
+  numbersOf(first: Pick<Numbered, 'period' | 'day' | 'from'>, count: number): Range;
   exhausted(count: number, left: bigint): IdmintError;
 }
 
@@ -23,6 +30,8 @@ export interface Numbering {
 export interface CallLabels {
   readonly scope?: string | undefined;
   readonly idempotencyKey?: string | undefined;
+  /** The document's own date, as YYYY-MM-DD. */
+  readonly date?: string | undefined;
   /** The caller's name, for a receipt. */
   readonly caller?: string | undefined;
 }
@@ -31,7 +40,7 @@ export type EntryClock = Pick<Timekeeper, 'safeMs' | 'latestMs'>;
 
 /** What the steps on a keyspace's counters need to know. */
 export interface Series {
-  readonly settings: Settings;
+  readonly definition: Definition;
   readonly numbering: Numbering;
   readonly time: EntryClock;
 }
@@ -40,7 +49,7 @@ export interface Series {
  * Issues the next indexes of a scope.
  * A receipt goes into the same write as the new count, so that the two cannot disagree.
  */
-export class Draw implements Step<Range[]> {
+export class Draw implements Step<Numbered> {
   readonly keys: readonly string[];
   private readonly scope: string;
 
@@ -55,78 +64,91 @@ export class Draw implements Step<Range[]> {
     this.keys = key === undefined ? [countsKey(scope)] : [countsKey(scope), receiptKey(key, scope)];
   }
 
-  apply(draft: Draft, values: readonly string[]): Range[] {
+  apply(draft: Draft, values: readonly string[]): Numbered {
     // The receipt comes first, so that a repeat is answered in any period, and when the keyspace is full.
-    if (values[1]) return [this.repeat(values[1])];
-    const { series, scope, count, shard } = this;
-    const { settings, numbering, time } = series;
-    const { idempotencyKey: key, caller = '' } = this.labels;
+    if (values[1]) return this.repeat(parseReceipt(values[1]));
+    const { series, scope, shard } = this;
+    const { definition, numbering, time } = series;
+    const { settings } = definition;
+    const { idempotencyKey: key, caller = '', date } = this.labels;
     const row = values[0] as string;
-    const period = numbering.currentPeriod();
-    refuseUnlessOpen(draft, settings, row, period);
+    const dating = numbering.datingOf(date);
+    const { period, day } = dating;
+    refuseUnlessOpen(draft, definition, row, dating);
     if (key !== undefined && draft.summary.receiptBytes >= (settings.receiptRoom as number) * MIB)
       throw receiptsFull(settings);
-    const known = countIn(row, period);
-    const from = known ?? baseOf(draft.summary, period);
-    const to = from + BigInt(count);
-    if (to > numbering.size) throw inScope(scope, numbering.exhausted(count, max(0n, numbering.size - from)));
-    if (known === undefined)
-      recordJump(draft, series, { scope, period, from: 0n, to: from, jump: 'restore' });
-    setCount(draft, this.keys[0] as string, row, period, to);
-    if (key !== undefined) {
-      const timeMs = Math.floor(time.safeMs());
-      const skewMs = skewAt(time, timeMs);
-      addEntry(draft, {
-        period,
-        from,
-        count: to - from,
-        shard,
-        scope,
-        key,
-        jump: undefined,
-        caller,
-        timeMs,
-        skewMs,
-      });
-    }
-    return [numbering.numbersOf(period, from, count)];
+    const known = positionIn(row, period);
+    const from = known?.used ?? baseOf(draft.summary.bases, period);
+    const count = BigInt(this.count);
+    if (from + count > numbering.size)
+      throw inScope(scope, numbering.exhausted(this.count, max(0n, numbering.size - from)));
+    if (!known) recordBase(draft, series, scope, dating);
+    move(draft, definition, this.keys[0] as string, row, dating, from + count);
+    const dated = date !== undefined;
+    const era = eraOf(definition);
+    if (key === undefined) return { period, from, count, shard, day, dated, era };
+    const timeMs = Math.floor(time.safeMs());
+    const skewMs = skewAt(time, timeMs);
+    const entry = {
+      period,
+      from,
+      count,
+      shard,
+      day,
+      dated,
+      era,
+      scope,
+      key,
+      jump: undefined,
+      caller,
+      timeMs,
+      skewMs,
+    };
+    addEntry(draft, entry);
+    return entry;
   }
 
-  private repeat(receipt: string): Range {
-    const { period, from, count, shard } = parseReceipt(receipt);
-    if (Number(count) === this.count && shard === this.shard)
-      return this.series.numbering.numbersOf(period, from, this.count);
-    const first =
-      shard === this.shard
-        ? `a count of ${count}, not ${this.count}`
-        : `the shard ${shard}, not ${this.shard}`;
-    throw new IdmintError(
-      'IDEMPOTENCY_KEY_REUSED',
-      `the idempotency key ${quote(this.labels.idempotencyKey ?? '')} was first used with ${first}`,
-    );
+  private repeat(receipt: Numbered): Numbered {
+    const { idempotencyKey = '', date } = this.labels;
+    const { count, shard, day, dated, era } = receipt;
+    const reused = (first: string): IdmintError =>
+      new IdmintError(
+        'IDEMPOTENCY_KEY_REUSED',
+        `the idempotency key ${quote(idempotencyKey)} was first used with ${first}`,
+      );
+    if (Number(count) !== this.count) throw reused(`a count of ${count}, not ${this.count}`);
+    if (date === undefined ? dated : day !== 0 && date !== dateOf(day))
+      throw reused(`the date ${dateOf(day)}, not ${date ?? 'none'}`);
+    // The template of an earlier keyspace may have had other shards.
+    if (shard !== this.shard && era === eraOf(this.series.definition))
+      throw reused(`the shard ${shard}, not ${this.shard}`);
+    return receipt;
   }
 }
 
 /** Makes a scope go on at an index, unless it is past that already. */
-export function advanceStep(series: Series, scope: string, to: bigint, caller: string): Step<void> {
+export function advanceStep(
+  series: Series,
+  { scope = '', dating, used }: Target,
+  caller: string,
+): Step<void> {
   const key = countsKey(scope);
   return {
     keys: [key],
     apply(draft, [row = '']) {
-      const period = series.numbering.currentPeriod();
-      refuseUnlessOpen(draft, series.settings, row, period);
-      const known = countIn(row, period);
-      const from = known ?? baseOf(draft.summary, period);
-      if (to <= from) return;
-      if (known === undefined)
-        recordJump(draft, series, { scope, period, from: 0n, to: from, jump: 'restore' });
-      recordJump(draft, series, { scope, period, from, to, jump: 'advance', caller });
-      setCount(draft, key, row, period, to);
+      const { period, day } = dating;
+      const known = positionIn(row, period);
+      const from = known?.used ?? baseOf(draft.summary.bases, period);
+      if (used <= from) return;
+      refuseUnlessOpen(draft, series.definition, row, dating);
+      if (!known) recordBase(draft, series, scope, dating);
+      recordJump(draft, series, { scope, period, day, from, to: used, jump: 'advance', caller });
+      move(draft, series.definition, key, row, dating, used);
     },
   };
 }
 
-interface Skipped extends Pick<Entry, 'scope' | 'period' | 'from'> {
+interface Skipped extends Pick<Entry, 'scope' | 'period' | 'day' | 'from'> {
   readonly to: bigint;
   readonly jump: Jump;
   readonly caller?: string;
@@ -135,20 +157,48 @@ interface Skipped extends Pick<Entry, 'scope' | 'period' | 'from'> {
 /** In a gapless keyspace, the ledger explains every index that no key got. */
 export function recordJump(
   draft: Draft,
-  { settings, time }: Pick<Series, 'settings' | 'time'>,
-  { scope, period, from, to, jump, caller = '' }: Skipped,
+  { definition, time }: Pick<Series, 'definition' | 'time'>,
+  { to, caller = '', ...skipped }: Skipped,
 ): void {
-  if (!settings.gapless || to <= from) return;
+  if (!definition.settings.gapless || to <= skipped.from) return;
   const timeMs = Math.floor(time.safeMs());
-  const skewMs = skewAt(time, timeMs);
-  addEntry(draft, { period, from, count: to - from, shard: 0, scope, key: '', jump, caller, timeMs, skewMs });
+  const printing = { count: to - skipped.from, shard: 0, dated: false, era: eraOf(definition) };
+  addEntry(draft, { ...skipped, ...printing, key: '', caller, timeMs, skewMs: skewAt(time, timeMs) });
+}
+
+/** A scope's first count in a period lies above the keyspace's start if a restore has raised the base. */
+function recordBase(draft: Draft, series: Series, scope: string, { period, day }: Dating): void {
+  const from = baseOf(series.definition.starts, period);
+  recordJump(draft, series, {
+    scope,
+    period,
+    day,
+    from,
+    to: baseOf(draft.summary.bases, period),
+    jump: 'restore',
+  });
+}
+
+function move(
+  draft: Draft,
+  definition: Definition,
+  key: string,
+  row: string,
+  dating: Dating,
+  used: bigint,
+): void {
+  if (definition.forebears) draft.summary.era = eraOf(definition);
+  setCount(draft, key, row, dating, used);
 }
 
 const skewAt = (time: EntryClock, timeMs: number): number =>
   Math.max(0, Math.floor(time.latestMs()) - timeMs);
 
-function refuseUnlessOpen({ summary }: Draft, settings: Settings, row: string, period: number): void {
-  if (period < summary.firstOpenPeriod) throw closedPeriod(settings.name);
+function refuseUnlessOpen({ summary }: Draft, definition: Definition, row: string, dating: Dating): void {
+  const { settings } = definition;
+  // This node has not heard that the keyspace is retired. A number from it would be missing in its successor's ledger.
+  if (eraOf(definition) < (summary.era ?? 0)) throw sealedCounter(settings.name);
+  if (!isOpen(summary, dating)) throw closedPeriod(settings.name, dating);
   if (row === '' && summary.scopes >= (settings.maxScopes ?? 1)) throw tooManyScopes(settings, 1);
 }
 

@@ -1,7 +1,9 @@
 import { z } from 'zod';
+import { basesShape } from '../../formats/bases';
+import type { Definition } from '../../formats/definition';
 import { markShape, NEW_MARK } from '../../marks/mark-record';
 import { PATHS } from '../../store/paths';
-import { decimal, put, putEmpty, withFormat2 } from '../../store/records';
+import { put, putEmpty, withFormat2 } from '../../store/records';
 import type { Operation } from '../../store/store';
 import { END_OF_KEYS } from './rows';
 
@@ -11,11 +13,10 @@ export const summaryShape = z.object({
   /** The used periods that are still open, oldest first. */
   periods: z.array(z.number()),
   firstOpenPeriod: z.number(),
-  /**
-   * What restores have left, by rising period: a scope that has no count in a period up to `lastPeriod` starts at
-   * `count`, because a lost write may have used it.
-   */
-  bases: z.array(z.object({ lastPeriod: z.number(), count: decimal })),
+  /** Where a scope starts in a period that it has no count for. */
+  bases: basesShape,
+  /** The era of the latest keyspace that has written. Those before it may write no more. */
+  era: z.number().optional(),
 });
 /** What holds for a keyspace's scopes as a whole. It changes in the same write as their rows. */
 export type Summary = z.infer<typeof summaryShape>;
@@ -50,8 +51,11 @@ export const pagePath = (table: string, start: string): string =>
 export const startOfPage = (child: string): string =>
   Buffer.from(child.slice(PAGE_PREFIX.length), 'base64url').toString();
 
-export function tableCreation(name: string): Operation[] {
-  const summary = { scopes: 0, receiptBytes: 0, periods: [], firstOpenPeriod: 0, bases: [] };
+export function tableCreation(
+  name: string,
+  { starts = [], firstOpenPeriod = 0 }: Pick<Definition, 'starts' | 'firstOpenPeriod'> = {},
+): Operation[] {
+  const summary = { scopes: 0, receiptBytes: 0, periods: [], firstOpenPeriod, bases: starts };
   return [
     put(headRecord, PATHS.table(name), { ...NEW_MARK, tail: '', summary }),
     putEmpty(PATHS.log(name)),

@@ -3,6 +3,7 @@ import { chunks } from '../../base/async';
 import { MAX_PAGE_SIZE, MIB } from '../../base/limits';
 import type { AdminServiceHandlers } from '../../protocol/generated/idmint/v1/AdminService';
 import type { AdvanceScopesResponse } from '../../protocol/generated/idmint/v1/AdvanceScopesResponse';
+import type { CreateKeyspaceResponse } from '../../protocol/generated/idmint/v1/CreateKeyspaceResponse';
 import type { KeyspaceSpec__Output } from '../../protocol/generated/idmint/v1/KeyspaceSpec';
 import { takeBackup } from '../../recovery/take-backup';
 import { authorize, type Caller, mayUse, requireRight } from '../access/access';
@@ -19,7 +20,11 @@ const ROW_BYTES = 1_024;
  * An external counter may be any row or key of a database, so naming one needs rights on the whole cluster.
  */
 function concerned(spec: KeyspaceSpec__Output | null): (string | undefined)[] {
-  return spec?.counter === undefined ? [spec?.name] : [spec.name, undefined];
+  return [
+    spec?.name,
+    ...(spec?.continues === undefined ? [] : [spec.continues]),
+    ...(spec?.counter === undefined ? [] : [undefined]),
+  ];
 }
 
 export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
@@ -42,11 +47,20 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
       return response;
     });
 
+  const create = async (spec: unknown, dryRun: boolean): Promise<CreateKeyspaceResponse> => {
+    const { definition, example } = await admin.create(spec, dryRun);
+    return { keyspace: inspector.describe(definition), example };
+  };
+
   return {
     CreateKeyspace: on(
       ({ spec }) => concerned(spec),
-      async ({ spec }) => ({ keyspace: inspector.describe(await admin.create(spec)) }),
+      ({ spec }) => create(spec, false),
       'created a keyspace',
+    ),
+    PreviewKeyspace: on(
+      ({ spec }) => concerned(spec),
+      ({ spec }) => create(spec, true),
     ),
     UpdateKeyspace: on(
       ({ spec }) => [spec?.name],
@@ -55,8 +69,9 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
     ),
     AdvanceKeyspace: on(
       ({ name }) => [name],
-      ({ name, past, assumeStopped }, _, { label }) =>
-        admin.advance(name, past, assumeStopped, label).then(() => ({})),
+      // A client of 0.1.0 sends no field for a `past` of 0.
+      ({ name, pastId, past = pastId === undefined ? '0' : undefined, assumeStopped }, _, { label }) =>
+        admin.advance(name, { past, pastId }, assumeStopped, label).then(() => ({})),
       'advanced a keyspace',
     ),
     AdvanceScopes: (call, reply) =>

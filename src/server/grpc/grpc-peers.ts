@@ -46,7 +46,7 @@ export class GrpcPeers implements Peers, Reporters {
   }
 
   issue(member: Member, request: CallRequest): Promise<Batch> {
-    const { keyspace, form, count, shardKey, scope, idempotencyKey, caller } = request;
+    const { keyspace, form, count, shardKey, scope, idempotencyKey, date, caller } = request;
     return new Promise((resolve, refuse) =>
       this.linkTo(member).send({
         keyspace,
@@ -55,6 +55,7 @@ export class GrpcPeers implements Peers, Reporters {
         shardKey,
         scope,
         idempotencyKey,
+        date,
         caller,
         settled: false,
         strict: true,

@@ -66,8 +66,9 @@ export function issueOverHttp(
     count = '1',
     shard_key: shardKey,
     scope,
+    date,
     format,
-  } = readQuery(query, ['count', 'shard_key', 'scope', 'format']);
+  } = readQuery(query, ['count', 'shard_key', 'scope', 'date', 'format']);
   const idempotencyKey = idempotencyKeyOf(request);
   const asText = wantsText(request, format);
   // In protobuf a count of 0 means 1, because it looks like no count. Here a script that asks for 0 must not get an ID.
@@ -77,13 +78,13 @@ export function issueOverHttp(
   if (Number(request.headers['content-length'] ?? 0) > 2 || request.headers['transfer-encoding']) {
     throw new IdmintError(
       'INVALID_REQUEST',
-      'this call takes no body; give count, scope and shard_key in the URL',
+      'this call takes no body; give count and the other parameters in the URL',
     );
   }
   return andThen(
     gateway.issue(
       caller,
-      { keyspace: unescaped(keyspace), count: Number(count), shardKey, scope, idempotencyKey },
+      { keyspace: unescaped(keyspace), count: Number(count), shardKey, scope, date, idempotencyKey },
       () => httpRecipientOf(request),
     ),
     (batch) => (asText ? text(textsOf(batch).join('\n')) : idsAsJson(batch)),
@@ -97,9 +98,14 @@ export async function currentOverHttp(
   query: string,
 ): Promise<Reply> {
   const caller = httpCallerOf(gateway, request);
-  const { shard_key: shardKey, scope, format } = readQuery(query, ['shard_key', 'scope', 'format']);
+  const {
+    shard_key: shardKey,
+    scope,
+    date,
+    format,
+  } = readQuery(query, ['shard_key', 'scope', 'date', 'format']);
   const asText = wantsText(request, format);
-  const last = await gateway.current(caller, { keyspace: unescaped(keyspace), shardKey, scope });
+  const last = await gateway.current(caller, { keyspace: unescaped(keyspace), shardKey, scope, date });
   const [id = null] = last ? textsOf(last) : [];
   return asText ? text(id ?? '') : json({ id });
 }

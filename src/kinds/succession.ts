@@ -1,0 +1,99 @@
+import type { Reached } from '../allocation/counters/counters';
+import { invalidDefinition, quote } from '../base/errors';
+import { Alphabet } from '../formats/alphabet';
+import { baseOf } from '../formats/bases';
+import type { Calendar } from '../formats/calendar';
+import { templateOf } from '../formats/code-format';
+import type { Definition } from '../formats/definition';
+import type { KeyspaceSpec } from '../formats/keyspace-spec';
+import { given } from '../formats/keyspace-spec';
+import { asSequence, countUpTo } from '../formats/sequence-settings';
+import { hasTable, widerLimits } from '../formats/table-settings';
+import { isKind, kindOf } from './table';
+
+/**
+ * Completes a keyspace that continues a retired one, and has passed `checkSuccession`.
+ * It takes over a table as it is, with its receipts. It starts its own counter above any marks.
+ * @param spec as the user gave it
+ * @param reached not needed if the old keyspace has a table
+ */
+export function succeed(
+  fresh: Definition,
+  spec: KeyspaceSpec,
+  old: Definition,
+  reached: Reached | undefined,
+): Definition {
+  const { scrambleKey, starts, forebears = [] } = old;
+  if (hasTable(old.settings))
+    return {
+      ...fresh,
+      settings: {
+        ...fresh.settings,
+        ...widerLimits(fresh.settings, old.settings),
+        ...given({ maxScopes: spec.maxScopes, remember: spec.remember, receiptRoom: spec.receiptRoom }),
+      },
+      starts,
+      forebears: [...forebears, old.settings.name],
+    };
+  const counts = (reached?.counts ?? []).map(({ lastPeriod, count }) => ({
+    lastPeriod,
+    count: recount(count, old, fresh),
+  }));
+  const { size = 0n, periods } = kindOf(fresh).counter(fresh) ?? {};
+  if (!periods && baseOf(counts, 0) >= size)
+    throw invalidDefinition(
+      `keyspace ${quote(old.settings.name)} has come so far that the new one would have no ID left`,
+    );
+  return { ...fresh, scrambleKey, starts: counts, firstOpenPeriod: reached?.firstOpenPeriod };
+}
+
+export function checkSuccession(fresh: Definition, old: Definition): void {
+  const [before, after] = [old.settings, fresh.settings];
+  const why = obstacle(fresh, old) ?? KEPT.find(([, read]) => read(old) !== read(fresh))?.[0];
+  if (why)
+    throw invalidDefinition(`keyspace ${quote(after.name)} cannot continue ${quote(before.name)}: ${why}`);
+}
+
+function obstacle(fresh: Definition, old: Definition): string | undefined {
+  const [before, after] = [old.settings, fresh.settings];
+  if (!kindOf(old).counter(old)?.size) return 'that has no counter';
+  if (!old.retired) return `retire that first, with: idmint keyspace retire ${before.name}`;
+  if (after.counter !== undefined) return 'a counter in a database says by itself where to go on';
+  if (before.counter !== undefined && !old.detached)
+    return 'other writers may have used its counter in a database; share that again, with --counter';
+  if (hasTable(before) && !hasTable(after)) return 'that has receipts, so the new one must be gapless too';
+  const [a, b] = [asSequence(old), asSequence(fresh)];
+  if (
+    (hasTable(before) || before.scramble) &&
+    (before.kind !== after.kind || a.start !== b.start || a.step !== b.step)
+  )
+    return 'a scoped, gapless or scrambled keyspace passes on its kind, its start and its step';
+  if (before.scramble && after.scramble && a.max !== b.max)
+    return 'a scrambled keyspace passes on its order, so the max or the width of the counter must stay';
+  return undefined;
+}
+
+function calendarOf(definition: Definition): Calendar | undefined {
+  return isKind(definition, 'code') ? templateOf(definition).dates?.calendar : undefined;
+}
+
+/** What a successor must have in common with the old keyspace, or else it could print one of that one's IDs again. */
+const KEPT: readonly (readonly [why: string, read: (definition: Definition) => unknown])[] = [
+  ['both or neither must be scrambled', ({ settings }) => settings.scramble === true],
+  ['both or neither must be scoped', ({ settings }) => settings.scoped === true],
+  [
+    'their counters must restart equally often; see reset',
+    (definition) => calendarOf(definition)?.reset ?? 'never',
+  ],
+  [
+    'their years must start on the same day',
+    (definition) => calendarOf(definition)?.reset === 'year' && definition.settings.yearStarts,
+  ],
+  ['they must have the same alphabet', ({ settings }) => new Alphabet(settings.alphabet).characters],
+];
+
+/** How many of the new keyspace's indexes lie at or below the last of `count` old ones. */
+function recount(count: bigint, old: Definition, fresh: Definition): bigint {
+  const { start, step } = asSequence(old);
+  return count === 0n ? 0n : countUpTo(asSequence(fresh), BigInt(start) + (count - 1n) * BigInt(step));
+}
