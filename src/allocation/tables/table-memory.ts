@@ -17,6 +17,8 @@ export class TableMemory {
   /** From now on the page's rows may be dropped, so the store must have them. */
   cache(page: Page): void {
     const { rows = '' } = page;
+    // An empty page takes no room, and a fold must still see that it is empty in order to remove it.
+    if (rows === '') return;
     const bytes = PAGE_BYTES + rows.length * (/[\u0100-\uffff]/.test(rows) ? 2 : 1);
     this.uncache(page);
     for (const [oldest, itsBytes] of this.cachedBytes + bytes > this.cacheBytes ? this.cached : []) {

@@ -150,13 +150,17 @@ export class Table {
     const { queue } = this;
     const results: unknown[] = [];
     const most = Math.min(queue.length, STEPS_PER_ROUND);
+    let ahead = STEPS_READ_AHEAD;
     while (results.length < most && draft.length < this.parts.sizes.write) {
       const result = tryStep((queue[results.length] as Waiter).step, draft);
-      if (result !== NEEDS_PAGES) results.push(result);
-      else
-        await view.read(
-          pagesFor(view, queue.slice(results.length, Math.min(most, results.length + STEPS_READ_AHEAD))),
-        );
+      if (result !== NEEDS_PAGES) {
+        results.push(result);
+        ahead = STEPS_READ_AHEAD;
+        continue;
+      }
+      await view.read(pagesFor(view, queue.slice(results.length, Math.min(most, results.length + ahead))));
+      // If the step still lacks a page, the pages read ahead have pushed it out of the cache, and would do so again.
+      ahead = 1;
     }
     return results;
   }
@@ -203,28 +207,35 @@ export class Table {
     this.usedMs = this.parts.env.clock.monotonicMs();
     // A new permit may stand for a store that was restored meanwhile.
     if (this.view?.permit !== permit) this.view?.discard();
-    if (this.view?.discarded === false) {
-      if (this.behind) await this.view.catchUp();
+    // The idle check may drop `this.view` during a very slow read.
+    let { view } = this;
+    if (view?.discarded === false) {
+      if (this.behind) await view.catchUp();
     } else {
-      this.view = await TableView.load(this.parts, this.name, permit);
-      if (this.closed) this.view.discard();
+      view = await TableView.load(this.parts, this.name, permit);
+      this.view = view;
+      if (this.closed) view.discard();
       else this.watchForIdleness();
     }
     this.behind = false;
-    return this.view;
+    return view;
   }
 
   private async readPageAt(key: string, to: string): Promise<{ rows: string; end: string }> {
-    const view = this.view?.discarded === false ? this.view : await this.turn.run(() => this.currentView());
+    let { view } = this;
+    // A new session may read from a server that is behind, until it has a permit.
+    if (!view || view.discarded || view.permit !== this.parts.fence.currentPermit())
+      view = await this.turn.run(() => this.currentView());
     const { index } = view;
     this.usedMs = this.parts.env.clock.monotonicMs();
-    for (;;) {
+    // A second read takes only the page itself, because those read ahead have pushed it out of the cache.
+    for (let ahead = PAGES_READ_AHEAD; ; ahead = 1) {
       const at = index.positionOf(key);
       const page = index.pages[at] as Page;
       if (page.damage) throw page.damage;
       if (page.rows !== undefined)
         return { rows: mergeRows(page.rows, page.changes), end: index.endOf(page) };
-      await view.read(index.pages.slice(at, at + PAGES_READ_AHEAD).filter(({ start }) => start < to));
+      await view.read(index.pages.slice(at, at + ahead).filter(({ start }) => start < to));
     }
   }
 
