@@ -118,7 +118,8 @@ export class Callers {
     return refusal;
   }
 
-  private on(process: Process, what: string, call: () => Promise<unknown>) {
+  /** Has a process serve a call. Resolves with the refusal, if any. Never, if the process dies first. */
+  on(process: Process, what: string, call: () => Promise<unknown>) {
     const { world } = this.cluster;
     const { host } = process;
     world.count('calls');

@@ -82,12 +82,16 @@ export class Checker {
         if (seen.has(id)) world.fail(`duplicate: ${name} gave ${id} twice`);
         if (id <= past) world.fail(`advance: ${name} gave ${id} after an advance past ${past}`);
         seen.add(id);
-        this.digest = (Math.imul(this.digest, 31) + (id % 2 ** 31) + world.nowMs) | 0;
+        this.record(id);
       }
       checkOrder?.(ids);
       world.count(`IDs: ${keyspace.kind}`, count);
       return ids;
     };
+  }
+
+  record(id: number) {
+    this.digest = (Math.imul(this.digest, 31) + (id % 2 ** 31) + this.world.nowMs) | 0;
   }
 
   advanced(keyspace: Keyspace, past: number) {
@@ -101,7 +105,7 @@ export class Checker {
     registry.open = (definition) => {
       const known = registry.keyspaces.has(definition.settings.name);
       const opened = open(definition);
-      if (known) return opened;
+      if (known || opened.scopes) return opened;
       const take = opened.take.bind(opened);
       const begin = this.issuing(
         process,

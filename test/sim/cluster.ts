@@ -8,6 +8,7 @@ import { Ensemble } from './ensemble';
 import { Host } from './host';
 import { Network } from './network';
 import { StoreLink } from './store-link';
+import { tinyTables } from './tables/parts';
 import { START_MS, type World } from './world';
 
 /** Faults that hit single messages. */
@@ -32,6 +33,7 @@ export interface Machine {
   readonly workerIds: number;
   disk: Ensemble;
   clockErrorMs: number;
+  leapMs: number;
   /** From the other nodes; the store has links of its own. */
   isolatedUntilMs: number;
   process?: Process;
@@ -63,6 +65,11 @@ export class Cluster {
     for (const { process } of this.machines) process?.store.notify(path);
   });
   storeClockErrorMs = 0;
+  /** How far the store's clock has been set forward for good. */
+  leapMs = 0;
+  /** For how long processes have been suspended, all together. */
+  suspendedMs = 0;
+  hasTables = false;
   wasFrozen = false;
   /** The chance of each, per message. */
   odds: Partial<Record<MessageFault, number>> = {};
@@ -75,7 +82,7 @@ export class Cluster {
   ) {}
 
   storeMs() {
-    return START_MS + this.world.nowMs + this.storeClockErrorMs;
+    return START_MS + this.world.nowMs + this.storeClockErrorMs + this.leapMs;
   }
 
   strikes(fault: MessageFault, { label }: Host) {
@@ -96,7 +103,7 @@ export class Cluster {
   }
 
   async init(specs: readonly object[]) {
-    const { env } = new Host(this.world, 'init', { clockErrorMs: 0 });
+    const { env } = new Host(this.world, 'init', { clockErrorMs: 0, leapMs: 0 });
     const store = this.ensemble.direct(() => this.storeMs());
     const definitions = specs.map((spec) => define(parseSpec(spec), START_MS, env.random));
     await layOut(
@@ -124,7 +131,16 @@ export class Cluster {
 
   addMachine(name: string, workerIds: number) {
     const address = (10 + this.machines.length).toString(36);
-    const machine = { address, name, workerIds, disk: new Ensemble(), clockErrorMs: 0, isolatedUntilMs: 0 };
+    const { leapMs } = this;
+    const machine = {
+      address,
+      name,
+      workerIds,
+      disk: new Ensemble(),
+      clockErrorMs: 0,
+      leapMs,
+      isolatedUntilMs: 0,
+    };
     this.machines.push(machine);
     return machine;
   }
@@ -141,6 +157,7 @@ export class Cluster {
       store: process.store,
       local: machine.disk.direct(() => host.wallMs()),
       workerIds,
+      tables: this.hasTables ? tinyTables(this.world) : undefined,
       peers: () => new Network(this, machine, host),
     });
     this.assembled(process);

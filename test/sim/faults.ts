@@ -110,6 +110,7 @@ export class Faults {
 
   private pause({ host, store }: Process, durationMs: number, suspended: boolean) {
     host.pause(durationMs, suspended);
+    if (suspended) this.cluster.suspendedMs += durationMs;
     if (durationMs > SESSION_TIMEOUT_MS)
       this.cluster.world.after(SESSION_TIMEOUT_MS, () => store.expireNow());
   }

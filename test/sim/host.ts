@@ -12,7 +12,7 @@ export class Host implements Clock {
   constructor(
     private readonly world: World,
     readonly label: string,
-    private readonly machine: { readonly clockErrorMs: number },
+    private readonly machine: { readonly clockErrorMs: number; readonly leapMs: number },
   ) {
     const write = (fields: object, message: string) =>
       world.note?.(label, `${message} ${JSON.stringify(fields)}`);
@@ -30,7 +30,7 @@ export class Host implements Clock {
   }
 
   wallMs() {
-    return START_MS + this.world.nowMs + this.machine.clockErrorMs;
+    return START_MS + this.world.nowMs + this.machine.clockErrorMs + this.machine.leapMs;
   }
 
   after(delayMs: number, action: () => void) {

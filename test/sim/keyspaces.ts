@@ -77,8 +77,7 @@ const timed = (timeMs: number, fallback: boolean): Reading => ({
   run: fallback ? undefined : 0,
 });
 
-function counterCode(dice: Dice): Keyspace {
-  const settings = dice.pick([{}, {}, { strict: true }, { scramble: true }]);
+export function counterCode(settings: Record<string, number | boolean>): Keyspace {
   return {
     kind: 'code with counter',
     spec: { name: 'invoice', kind: 'code', template: '{time:yyyyMMdd}{counter:4}', ...settings },
@@ -108,19 +107,21 @@ function sequence(name: string, settings: Record<string, number | boolean>, most
   };
 }
 
+export const strictSequence = () => sequence('strict', { strict: true }, 3);
+
 /** A segment is at most 1% of what is left, so a low `max` makes for many small ones. */
 const MAKERS: ((dice: Dice) => Keyspace | Keyspace[])[] = [
   snowflakes,
   snowflakes,
   snowflakes,
   serialCode,
-  counterCode,
+  (dice) => counterCode(dice.pick([{}, {}, { strict: true }, { scramble: true }])),
   () => sequence('plain', {}, 300),
   () => sequence('stepped', { start: 7, step: 5, max: 40_000 }),
   (dice) => sequence('bounded', { max: dice.scale(100, 5_000) }, 10),
   (dice) => sequence('spread', { spread: dice.between(2, 3), max: 8_000 }),
   () => sequence('scrambled', { scramble: true, start: 100, max: 8_000 }),
-  () => sequence('strict', { strict: true }, 3),
+  strictSequence,
 ];
 
 /** Few at a time, so that each meets much of the load and many of the faults. */

@@ -11,8 +11,7 @@ export interface Safeguard {
 }
 
 const DUPLICATE = /^duplicate/;
-const MARK_COMMIT =
-  'const outcomes = await fence.commit(permit, change.alongside ? [write, ...change.alongside] : [write]);';
+const MARK_COMMIT = 'const outcomes = await fence.commit(permit, operations);';
 const onUnknownOutcome = (test: string) => `${MARK_COMMIT.slice(0, -1)}.catch(async (error) => {
   if (${test}) return [{ path: this.path, version: (version ?? -1) + 1 }];
   throw error;

@@ -6,7 +6,7 @@ import { promisify } from 'node:util';
 async function sim(settings: Record<string, string>) {
   const { stdout } = await promisify(execFile)(process.execPath, ['--import', 'tsx', 'test/sim/main.ts'], {
     cwd: join(__dirname, '../..'),
-    env: { ...process.env, SEED: '', SEEDS: '', FIRST: '', ...settings },
+    env: { ...process.env, SEED: '', ONLY: '', SEEDS: '', FIRST: '', ...settings },
   }).catch((error) => {
     throw new Error(error.stdout + error.stderr);
   });
@@ -19,14 +19,29 @@ test('every promise holds through 500 runs that meet every kind of keyspace and 
   const summary = await sim({ SEEDS: '500' });
 
   expect(summary).toContain('seeds 1 to 500 passed');
-  expect(summary.match(/^ +\d+ {2}IDs: /gm)).toHaveLength(10);
-  expect(summary.match(/^ +\d+ {2}fault: /gm)).toHaveLength(23);
+  expect(summary.match(/^ +\d+ {2}IDs: /gm)).toHaveLength(16);
+  expect(summary.match(/^ +\d+ {2}fault: /gm)).toHaveLength(24);
   for (const path of [
     'fallback IDs',
     'forwarded calls',
     'advances confirmed',
     'shared a transaction',
     'runs without faults',
+    'keys: answered again',
+    'keys: tried again',
+    'keys: used again after they expired',
+    'periods: calls refused as closed',
+    'tables: backups read',
+    'tables: current IDs read',
+    'tables: ledgers read',
+    'tables: loaded again',
+    'tables: logs folded',
+    'tables: pages evicted',
+    'tables: pages removed',
+    'tables: pages split off',
+    'tables: scopes advanced',
+    'tables: splits over several transactions',
+    'tables: tails spilled',
   ])
     expect(summary).toContain(path);
 }, 180_000);
@@ -41,9 +56,9 @@ test('a seed gives the same trace each time, and another seed another', async ()
 
 test('a seed that is replayed alone does what it did after other seeds', async () => {
   const [before, all, alone] = await Promise.all([
-    sim({ SEEDS: '19' }),
     sim({ SEEDS: '20' }),
-    sim({ SEED: '20' }),
+    sim({ SEEDS: '21' }),
+    sim({ SEED: '21' }),
   ]);
 
   expect((digestOf(before) * 31 + digestOf(alone)) % 2 ** 32).toBe(digestOf(all));

@@ -3,8 +3,19 @@ import { Callers } from './callers';
 import { Checker, type WrongClocks } from './checker';
 import { Cluster, type Process } from './cluster';
 import { Faults } from './faults';
-import { canAdvance, chooseKeyspaces, countsAlone, type Keyspace, LATECOMER } from './keyspaces';
+import {
+  canAdvance,
+  chooseKeyspaces,
+  counterCode,
+  countsAlone,
+  type Keyspace,
+  LATECOMER,
+  strictSequence,
+} from './keyspaces';
 import { SILENCE_LIMIT_MS } from './store-link';
+import { TableCallers } from './tables/callers';
+import { tableKeyspace } from './tables/keyspaces';
+import { scheduleLeap } from './tables/leap';
 import { World } from './world';
 
 const LOAD_FROM_MS = 500;
@@ -19,9 +30,12 @@ export interface Result {
   readonly digest: number;
 }
 
+/** Every third run is about scoped and gapless keyspaces. */
+export const hasTables = (seed: number) => seed % 3 === 0;
+
 /** One run: load under faults, then calm, in which all must serve again. The seed decides everything. */
 export async function simulate(seed: number, trace?: (line: string) => void): Promise<Result> {
-  const run = new Run(new World(seed, trace));
+  const run = new Run(new World(seed, trace), hasTables(seed));
   const { world, checker } = run;
   await world.run(run.play());
   return { violation: world.violation, counts: world.counts, digest: checker.digest };
@@ -35,24 +49,41 @@ class Run {
   /** One run in eight has none. */
   private readonly faults?: Faults;
 
-  constructor(readonly world: World) {
+  private readonly tables?: TableCallers;
+  private readonly specs: readonly Keyspace['spec'][];
+  /** Whether the clocks leap so far that periods are closed. */
+  private readonly leaps: boolean;
+
+  constructor(
+    readonly world: World,
+    withTables: boolean,
+  ) {
     const { dice } = world;
     const faulty = dice.chance(7 / 8);
     const clocks = faulty ? dice.pick<WrongClocks>(['none', 'none', 'nodes', 'store', 'both']) : 'none';
-    this.keyspaces = chooseKeyspaces(dice);
+    this.leaps = withTables && clocks === 'both' && dice.chance(0.7);
+    // Tables have one ordinary keyspace beside them, so that their writes share transactions with a mark's.
+    if (this.leaps) this.keyspaces = [counterCode({ strict: dice.chance(0.5), spread: 2 })];
+    else this.keyspaces = withTables ? [strictSequence()] : chooseKeyspaces(dice);
+    const names = withTables ? ['bills', 'tickets'].slice(0, dice.pick([1, 1, 1, 2])) : [];
+    const tables = names.map((name) => tableKeyspace(dice, name, this.leaps || dice.chance(0.4)));
+    this.specs = [...this.keyspaces, ...tables].map(({ spec }) => spec);
     this.checker = new Checker(world, [...this.keyspaces, LATECOMER], clocks, faulty);
     this.cluster = new Cluster(world, (process) => this.checker.observe(process));
+    this.cluster.hasTables = withTables;
     this.callers = new Callers(this.cluster, this.checker, this.keyspaces);
+    if (withTables) this.tables = new TableCallers(this.cluster, this.callers, this.checker, tables, clocks);
     if (faulty) this.faults = new Faults(this.cluster, this.callers, clocks);
     world.count(faulty ? 'runs with faults' : 'runs without faults');
     world.note?.('', `${faulty ? 'faults' : 'no faults'}; wrong clocks: ${clocks}`);
-    for (const { spec } of this.keyspaces) world.note?.('', `keyspace ${JSON.stringify(spec)}`);
+    for (const spec of this.specs) world.note?.('', `keyspace ${JSON.stringify(spec)}`);
   }
 
   async play() {
     const { world, cluster, faults, keyspaces } = this;
     const { dice } = world;
-    await cluster.init(keyspaces.map(({ spec }) => spec));
+    await cluster.init(this.specs);
+    if (this.leaps) scheduleLeap(cluster, dice.between(2_000, LOAD_UNTIL_MS / 2), this.specs);
     faults?.begin();
     for (let left = dice.pick([1, 2, 2, 3, 3, 3, 4]); left > 0; left--)
       cluster.boot(cluster.addMachine(`node-${dice.hex(2)}`, dice.pick([1, 1, 2])));
@@ -62,6 +93,7 @@ class Run {
     // A link that went silent takes a while to be noticed.
     if (faults) await world.sleep(Math.max(faults.endMs - world.nowMs, SILENCE_LIMIT_MS));
     world.note?.('', 'calm');
+    this.tables?.stop();
     await this.recover();
     if (!faults) for (const keyspace of keyspaces.filter(countsAlone)) this.checker.checkNoGaps(keyspace);
     for (const keyspace of keyspaces.filter(canAdvance)) await this.advance(keyspace);
@@ -69,14 +101,15 @@ class Run {
 
   /** Faults come within moments of the calls, so that they meet work in flight. */
   private scheduleLoad() {
-    const { world, cluster, faults } = this;
+    const { world, cluster, faults, tables } = this;
     const { dice } = world;
     const application = new Application(cluster, this.checker, this.callers, this.keyspaces);
     let restartedMs = 0;
     for (let i = 0; i < BURSTS; i++) {
       const atMs = dice.between(LOAD_FROM_MS, LOAD_UNTIL_MS);
-      world.after(atMs, () => this.callers.burst());
-      for (let left = dice.pick([0, 0, 1, 3]); left > 0; left--)
+      if (tables) world.after(atMs, () => tables.burst());
+      if (!tables || dice.chance(this.leaps ? 0.6 : 0.15)) world.after(atMs, () => this.callers.burst());
+      for (let left = tables ? 0 : dice.pick([0, 0, 1, 3]); left > 0; left--)
         world.after(atMs + dice.scale(1, 40), () => application.sendMessage());
       if (!dice.chance(0.6)) continue;
       world.after(atMs + dice.between(-20, 60), () => {
@@ -100,6 +133,10 @@ class Run {
         awaited = `${process.host.label} to serve ${keyspace.spec.name}`;
         while (!(await this.serves(process, keyspace))) await world.sleep(1_000);
       }
+      for (const [series] of this.tables?.series ?? []) {
+        awaited = `${process.host.label} to serve ${series.name}`;
+        while (await this.tables.draw(process, series)) await world.sleep(1_000);
+      }
     }
     awaited = 'every node to know all the others';
     const views = cluster.ready().map(({ node }) => node.membership);
@@ -107,6 +144,8 @@ class Run {
       await world.sleep(250);
     awaited = 'every call to end';
     while (cluster.ready().some(({ calls }) => calls > 0)) await world.sleep(250);
+    awaited = 'the last audit of the tables';
+    await this.tables?.finish();
     recovered = true;
   }
 

@@ -1,6 +1,7 @@
 import { type Operation, type Store, StoreError } from '../../dist/store/store';
 import type { Cluster } from './cluster';
 import type { Host } from './host';
+import { countTableWrites } from './tables/parts';
 
 export const SESSION_TIMEOUT_MS = 4_000;
 export const SILENCE_LIMIT_MS = 2_000;
@@ -30,6 +31,8 @@ export class StoreLink implements Store {
   private cutUntilMs = 0;
   private staleUntilMs = 0;
   private readonly sessionListeners: (() => void)[] = [];
+  /** The tables whose pages it has listed. */
+  private readonly loaded = new Set<string>();
   private readonly watches = new Map<string, (() => void)[]>();
 
   constructor(
@@ -56,6 +59,10 @@ export class StoreLink implements Store {
   }
 
   list(path: string) {
+    if (path.endsWith('/pages')) {
+      this.cluster.world.count(this.loaded.has(path) ? 'tables: loaded again' : 'tables: loaded');
+      this.loaded.add(path);
+    }
     return this.call((session) => this.cluster.ensemble.list(path, this.viewOf(session)));
   }
 
@@ -72,6 +79,7 @@ export class StoreLink implements Store {
         if (marks > 0 && cluster.frozen)
           world.fail(`frozen: a write by ${host.label} landed in a frozen store`);
         if (marks > 1) world.count('writes that shared a transaction', marks);
+        countTableWrites(world, operations);
         world.note?.(host.label, `wrote ${describe(operations)}`);
         return outcomes;
       } finally {
