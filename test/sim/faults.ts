@@ -1,6 +1,6 @@
 import type { Callers } from './callers';
 import type { WrongClocks } from './checker';
-import { type Cluster, MESSAGE_FAULTS, type Process } from './cluster';
+import { type Cluster, type Machine, MESSAGE_FAULTS, type Process } from './cluster';
 import { Ensemble } from './ensemble';
 import { SESSION_TIMEOUT_MS } from './store-link';
 
@@ -80,6 +80,13 @@ export class Faults {
       world.fault('version wrap', 'store');
       cluster.ensemble.age(() => dice.pick([-2, -2, -2, 2 ** 31 - 1]) - dice.between(0, 8));
     }
+  }
+
+  /** Before a machine's first start. Nodes notice a step only after seconds, which is late for a short `remember`. */
+  missetClock(machine: Machine) {
+    const { cluster, wrongClocks } = this;
+    if (wrongClocks === 'store') cluster.storeClockErrorMs = this.clockErrorMs();
+    else if (wrongClocks === 'nodes') machine.clockErrorMs = this.clockErrorMs();
   }
 
   strike() {

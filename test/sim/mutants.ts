@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import ts from 'typescript';
 import { SAFEGUARDS, type Safeguard } from './safeguards';
+import { simulate } from './simulate';
 import { TABLE_SAFEGUARDS } from './tables/safeguards';
 
 // With an argument, it tries only the safeguards whose names match that regular expression.
@@ -28,7 +29,7 @@ async function simulateIn(copy: string, settings: Record<string, string>) {
     ['--import', 'tsx', 'test/sim/main.ts'],
     {
       cwd: copy,
-      env: { ...process.env, SEED: '', ONLY: '', FIRST: '1', SEEDS: '1', ...settings },
+      env: { ...process.env, NODE_COMPILE_CACHE: join(copy, 'cache'), SEED: '', ...settings },
     },
   ).catch((error) => error);
   const [, seed, violation] = /^seed (\d+): (.*)/.exec(stdout) ?? [];
@@ -57,8 +58,7 @@ async function tryWithout(safeguard: Safeguard, source: string, copy: string) {
 
   let miss: string | undefined;
   if (!violation) miss = `no violation like ${safeguard.breaks} in the first seeds`;
-  else if ((await simulateIn(copy, { FIRST: seed })).violation)
-    miss = 'the seed fails with the safeguard too';
+  else if ((await simulate(Number(seed))).violation) miss = 'the seed fails with the safeguard too';
   console.log(`${seed.padStart(5)}  ${safeguard.name}\n       ${miss ? `MISSED: ${miss}` : violation}`);
   return !miss;
 }

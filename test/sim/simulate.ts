@@ -63,7 +63,7 @@ class Run {
     const clocks = faulty ? dice.pick<WrongClocks>(['none', 'none', 'nodes', 'store', 'both']) : 'none';
     this.leaps = withTables && clocks === 'both' && dice.chance(0.7);
     // Tables have one ordinary keyspace beside them, so that their writes share transactions with a mark's.
-    if (this.leaps) this.keyspaces = [counterCode({ strict: dice.chance(0.5), spread: 2 })];
+    if (this.leaps) this.keyspaces = [counterCode({ strict: dice.chance(0.8), spread: 2 })];
     else this.keyspaces = withTables ? [strictSequence()] : chooseKeyspaces(dice);
     const names = withTables ? ['bills', 'tickets'].slice(0, dice.pick([1, 1, 1, 2])) : [];
     const tables = names.map((name) => tableKeyspace(dice, name, this.leaps || dice.chance(0.4)));
@@ -85,8 +85,11 @@ class Run {
     await cluster.init(this.specs);
     if (this.leaps) scheduleLeap(cluster, dice.between(2_000, LOAD_UNTIL_MS / 2), this.specs);
     faults?.begin();
-    for (let left = dice.pick([1, 2, 2, 3, 3, 3, 4]); left > 0; left--)
-      cluster.boot(cluster.addMachine(`node-${dice.hex(2)}`, dice.pick([1, 1, 2])));
+    for (let left = dice.pick([1, 2, 2, 3, 3, 3, 4]); left > 0; left--) {
+      const machine = cluster.addMachine(`node-${dice.hex(2)}`, dice.pick([1, 1, 2]));
+      if (this.tables) faults?.missetClock(machine);
+      cluster.boot(machine);
+    }
     this.scheduleLoad();
     await world.sleep(LOAD_UNTIL_MS + 100);
     faults?.end();

@@ -17,7 +17,7 @@ export interface TableKeyspace {
 export function tableKeyspace(dice: Dice, name: string, daily: boolean): TableKeyspace {
   const gapless = dice.chance(0.65);
   const scoped = !gapless || dice.chance(0.65);
-  const rememberS = dice.chance(0.4) ? dice.between(1, 8) : Number.POSITIVE_INFINITY;
+  const rememberS = dice.chance(0.4) ? dice.between(1, 12) : Number.POSITIVE_INFINITY;
   return {
     kind: [scoped && 'scoped', gapless && 'gapless', daily ? 'code' : 'sequence'].filter(Boolean).join(' '),
     spec: {

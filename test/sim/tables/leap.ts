@@ -36,6 +36,8 @@ export function scheduleLeap(cluster: Cluster, atMs: number, specs: readonly Key
     world.fault('leap past the open periods', 'store');
     cluster.leapMs = (OPEN_PERIODS + 2) * DAY_MS;
     for (const machine of cluster.machines)
-      world.after(world.dice.scale(1, MAX_LAG_MS), () => Object.assign(machine, { leapMs: cluster.leapMs }));
+      world.after(world.dice.between(0, MAX_LAG_MS), () =>
+        Object.assign(machine, { leapMs: cluster.leapMs }),
+      );
   });
 }

@@ -15,7 +15,11 @@ const READ_FOLD = 'const fold = await requireRecord(store, foldRecord, PATHS.pag
 const READ_HEAD = 'const head = await requireRecord(store, headRecord, PATHS.table(name));';
 const RECEIPT = '{ period, from, count: to - from, shard, scope, key,';
 
-/** Those that the runs with tables check: of scopes, receipts and closed periods. */
+/**
+ * The safeguards of scopes, receipts and closed periods, which the runs with tables check.
+ * Two more have unit tests: a missing page matters only in a damaged store, and a page that has grown only to a scan
+ * that meets it at a rare moment.
+ */
 export const TABLE_SAFEGUARDS: Safeguard[] = [
   {
     name: 'a round is appended only on condition of the head that it was planned on',
@@ -82,23 +86,9 @@ export const TABLE_SAFEGUARDS: Safeguard[] = [
     breaks: WRONG_ROW,
   },
   {
-    name: 'a missing page is not taken for an empty one',
-    file: VIEW,
-    find: '(await this.explainMissing(path));',
-    replace: "{ record: { rows: '', end: this.index.endOf(page) } };",
-    breaks: WRONG_ROW,
-  },
-  {
     name: 'a page that has been split stands only for the keys up to its end',
     file: VIEW,
     find: 'if (record.end < end) this.index.split(page, [record.end]);',
-    replace: '',
-    breaks: WRONG_ROW,
-  },
-  {
-    name: 'a page that has taken over the next one makes the view out of date',
-    file: VIEW,
-    find: 'if (record.end > end) throw this.outdated();',
     replace: '',
     breaks: WRONG_ROW,
   },
@@ -216,7 +206,7 @@ export const TABLE_SAFEGUARDS: Safeguard[] = [
     file: 'allocation/counters/periods.ts',
     find: 'if (period < (record.firstOpenPeriod ?? 0)) throw closedPeriod(keyspace);',
     replace: '',
-    breaks: DUPLICATE,
+    breaks: /^(duplicate|falling IDs)/,
   },
   {
     name: "a closed period's mark does not count as a lost write",

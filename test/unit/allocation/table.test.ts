@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { END_OF_KEYS } from '../../../src/allocation/tables/rows';
 import { Table } from '../../../src/allocation/tables/table';
 import { TableMemory } from '../../../src/allocation/tables/table-memory';
-import { tableCreation } from '../../../src/allocation/tables/table-records';
+import { pagePath, startOfPage, tableCreation } from '../../../src/allocation/tables/table-records';
 import { systemClock } from '../../../src/base/environment';
 import { PATHS } from '../../../src/store/paths';
 import { holds } from '../seeded';
@@ -15,7 +15,7 @@ const CACHE_BYTES = 1_000;
 const MAX_READS = 20_000;
 
 /** A store that holds one table, and opens it as any number of nodes would. */
-function setUp(sizes = SIZES) {
+function setUp() {
   const records = new Map(tableCreation('t').map(({ path, data }) => [path, { data, version: 0 }]));
   const state = { reads: 0, nowMs: 0, permit: {}, duringRead: () => {} };
   const memory = new TableMemory(CACHE_BYTES);
@@ -61,8 +61,8 @@ function setUp(sizes = SIZES) {
     log: { debug() {}, warn: (fields) => warnings.push(fields) },
   };
   let opened = 0;
-  const open = () => new Table({ env, store, fence, memory, sizes }, 't');
-  return { open, state, memory, warnings, idleChecks, list };
+  const open = (sizes = {}) => new Table({ env, store, fence, memory, sizes: { ...SIZES, ...sizes } }, 't');
+  return { open, state, memory, warnings, idleChecks, list, records };
 }
 
 /** Resolves with the value that the key had. */
@@ -144,8 +144,8 @@ test('a round and a scan end although they read more pages ahead than the cache 
 });
 
 test('pages that have become empty are removed, even if there are more than the cache holds', async () => {
-  const { open, list } = setUp({ ...SIZES, write: 10_000 });
-  const table = open();
+  const { open, list } = setUp();
+  const table = open({ write: 10_000 });
   await fill(table);
   expect(list(PATHS.pages('t')).length).toBeGreaterThan(50);
 
@@ -154,6 +154,38 @@ test('pages that have become empty are removed, even if there are more than the 
 
   expect(list(PATHS.pages('t'))).toHaveLength(1);
   expect(list(PATHS.log('t'))).toEqual([]);
+});
+
+test('a page that is gone from the store fails the calls for its keys, and no others', async () => {
+  const { open, list, records } = setUp();
+  await fill(open());
+  const start = list(PATHS.pages('t')).map(startOfPage).sort()[10];
+  records.delete(pagePath('t', start));
+  const table = open();
+
+  await expect(get(table, start)).rejects.toMatchObject({ reason: 'DAMAGED_STATE' });
+  await expect(scan(table)).rejects.toMatchObject({ reason: 'DAMAGED_STATE' });
+  expect(await get(table, 'key 1000')).toEqual(['0']);
+});
+
+test('a scan gives no row twice when a page ahead of it takes over the keys of the next', async () => {
+  const { open, list } = setUp();
+  await fill(open());
+  // It folds after each round, and splits nothing.
+  const writer = open({ page: 1_000, tail: 0, longestLog: 1 });
+  const [start, end] = list(PATHS.pages('t')).map(startOfPage).sort().slice(40);
+  const pages = open().scan('', END_OF_KEYS);
+  let all = (await pages.next()).value;
+
+  const keys = [...NUMBERED.keys()].filter((key) => key >= start && key < end);
+  await Promise.all(keys.map((key) => swap(writer, key, '')));
+  await writer.settled();
+  await swap(writer, start, 'x');
+  await writer.settled();
+  for await (const rows of pages) all += rows;
+
+  expect(list(PATHS.pages('t')).map(startOfPage)).not.toContain(start);
+  expect(all.split('\n').filter((row) => row.startsWith(`${start}\t`))).toEqual([`${start}\tx`]);
 });
 
 test('a scan loads the table again once its permit has been replaced', async () => {
