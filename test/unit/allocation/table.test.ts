@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { PAGES_READ_AHEAD } from '../../../src/allocation/tables/fold';
 import { END_OF_KEYS } from '../../../src/allocation/tables/rows';
 import { Table } from '../../../src/allocation/tables/table';
 import { TableMemory } from '../../../src/allocation/tables/table-memory';
@@ -15,10 +16,10 @@ const CACHE_BYTES = 1_000;
 const MAX_READS = 20_000;
 
 /** A store that holds one table, and opens it as any number of nodes would. */
-function setUp() {
+function setUp(cacheBytes = CACHE_BYTES) {
   const records = new Map(tableCreation('t').map(({ path, data }) => [path, { data, version: 0 }]));
   const state = { reads: 0, nowMs: 0, permit: {}, duringRead: () => {} };
-  const memory = new TableMemory(CACHE_BYTES);
+  const memory = new TableMemory(cacheBytes);
   const warnings = [];
   const list = (parent) =>
     [...records.keys()]
@@ -169,11 +170,15 @@ test('a page that is gone from the store fails the calls for its keys, and no ot
 });
 
 test('a scan gives no row twice when a page ahead of it takes over the keys of the next', async () => {
-  const { open, list } = setUp();
+  const { open, list } = setUp(1_000_000);
   await fill(open());
   // It folds after each round, and splits nothing.
   const writer = open({ page: 1_000, tail: 0, longestLog: 1 });
-  const [start, end] = list(PATHS.pages('t')).map(startOfPage).sort().slice(40);
+  // The scan reads the page before this one at the end of a batch, and so does not see that this one is gone.
+  const [start, end] = list(PATHS.pages('t'))
+    .map(startOfPage)
+    .sort()
+    .slice(2 * PAGES_READ_AHEAD);
   const pages = open().scan('', END_OF_KEYS);
   let all = (await pages.next()).value;
 
