@@ -1,6 +1,6 @@
 import type { Callers } from './callers';
 import type { WrongClocks } from './checker';
-import { type Cluster, MESSAGE_FAULTS, type Process } from './cluster';
+import { type Cluster, type Machine, MESSAGE_FAULTS, type Process } from './cluster';
 import { Ensemble } from './ensemble';
 import { SESSION_TIMEOUT_MS } from './store-link';
 
@@ -82,6 +82,13 @@ export class Faults {
     }
   }
 
+  /** Before a machine's first start. Nodes notice a step only after seconds, which is late for a short `remember`. */
+  missetClock(machine: Machine) {
+    const { cluster, wrongClocks } = this;
+    if (wrongClocks === 'store') cluster.storeClockErrorMs = this.clockErrorMs();
+    else if (wrongClocks === 'nodes') machine.clockErrorMs = this.clockErrorMs();
+  }
+
   strike() {
     const { world } = this.cluster;
     const { dice } = world;
@@ -110,6 +117,7 @@ export class Faults {
 
   private pause({ host, store }: Process, durationMs: number, suspended: boolean) {
     host.pause(durationMs, suspended);
+    if (suspended) this.cluster.suspendedMs += durationMs;
     if (durationMs > SESSION_TIMEOUT_MS)
       this.cluster.world.after(SESSION_TIMEOUT_MS, () => store.expireNow());
   }
