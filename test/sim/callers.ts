@@ -64,7 +64,7 @@ export class Callers {
     let past = world.dice.scale(1, 200);
     past += [...checker.idsOf(keyspace)].reduce((a, b) => Math.max(a, b), 0);
     return this.administer(process, `advance ${name} past ${past}`, async () => {
-      await process.node.admin.advance(name, `${past}`, assumeStopped);
+      await process.node.admin.advance(name, { past: `${past}` }, assumeStopped);
       checker.advanced(keyspace, past);
       world.count('advances confirmed');
     });

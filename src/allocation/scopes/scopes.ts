@@ -82,7 +82,9 @@ export class Scopes implements Series {
           apply({ summary }, [row]) {
             if (!isOpen(summary, dating)) throw closedPeriod(settings.name, dating);
             present = summary.scopes;
-            if (row === '' && used > baseOf(summary.bases, dating.period)) added.add(scope);
+            // A round that loses a race runs again, and the scope may exist by then.
+            if (row !== '') added.delete(scope);
+            else if (used > baseOf(summary.bases, dating.period)) added.add(scope);
           },
         }),
       ),

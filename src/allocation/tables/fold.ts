@@ -70,6 +70,7 @@ export class Fold {
       await this.commit(removals, first);
     }
     view.growLog(-this.startLength);
+    view.known.makeRoom();
   }
 
   private nextPages(): Page[] {
@@ -82,7 +83,7 @@ export class Fold {
     ) {
       const page = index.pages[at++] as Page;
       this.cursor = index.pages[at]?.start ?? END_OF_KEYS;
-      if (page.changes.size === 0) continue;
+      if (page.changes.length === 0) continue;
       pages.add(page);
       taken++;
     }
@@ -99,7 +100,8 @@ export class Fold {
     const pieces = cutRows(mergeRows(oldRows, page.changes), sizes.page);
     memory.uncache(page);
     crowded.delete(page);
-    page.changes = new Map();
+    this.view.known.folded(page.changes);
+    page.changes = [];
     const pages = [
       page,
       ...index.split(

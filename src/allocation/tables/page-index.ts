@@ -3,8 +3,10 @@ import { END_OF_KEYS } from './rows';
 
 /** A table's pages in the order of their keys. The first one starts at the empty key. */
 export class PageIndex {
-  private starts: string[];
-  private list: Page[];
+  /** Rises whenever a key gets another page. */
+  revision = 0;
+  private readonly starts: string[];
+  private readonly list: Page[];
 
   constructor(starts: readonly string[]) {
     this.starts = [...new Set(['', ...starts])].sort();
@@ -56,7 +58,8 @@ export class PageIndex {
 
   private dealOut(page: Page): void {
     const { changes } = page;
-    page.changes = new Map();
-    for (const [key, value] of changes) this.pageOf(key).changes.set(key, value);
+    this.revision++;
+    page.changes = [];
+    for (const change of changes) this.pageOf(change.key).changes.push(change);
   }
 }

@@ -4,7 +4,7 @@ import { findValue } from './rows';
 /** A span of a table's keys, as this node knows it. */
 export class Page {
   /** What the log has changed since this node last wrote the page. */
-  changes = new Map<string, string>();
+  changes: Row[] = [];
   /** Absent until it is read, and again once the cache has dropped it. */
   rows: string | undefined = undefined;
   /** Absent for a page that the store does not have yet. */
@@ -16,12 +16,28 @@ export class Page {
 
   constructor(readonly start: string) {}
 
-  /** Empty for a key without a value. Nothing if the page must be read first. */
+  /** The value that the store has, without the changes. Empty if there is none, and nothing if it must be read first. */
   get(key: string): string | undefined {
-    const changed = this.changes.get(key);
-    if (changed !== undefined) return changed;
     if (this.damage) throw this.damage;
     this.used = true;
     return this.rows === undefined ? undefined : findValue(this.rows, key);
   }
+}
+
+/** A row that is in memory by itself, and not only as text in a page. */
+export class Row {
+  /** Absent until a write of it is confirmed. */
+  value: string | undefined = undefined;
+  /** Whether its page lists it among the changes. */
+  changed = false;
+  /** The room that it takes in the cache, or 0 if it is to be dropped once its page has it. */
+  cachedBytes = 0;
+  /** The value that the round under way has given it, if `inDraft`. */
+  drafted = '';
+  inDraft = false;
+  /** Its page, if the index has not changed since. */
+  page: Page | undefined = undefined;
+  indexRevision = -1;
+
+  constructor(readonly key: string) {}
 }

@@ -54,17 +54,34 @@ export function findValue(rows: string, key: string): string {
   return hasKeyAt(rows, at, key) ? rows.slice(at + key.length + 1, rows.indexOf('\n', at)) : '';
 }
 
-export function mergeRows(rows: string, changes: ReadonlyMap<string, string>): string {
+export interface Change {
+  readonly key: string;
+  readonly value: string | undefined;
+}
+
+/** A fold usually changes rows that lie close together, so stepping to the next is quicker than a search. */
+const STEPS_BEFORE_SEARCH = 4;
+
+/** It sorts `changes`, which must have each key once. */
+export function mergeRows(rows: string, changes: Change[]): string {
   const parts: string[] = [];
-  let done = 0;
-  for (const key of [...changes.keys()].sort()) {
-    const at = hasKeyAt(rows, done, key) ? done : seek(rows, key, done);
-    const value = changes.get(key);
-    if (at > done) parts.push(rows.slice(done, at));
-    if (value) parts.push(key, '\t', value, '\n');
-    done = hasKeyAt(rows, at, key) ? rows.indexOf('\n', at) + 1 : at;
+  // The rows before `copied` are in `parts`, and those before `at` are below the next key.
+  let copied = 0;
+  let at = 0;
+  for (const { key, value } of changes.sort((a, b) => (a.key < b.key ? -1 : 1))) {
+    let found = hasKeyAt(rows, at, key);
+    for (let steps = 0; !found && at < rows.length && isBelow(rows, at, key); steps++) {
+      at = steps < STEPS_BEFORE_SEARCH ? rows.indexOf('\n', at) + 1 : seek(rows, key, at);
+      found = hasKeyAt(rows, at, key);
+    }
+    const end = found ? rows.indexOf('\n', at + key.length) + 1 : at;
+    if (found && value) parts.push(rows.slice(copied, at + key.length + 1), value);
+    else parts.push(rows.slice(copied, at), value ? rowText(key, value) : '');
+    // A row that only gets a new value keeps its line end.
+    copied = found && value ? end - 1 : end;
+    at = end;
   }
-  parts.push(rows.slice(done));
+  parts.push(rows.slice(copied));
   return parts.join('');
 }
 

@@ -3,7 +3,7 @@ import type { Page } from './page';
 
 const PAGE_BYTES = 200;
 
-/** The memory that all tables of a node share: a cache of pages, and room for logs. */
+/** The memory that all tables of a node share: caches of pages and of rows, and room for logs. */
 export class TableMemory {
   /** Each page with its size, oldest first. */
   private readonly cached = new Map<Page, number>();
@@ -12,7 +12,12 @@ export class TableMemory {
   tables = 0;
   logLength = 0;
 
-  constructor(private readonly cacheBytes: number = 96 * MIB) {}
+  /** What is left of the room for cached rows. */
+  rowRoomBytes: number;
+
+  constructor(private readonly cacheBytes: number = 80 * MIB) {
+    this.rowRoomBytes = cacheBytes / 2;
+  }
 
   /** From now on the page's rows may be dropped, so the store must have them. */
   cache(page: Page): void {

@@ -4,7 +4,8 @@ import { isDamage } from '../../base/errors';
 import type { Permit } from '../../marks/fence-state';
 import { PATHS } from '../../store/paths';
 import { missingRecord, readRecord, requireRecord, type Stored } from '../../store/records';
-import type { Page } from './page';
+import { KnownRows } from './known-rows';
+import type { Page, Row } from './page';
 import { PageIndex } from './page-index';
 import { forEachRow } from './rows';
 import type { TableParts } from './table-parts';
@@ -39,6 +40,7 @@ export class TableView {
   /** Whether this node is folding, so that a change of the fold record may be its own. */
   folding = false;
   discarded = false;
+  readonly known: KnownRows;
 
   private constructor(
     private readonly parts: TableParts,
@@ -49,6 +51,7 @@ export class TableView {
     readonly index: PageIndex,
   ) {
     parts.memory.tables++;
+    this.known = new KnownRows(index, parts.memory);
   }
 
   static async load(parts: TableParts, name: string, permit: Permit): Promise<TableView> {
@@ -75,11 +78,11 @@ export class TableView {
   }
 
   /** Records a change that the log holds. */
-  readonly apply = (key: string, value: string): void => {
-    const page = this.index.pageOf(key);
+  change(row: Row, value: string): void {
+    const page = this.known.change(row, value);
     // Sorting and writing many more than this at once would stall the callers.
-    if (page.changes.set(key, value).size * 4 > this.parts.sizes.page) this.crowded.add(page);
-  };
+    if (page && page.changes.length * 4 > this.parts.sizes.page) this.crowded.add(page);
+  }
 
   growLog(length: number): void {
     this.logLength += length;
@@ -104,6 +107,7 @@ export class TableView {
     const { memory } = this.parts;
     this.discarded = true;
     memory.tables--;
+    this.known.close();
     memory.logLength -= this.logLength;
     for (const page of this.index.pages) memory.uncache(page);
   }
@@ -138,6 +142,13 @@ export class TableView {
       throw error;
     }
   }
+
+  private readonly apply = (key: string, value: string): void => {
+    const row = this.known.find(key) ?? this.known.add(key);
+    this.change(row, value);
+    // Its text is a slice, which keeps the whole entry in memory.
+    this.known.uncache(row);
+  };
 
   private async readPage(page: Page): Promise<void> {
     const { store, memory } = this.parts;

@@ -5,7 +5,7 @@ import { LOST_RACE, retryLostRaces } from '../../base/race';
 import { PATHS } from '../../store/paths';
 import { put, requireRecord } from '../../store/records';
 import type { Operation } from '../../store/store';
-import { Draft, type Step } from './draft';
+import { Draft, NEEDS_PAGES, type Step } from './draft';
 import { PAGES_READ_AHEAD } from './fold';
 import { Folder } from './folder';
 import type { Page } from './page';
@@ -122,8 +122,12 @@ export class Table {
         boarded = this.queue.length;
         this.folder.refuseIfStuck(view);
         const draft = new Draft(view);
-        const planned = await this.plan(view, draft);
-        return (await this.append(view, draft)) ? planned : LOST_RACE;
+        try {
+          const planned = await this.plan(view, draft);
+          return (await this.append(view, draft)) ? planned : LOST_RACE;
+        } finally {
+          draft.close();
+        }
       });
       const waiters = this.queue.splice(0, results.length);
       for (let i = 0; i < results.length; i++) {
@@ -190,7 +194,7 @@ export class Table {
     if (!outcomes) return false;
     this.behind = false;
     witness?.wrote(path, head);
-    for (const [key, value] of draft.changes) view.apply(key, value);
+    draft.confirm();
     view.head = { record: head, version: outcomes[0]?.version as number };
     if (spills) view.growLog(rows.length);
     this.folder.consider(view);
@@ -262,29 +266,18 @@ export class Table {
   }
 }
 
-const NEEDS_PAGES = Symbol('needs pages');
-
 function tryStep(step: Step<unknown>, draft: Draft): unknown {
   try {
-    const values: string[] = [];
-    for (const key of step.keys) {
-      const value = draft.get(key);
-      if (value === undefined) return NEEDS_PAGES;
-      values.push(value);
-    }
-    return step.apply(draft, values);
+    return draft.apply(step);
   } catch (error) {
     return toIdmintError(error);
   }
 }
 
-function pagesFor({ index }: TableView, waiters: readonly Waiter[]): Set<Page> {
+function pagesFor({ index, known }: TableView, waiters: readonly Waiter[]): Set<Page> {
   const pages = new Set<Page>();
   for (const { step } of waiters) {
-    for (const key of step.keys) {
-      const page = index.pageOf(key);
-      if (!page.changes.has(key)) pages.add(page);
-    }
+    for (const key of step.keys) if (known.find(key)?.value === undefined) pages.add(index.pageOf(key));
   }
   return pages;
 }

@@ -1,4 +1,4 @@
-import { periodsIn, scopeOfCountsKey } from '../../../dist/allocation/scopes/counts';
+import { positionsIn, scopeOfCountsKey } from '../../../dist/allocation/scopes/counts';
 import { parseEntry } from '../../../dist/allocation/scopes/entries';
 import { forEachRow } from '../../../dist/allocation/tables/rows';
 import type { IdNode } from '../../../dist/node/id-node';
@@ -81,7 +81,8 @@ function beginBackupCheck(series: Series) {
     const explained = new Map<number, bigint>();
     forEachRow(rows, (key, value) => {
       const entry = parseEntry(key, value);
-      if (!entry && scopeOfCountsKey(key) === scope) counts = new Map(periodsIn(value));
+      if (!entry && scopeOfCountsKey(key) === scope)
+        counts = new Map(positionsIn(value).map(({ period, used }) => [period, used]));
       if (entry?.scope !== scope || !explainsAll(keyspace)) return;
       if (entry.from !== (explained.get(entry.period) ?? 0n))
         fail(`has a hole below the index ${entry.from}`);

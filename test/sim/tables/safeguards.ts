@@ -13,7 +13,6 @@ const FORGOTTEN = /^key|^ledger: .* lost the receipt/;
 
 const READ_FOLD = 'const fold = await requireRecord(store, foldRecord, PATHS.pages(name));';
 const READ_HEAD = 'const head = await requireRecord(store, headRecord, PATHS.table(name));';
-const RECEIPT = '{ period, from, count: to - from, shard, scope, key,';
 
 /**
  * The safeguards of scopes, receipts and closed periods, which the runs with tables check.
@@ -46,9 +45,16 @@ export const TABLE_SAFEGUARDS: Safeguard[] = [
   {
     name: 'a step sees the counts of the steps before it in its round',
     file: 'allocation/tables/draft.ts',
-    find: 'this.changes.get(key) ??',
-    replace: "(key[0] === 'c' ? undefined : this.changes.get(key)) ??",
+    find: 'row?.inDraft ?',
+    replace: "row?.inDraft && key[0] !== 'c' ?",
     breaks: DUPLICATE,
+  },
+  {
+    name: "a cached row follows other nodes' writes",
+    file: VIEW,
+    find: 'this.change(row, value);',
+    replace: 'if (row.cachedBytes === 0) this.change(row, value); else return;',
+    breaks: WRONG_ROW,
   },
   {
     name: 'a scan first reads the log to its end',
@@ -125,8 +131,8 @@ export const TABLE_SAFEGUARDS: Safeguard[] = [
   {
     name: 'the cache does not drop a page that is not written yet',
     file: FOLD,
-    find: 'memory.uncache(page); crowded.delete(page); page.changes',
-    replace: 'crowded.delete(page); page.changes',
+    find: 'memory.uncache(page); crowded.delete(page);',
+    replace: 'crowded.delete(page);',
     breaks: /^crash|^(duplicate|strict order|key|current|ledger|backup)/,
   },
   {
@@ -139,37 +145,35 @@ export const TABLE_SAFEGUARDS: Safeguard[] = [
   {
     name: "a key's receipt is looked up before anything is drawn",
     file: SERIES,
-    find: 'if (values[1]) return [this.repeat(values[1])];',
+    find: 'if (values[1]) return this.repeat(parseReceipt(values[1]));',
     replace: '',
     breaks: /^key/,
   },
   {
     name: 'two calls with one key in the same round share a receipt',
     file: 'allocation/tables/draft.ts',
-    find: 'this.changes.get(key) ??',
-    replace: "(key[0] === 'k' ? undefined : this.changes.get(key)) ??",
+    find: 'row?.inDraft ?',
+    replace: "row?.inDraft && key[0] !== 'k' ?",
     breaks: /^key/,
   },
   {
     name: 'a receipt goes into the same write as its count',
     file: SERIES,
-    find: `addEntry(draft, ${RECEIPT}`,
-    replace: `const addLater = (entry) =>
-        series.table.run({ keys: [], apply: (next) => addEntry(next, entry) }).catch(() => {});
-      addLater(${RECEIPT}`,
+    find: 'addEntry(draft, entry);',
+    replace: 'series.table.run({ keys: [], apply: (next) => addEntry(next, entry) }).catch(() => {});',
     breaks: /^(key|ledger)/,
   },
   {
     name: 'an advance records its jump',
     file: SERIES,
-    find: "recordJump(draft, series, { scope, period, from, to, jump: 'advance', caller });",
+    find: "recordJump(draft, series, { scope, period, day, from, to: used, jump: 'advance', caller });",
     replace: '',
     breaks: /^(ledger|backup)/,
   },
   {
     name: 'an advance never moves a scope back',
     file: SERIES,
-    find: 'if (to <= from) return;',
+    find: 'if (used <= from) return;',
     replace: '',
     breaks: DUPLICATE,
   },
@@ -197,14 +201,14 @@ export const TABLE_SAFEGUARDS: Safeguard[] = [
   {
     name: 'a scope does not start a closed period afresh',
     file: SERIES,
-    find: 'if (period < summary.firstOpenPeriod) throw closedPeriod(settings.name);',
+    find: 'if (!isOpen(summary, dating)) throw closedPeriod(settings.name, dating);',
     replace: '',
     breaks: DUPLICATE,
   },
   {
     name: 'the mark of a closed period is not made again',
     file: 'allocation/counters/periods.ts',
-    find: 'if (period < (record.firstOpenPeriod ?? 0)) throw closedPeriod(keyspace);',
+    find: 'if (opening.period < (own.record.firstOpenPeriod ?? 0)) throw closedPeriod(this.keyspace, opening);',
     replace: '',
     breaks: /^(duplicate|falling IDs)/,
   },

@@ -47,7 +47,12 @@ test('a search stops after the rows below the key, and just after the key it ski
 test('merging adds, replaces and deletes rows as a Map does', () => {
   holds(
     fc.property(anyMap, anyMap, (map, changes) => {
-      expect(mergeRows(rowsOf(map), changes)).toBe(rowsOf(new Map([...map, ...changes])));
+      expect(
+        mergeRows(
+          rowsOf(map),
+          Array.from(changes, ([key, value]) => ({ key, value })),
+        ),
+      ).toBe(rowsOf(new Map([...map, ...changes])));
     }),
   );
 });

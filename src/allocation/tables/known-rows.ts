@@ -1,0 +1,103 @@
+import type { Page } from './page';
+import { Row } from './page';
+import type { PageIndex } from './page-index';
+import type { TableMemory } from './table-memory';
+
+/** What a row takes in memory beside its text. */
+const ROW_BYTES = 130;
+/** A full cache drops this part of its rows after each fold, so that it follows the scopes that are in use. */
+const SHARE_DROPPED = 1 / 16;
+
+/**
+ * The rows that the log has changed, and a cache of rows that are written again and again.
+ * One look-up here takes a fraction of a search through the index and a page.
+ */
+export class KnownRows {
+  private readonly rows = new Map<string, Row>();
+  private cachedBytes = 0;
+  private closed = false;
+
+  constructor(
+    private readonly index: PageIndex,
+    private readonly memory: TableMemory,
+  ) {}
+
+  find(key: string): Row | undefined {
+    return this.rows.get(key);
+  }
+
+  add(key: string): Row {
+    const row = new Row(key);
+    this.rows.set(key, row);
+    return row;
+  }
+
+  /** Records a change that the log holds, and returns its page if that has one more change now. */
+  change(row: Row, value: string): Page | undefined {
+    const { index } = this;
+    row.value = value;
+    if (row.changed) return undefined;
+    row.changed = true;
+    if (row.indexRevision !== index.revision) {
+      row.page = index.pageOf(row.key);
+      row.indexRevision = index.revision;
+    }
+    row.page?.changes.push(row);
+    return row.page;
+  }
+
+  /** Keeps the row beyond the next fold, if there is room. */
+  cache(row: Row): void {
+    if (row.cachedBytes > 0 || this.memory.rowRoomBytes <= 0) return;
+    row.cachedBytes = ROW_BYTES + 2 * (row.key.length + row.drafted.length);
+    this.count(row.cachedBytes);
+  }
+
+  /** Drops the row as soon as neither its page nor a draft needs it. */
+  uncache(row: Row): void {
+    this.count(-row.cachedBytes);
+    row.cachedBytes = 0;
+    this.dropIfUnused(row);
+  }
+
+  /** Call this when the rows' page has their values. */
+  folded(rows: readonly Row[]): void {
+    for (const row of rows) {
+      row.changed = false;
+      this.dropIfUnused(row);
+    }
+  }
+
+  /** Call this when the rows' draft is over, whether or not it was written. */
+  release(rows: readonly Row[]): void {
+    for (const row of rows) {
+      row.inDraft = false;
+      this.dropIfUnused(row);
+    }
+  }
+
+  makeRoom(): void {
+    if (this.memory.rowRoomBytes > 0) return;
+    const goal = this.cachedBytes * (1 - SHARE_DROPPED);
+    for (const row of this.rows.values()) {
+      if (this.cachedBytes <= goal) return;
+      this.uncache(row);
+    }
+  }
+
+  /** Gives back its room in the cache. */
+  close(): void {
+    this.count(-this.cachedBytes);
+    this.closed = true;
+  }
+
+  private dropIfUnused(row: Row): void {
+    if (!row.changed && !row.inDraft && row.cachedBytes === 0) this.rows.delete(row.key);
+  }
+
+  private count(bytes: number): void {
+    if (this.closed) return;
+    this.cachedBytes += bytes;
+    this.memory.rowRoomBytes -= bytes;
+  }
+}
