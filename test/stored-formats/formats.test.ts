@@ -9,11 +9,12 @@ import { type NodeProcess, newNode, startNode } from '../support/nodes';
 import { cleanUp, onCleanUp, ROOT, tempDirectory } from '../support/process';
 import { plainStub, refusalOf } from '../support/stub';
 import { startZooKeeper, type ZooKeeper } from '../support/zookeeper';
+import { expectSeriesToGoOn, RESTORE_MARGIN } from './series';
 import { expectTablesToGoOn } from './tables';
 
 const NEWER = FORMAT + 1;
 const UPGRADE = new RegExp(`has format ${NEWER}, .*upgrade idmint`);
-const SCRAMBLED = ['coupons', 'vouchers'];
+const SCRAMBLED = ['coupons', 'vouchers', 'bookings'];
 
 let zookeeper: ZooKeeper;
 let roots = 0;
@@ -69,10 +70,15 @@ describe.each(Array.from({ length: FORMAT }, (_, i) => i + 1))('format %d', (for
       const [next] = ledger.issued.get(keyspace) ?? [];
       const above = (await rank(keyspace, next)) > (await rank(keyspace, last));
       expect({ keyspace, last, next, above }).toMatchObject({ above: true });
-      expect(await decode(keyspace, last)).toMatchObject(decoded);
+      const fields = await decode(keyspace, last);
+      // Format 1 was recorded when every time was given in UTC. The moment must be the same.
+      if (format === 1 && fields.time) fields.time = new Date(fields.time).toISOString();
+      expect(fields).toMatchObject(decoded);
     }
     expect(await refusalOf(stub.next('closed'))).toMatchObject({ reason: 'KEYSPACE_RETIRED' });
-    if (tables[recorded]) await expectTablesToGoOn(node, tables[recorded]);
+    if (format === 1) return;
+    await expectTablesToGoOn(node, tables[recorded]);
+    await expectSeriesToGoOn(node, recorded === 'cluster' ? RESTORE_MARGIN : 0);
   }
 
   test('a standalone data directory goes on above what it had issued', async () => {

@@ -15,12 +15,31 @@ import { cleanUp, onCleanUp, ROOT, run, spawnTethered } from '../support/process
 import { plainStub } from '../support/stub';
 import { delay, eventually } from '../support/wait';
 import { startZooKeeper } from '../support/zookeeper';
+import { createSeries, RESTORE_MARGIN } from './series';
 import { createTables, useTables } from './tables';
 
 /** Early, so that it lies in the past wherever the tests run. */
 const RECORDED_MS = Date.parse('2026-01-15T12:00:00Z');
 const TARGET = join(ROOT, `test/fixtures/format-${FORMAT}`);
-const KEYSPACES = [...ALL, 'crowded', 'legacy'];
+const TEXTS = {
+  customers: { kind: 'snowflake', prefix: 'cus_', alphabet: 'base62' },
+  sessions: { kind: 'uuid', prefix: 's-', alphabet: 'base36' },
+  events: { kind: 'uuid', format: 'ulid' },
+  users: { kind: 'uuid', format: 'typeid', prefix: 'user' },
+  bookings: { kind: 'code', template: '{counter:6}', alphabet: 'crockford', scramble: true },
+  labels: { kind: 'code', template: 'L{time:yyMMddHHmmss}{infix:2}{serial:3}', alphabet: 'BCDFGHJKMP' },
+  fiscal: {
+    kind: 'code',
+    template: 'F/{fiscal:yy}-{fiscal-end:yy}/{counter:8+}',
+    yearStarts: '04-01',
+    dayStarts: '04:00',
+    zone: 'Europe/Berlin',
+  },
+  barcodes: { kind: 'code', template: '590{counter:9}{check:gs1}' },
+  payments: { kind: 'code', template: '{time:yy}{counter:8}{check:mod97}', reset: 'never' },
+  references: { kind: 'code', template: '{counter}{check:mod97-10}', start: '56' },
+};
+const KEYSPACES = [...ALL, 'crowded', 'legacy', ...Object.keys(TEXTS)];
 
 const save = (name: string, value: object) =>
   fs.writeFileSync(join(TARGET, name), `${JSON.stringify(value, undefined, 1)}\n`);
@@ -79,7 +98,9 @@ async function record() {
   });
   await server.create('legacy', { kind: 'sequence', counter: 'old/orders' });
   await server.create('closed', { kind: 'sequence' });
+  for (const [name, spec] of Object.entries(TEXTS)) await server.create(name, spec);
   await createTables(server);
+  await createSeries(server);
   await draw(server);
   await server.cli('keyspace', 'detach', 'legacy');
   await server.admin.call('RetireKeyspace', { name: 'closed' });
@@ -96,7 +117,7 @@ async function record() {
   sweepAfter(zookeeper.servers[0]);
   const connectString = zookeeper.connectString('/idmint');
   await idmintOk(['init', '--zookeeper', connectString], { env });
-  await idmintOk(['restore', backup, '--zookeeper', connectString, '--margin', '100'], { env });
+  await idmintOk(['restore', backup, '--zookeeper', connectString, '--margin', `${RESTORE_MARGIN}`], { env });
   const member = await startNode({ name: 'node-a', zookeeper: connectString, env });
   sweepAfter(member);
   // It takes the only worker ID of "crowded" with it, so that the next process needs the fallback counter.
