@@ -1,20 +1,21 @@
 import { formed, idmintOk, type NodeProcess, ownerOf, startNode } from '../support/nodes';
 import { cleanUp, onCleanUp } from '../support/process';
+import { slowLinkTo } from '../support/slow-link';
 import { plainStub } from '../support/stub';
 import { startZooKeeper } from '../support/zookeeper';
-import { clientOf, proxyTo } from './support';
+import { clientOf } from './support';
 
 const STRICT_CODE = { kind: 'code', template: '{counter:9}-{shard:6}', strict: true };
 const times = <T>(count: number, make: (i: number) => T) => Array.from({ length: count }, (_, i) => make(i));
 const countersOf = (codes: string[]) => codes.map((code) => Number.parseInt(code, 10)).sort((a, b) => a - b);
 
 let nodes: NodeProcess[];
-let link: Awaited<ReturnType<typeof proxyTo>>;
+let link: Awaited<ReturnType<typeof slowLinkTo>>;
 
 beforeAll(async () => {
   const zookeeper = await startZooKeeper();
   onCleanUp(() => zookeeper.close());
-  link = await proxyTo(zookeeper.servers[0].port);
+  link = await slowLinkTo(zookeeper.servers[0].port);
   await idmintOk(['init', '--zookeeper', link.address]);
   const args = ['--session-timeout', '30'];
   nodes = await Promise.all(
@@ -23,7 +24,7 @@ beforeAll(async () => {
   await formed(nodes);
 });
 afterEach(() => {
-  link.delayMs = 0;
+  link.delayBy(0);
 });
 afterAll(cleanUp);
 
@@ -34,7 +35,7 @@ test('a store that takes 1.1 s costs no call and no strict number, straight to t
   const client = clientOf(owner, { timeoutMs: 50_000 });
   const stubs = times(3, () => plainStub(other.address, { timeoutMs: 50_000 }));
   await Promise.all([client.next(), stubs[0].call('Discover', { keyspace: 'tickets' })]);
-  link.delayMs = 1_100;
+  link.delayBy(1_100);
   // More than the node lets wait for one keyspace, so that some hear BUSY and come back.
   const direct = times(15_000, (shardKey) => client.nextText('tickets', { shardKey }));
   const forwarded = times(1_500, (i) =>
@@ -43,7 +44,7 @@ test('a store that takes 1.1 s costs no call and no strict number, straight to t
       .catch((error) => (error.metadata.get('idmint-reason')[0] === 'BUSY' ? [] : Promise.reject(error))),
   );
   const codes = (await Promise.all([...direct, ...forwarded])).flat();
-  link.delayMs = 0;
+  link.delayBy(0);
   codes.push(await client.nextText('tickets', { shardKey: 0 }));
   expect(countersOf(codes).findIndex((counter, i) => counter !== i + 1)).toBe(-1);
 });
@@ -52,9 +53,9 @@ test('with such a store, calls for many codes each share writes too, and so end 
   await nodes[0].create('bulk', STRICT_CODE);
   const client = clientOf(await ownerOf(nodes, 'bulk'));
   await client.nextText('bulk', { shardKey: 0 });
-  link.delayMs = 1_100;
+  link.delayBy(1_100);
   await Promise.all(times(1_500, (shardKey) => client.nextManyText('bulk', 500, { shardKey })));
-  link.delayMs = 0;
+  link.delayBy(0);
   expect(countersOf([await client.nextText('bulk', { shardKey: 0 })])).toEqual([750_002]);
 });
 
@@ -65,11 +66,11 @@ test('calls that wait for the store hold up no other call of their client, small
   await Promise.all(nodes.map(({ address }) => plainStub(address).texts('uuids')));
   const client = clientOf(nodes[0], { timeoutMs: 50_000 });
   await client.nextText('uuids');
-  link.delayMs = 1_500;
+  link.delayBy(1_500);
   let served = 0;
   const waiting = names.map((name) => client.nextManyText(name, 60, { shardKey: 1 }).then(() => served++));
   await Promise.all([client.next('default'), client.nextManyText('uuids', 5_000)]);
   expect(served).toBe(0);
-  link.delayMs = 0;
+  link.delayBy(0);
   await Promise.all(waiting);
 });
