@@ -80,9 +80,11 @@ test('the table of errors lists every reason, under its code and HTTP status', (
     .split('## Errors')[1]
     .split('\n')
     .filter((line) => /^\|.*`/.test(line))) {
-    const [, code, status, reasons] = row.replaceAll('`', '').split(/ *\| */);
+    const [, code, status, reasons, meaning] = row.replaceAll('`', '').split(/ *\| */);
     if (code) heading = `${code} ${status}`;
-    for (const reason of reasons.split(', ')) documented[reason] = heading;
+    const [, ownStatus] = /Over HTTP the status is (\d+)/.exec(meaning) ?? [];
+    for (const reason of reasons.split(', '))
+      documented[reason] = ownStatus ? heading.replace(/\d+$/, ownStatus) : heading;
   }
   const real = [...read('src/base/errors.ts').matchAll(/^ {2}([A-Z_]+): '/gm)].map(([, reason]) => {
     const error = new IdmintError(reason as ErrorReason, '');

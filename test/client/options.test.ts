@@ -15,7 +15,7 @@ test('every method refuses an option that it does not know, and draws nothing', 
   const client = clientOf(node);
   const before = await client.nextNumber('users');
   for (const options of [
-    { idempotencyKey: 'a' },
+    { idempotency_key: 'a' },
     { timeoutMs: 1_000, timeout: 5 },
     5_000,
     AbortSignal.abort(),

@@ -81,7 +81,7 @@ describe('on one node', () => {
     const { lowest, highest } = await cliJson(node, 'decode', '--from', time, '--to', time);
     const layout = new Layout({ layout: 'snowflake' });
     expect(ids.filter((id) => id >= BigInt(lowest) && id <= BigInt(highest))).toEqual(
-      ids.filter((id) => layout.decode(id).time === time),
+      ids.filter((id) => layout.decode(id, 1_023).time === time),
     );
     await node.create('plain', { kind: 'sequence' });
     expect(await cliError(node, 'decode', '--keyspace', 'plain', '--from', time, '--to', time)).toContain(
@@ -112,7 +112,8 @@ describe('in two clusters', () => {
     const spec = { kind: 'snowflake', layout, tick: '60s', epoch: `${Date.now() - 61_000}` };
     await Promise.all(clusters.map(([node], i) => node.create('events', { ...spec, datacenter: i + 1 })));
     const batches = await Promise.all(stubsOf(clusters.flat()).map((stub) => stub.next('events', 30_000)));
-    const sources = batches.map(([id]) => new Layout(spec).decode(id));
+    const fallbackWorker = 1;
+    const sources = batches.map(([id]) => new Layout(spec).decode(id, fallbackWorker));
     expect(sources.map(({ datacenter, fallback }) => `${datacenter} ${fallback}`).sort()).toEqual([
       '1 false',
       '1 true',

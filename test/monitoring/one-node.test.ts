@@ -191,7 +191,7 @@ test('a busy sequence limits the time without the store, and an idle one with no
   await issue('orders', 100_000);
   expect(inspector.autonomySeconds()).toBeLessThan(60);
   // An advance drops what is reserved, and only the next call reserves again.
-  await node.admin.advance('orders', '500000', false);
+  await node.admin.advance('orders', { past: '500000' }, false);
   skip(DAY_MS);
   await eventually(() => expect(inspector.autonomySeconds()).toBeGreaterThan(60));
 });

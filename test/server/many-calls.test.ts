@@ -115,15 +115,15 @@ describe('Exchange', () => {
   });
 
   test.each([
-    [{ scopes: '\nacme' }, 'has no scopes'],
-    [{ idempotencyKeys: '\norder-1' }, 'remembers no idempotency keys'],
-  ])('refuses only the call that has %j', async (column, cause) => {
+    [{ scopes: '\nacme' }, 'INVALID_SCOPE', 'has no scopes'],
+    [{ idempotencyKeys: '\norder-1' }, 'INVALID_IDEMPOTENCY_KEY', 'remembers no idempotency keys'],
+  ])('refuses only the call that has %j', async (column, reason, cause) => {
     const stream = open();
     stream.end({ ...two, ...column });
     const messages = await stream.toArray();
     expect(messages.flatMap(({ refusedCalls }) => refusedCalls)).toEqual([1]);
     expect(messages.flatMap(({ refusals }) => refusals)).toMatchObject([
-      { reason: 'INVALID_REQUEST', message: expect.stringContaining(cause) },
+      { reason, message: expect.stringContaining(cause) },
     ]);
     expect(Buffer.concat(messages.map(({ ranges }) => Buffer.from(ranges)))).toHaveLength(24);
   });

@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { openStore, reservedOf } from '../cluster/fixtures';
 import { byLabel, readProjectFile, samplesOf } from '../monitoring/helpers';
+import { GAPLESS } from '../scopes/fixtures';
 import { newAuthority } from '../support/certificates';
 import { type NodeProcess, newNode, startNode } from '../support/nodes';
 import { cleanUp } from '../support/process';
@@ -36,6 +37,7 @@ describe('in a cluster with scrambled keyspaces,', () => {
     const cluster = await startGuardedPair({ args }, { token: ADMIN });
     nodes = cluster.nodes;
     await nodes[0].create('orders', { kind: 'sequence', max: '1000000000' });
+    await nodes[0].create('bills', GAPLESS);
     await nodes[0].create('secret.members', SCRAMBLED);
     await nodes[0].create('secret.coupons', { kind: 'code', template: 'C{counter:6}', scramble: true });
     for (const node of nodes) {

@@ -5,6 +5,7 @@ import { errorOf, restoreWithoutWaiting } from '../recovery/commands';
 import { Ledger } from '../recovery/ledger';
 import { directStore } from '../support/direct-store';
 import { steppableClock } from '../support/fake-time';
+import { inUtc } from '../support/in-utc';
 import { type NodeProcess, newNode, startNode } from '../support/nodes';
 import { cleanUp, onCleanUp, ROOT, tempDirectory } from '../support/process';
 import { plainStub, refusalOf } from '../support/stub';
@@ -71,9 +72,7 @@ describe.each(Array.from({ length: FORMAT }, (_, i) => i + 1))('format %d', (for
       const above = (await rank(keyspace, next)) > (await rank(keyspace, last));
       expect({ keyspace, last, next, above }).toMatchObject({ above: true });
       const fields = await decode(keyspace, last);
-      // Format 1 was recorded when every time was given in UTC. The moment must be the same.
-      if (format === 1 && fields.time) fields.time = new Date(fields.time).toISOString();
-      expect(fields).toMatchObject(decoded);
+      expect(format === 1 ? inUtc(fields) : fields).toMatchObject(decoded);
     }
     expect(await refusalOf(stub.next('closed'))).toMatchObject({ reason: 'KEYSPACE_RETIRED' });
     if (format === 1) return;

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { clientOf } from '../../client/support';
 import { restoreWithoutWaiting } from '../../recovery/commands';
 import { steppableClock } from '../../support/fake-time';
+import { inUtc } from '../../support/in-utc';
 import { CLI, type NodeProcess, startNode } from '../../support/nodes';
 import { cleanUp, onCleanUp, tempDirectory } from '../../support/process';
 import { startZooKeeper } from '../../support/zookeeper';
@@ -28,7 +29,7 @@ describe.each(RELEASES)('what $version stored opens whole:', (release) => {
       const today = clientOf(node);
       expect(await listOf(node)).toEqual(keyspaces);
       for (const [i, name] of NAMES.entries()) {
-        expect(await today.decode(name, issued[i][499])).toEqual(decoded[i]);
+        expect(inUtc(await today.decode(name, issued[i][499]))).toEqual(inUtc(decoded[i]));
         expect(new Set([...issued[i], ...(await today.nextManyText(name, 500))]).size).toBe(1_000);
       }
       expect(await today.next('strict')).toBe(1_001n);
