@@ -126,7 +126,7 @@ test.each([
   [{ ...TABLE, keyColumn: undefined }, /go together/],
   [{ ...TABLE, valueColumn: undefined }, /needs --value-column/],
   [{ ...TABLE, table: 'a.b.c' }, /SCHEMA.TABLE/],
-  [{ ...TABLE, key_column: 'other' }, /named twice/],
+  [{ ...TABLE, key_column: 'other' }, /given twice/],
 ])('the settings %j are refused', (spec, why) => {
   expect(() => settle(spec)).toThrow(why);
 });
