@@ -1,6 +1,20 @@
 import { Calendar, type CalendarSettings, dayOf, type Reset } from './calendar';
+import type { Part } from './template-parts';
 import { DAY, FISCAL, MONTH, type TemplateClock, type TimeToken, YEAR } from './time-pattern';
 import { DAY_MS, type Timeline } from './timeline';
+
+export interface DateSettings extends CalendarSettings {
+  readonly reset?: Reset | undefined;
+}
+
+/** Nothing unless the template has a `{counter}`, and prints a date or restarts. */
+export function datesOf(parts: readonly Part[], settings: DateSettings): TemplateDates | undefined {
+  const tokens = parts.filter((part) => part.field === 'time');
+  const isDated = tokens.length > 0 || (settings.reset ?? 'never') !== 'never';
+  return isDated && parts.some(({ field }) => field === 'counter')
+    ? new TemplateDates(tokens, settings)
+    : undefined;
+}
 
 /** The date fields of a template with a `{counter}`. Its ticks are business days. */
 export class TemplateDates implements TemplateClock {
@@ -15,7 +29,7 @@ export class TemplateDates implements TemplateClock {
 
   constructor(
     private readonly tokens: readonly TimeToken[],
-    settings: CalendarSettings & { readonly reset?: Reset | undefined },
+    settings: DateSettings,
   ) {
     this.defaultReset = this.prints(DAY) ? 'day' : this.prints(MONTH) ? 'month' : 'year';
     this.calendar = new Calendar(settings.reset ?? this.defaultReset, settings);

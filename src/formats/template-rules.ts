@@ -1,19 +1,46 @@
 import { invalidDefinition } from '../base/errors';
 import type { Alphabet } from './alphabet';
-import type { TemplateDates } from './template-dates';
-import { hasVariableWidth, type Part, piecesOf } from './template-parts';
-import { DAY, FISCAL, MONTH, missingUnit, type TimeToken, wholePattern, YEAR } from './time-pattern';
+import { type DateSettings, datesOf, type TemplateDates } from './template-dates';
+import { hasVariableWidth, type Part, parseParts, piecesOf } from './template-parts';
+import { DAY, FISCAL, MONTH, missingUnit, wholePattern, YEAR } from './time-pattern';
 
-// The rules that keep a template from printing one text twice. Each refusal shows a template that keeps its rule.
+// The rules that keep a template from printing one text twice. Each refusal shows a template that keeps them all.
 
-const TIME_FIELD = /^\{(time|fiscal)/i;
+const TIME_FIELD = /^\{time/i;
 const NUMBER_FIELD = /^\{(counter|infix|serial)/i;
 
-function ambiguous(why: string, better: string, otherwise = ''): Error {
-  return invalidDefinition(
-    `the template could print one text twice, because ${why}; this would work: ${better}${otherwise}`,
-  );
+export interface TemplateSettings extends DateSettings {
+  readonly template: string;
+  readonly alphabet?: string | undefined;
+  /** Whether another setting needs a `{counter}`, so that a refusal must not suggest a `{serial}`. */
+  readonly needsCounter?: boolean;
 }
+
+/** A rule that a template breaks. */
+interface Flaw {
+  readonly why: string;
+  /** It keeps this rule, but it may break a later one. */
+  readonly better: string;
+  readonly otherwise?: string;
+}
+
+export function checkTemplate(settings: TemplateSettings, parts: readonly Part[], alphabet: Alphabet): void {
+  const flawIn = (
+    template: string,
+    its: readonly Part[] = parseParts(template, alphabet),
+  ): Flaw | undefined =>
+    fieldsFlaw(template, its, settings.needsCounter) ??
+    periodsFlaw(template, datesOf(its, settings)) ??
+    boundaryFlaw(template, its, alphabet);
+  const mended = ({ better }: Flaw): string => {
+    const next = flawIn(better);
+    return next ? mended(next) : better.trim();
+  };
+  const flaw = flawIn(settings.template, parts);
+  if (flaw) throw invalidDefinition(`${flaw.why}; this would work: ${mended(flaw)}${flaw.otherwise ?? ''}`);
+}
+
+const twice = (why: string): string => `the template could print one text twice, because ${why}`;
 
 /** The template with `field` in place of the first of some fields, and without the others. */
 function replacing(template: string, replaced: RegExp, field: string): string {
@@ -26,48 +53,43 @@ function replacing(template: string, replaced: RegExp, field: string): string {
   return pieces.toSpliced(check < 0 ? pieces.length : check, 0, field).join('');
 }
 
-const finestOf = (tokens: readonly TimeToken[]): number => Math.max(YEAR, ...tokens.map(({ unit }) => unit));
+const withTimeDownTo = (unit: number, template: string): string =>
+  replacing(template, TIME_FIELD, `{time:${wholePattern(unit)}}`);
 
-/** Checks that the fields make a template with a `{counter}`, or one with a time, an `{infix}` and a `{serial}`. */
-export function checkFields(template: string, parts: readonly Part[], tokens: readonly TimeToken[]): void {
+/** The fields must make a template with a `{counter}`, or one with a time, an `{infix}` and a `{serial}`. */
+function fieldsFlaw(template: string, parts: readonly Part[], needsCounter = false): Flaw | undefined {
   const has = (field: Part['field']): boolean => parts.some((part) => part.field === field);
-  const wholeTime = `{time:${wholePattern(finestOf(tokens))}}`;
-  const withSerial = replacing(
-    replacing(template, TIME_FIELD, wholeTime),
-    NUMBER_FIELD,
-    '{infix:2}{serial:4}',
-  );
   if (has('check') && parts.findLast(({ field }) => field !== 'literal')?.field !== 'check')
     throw invalidDefinition('{check} must be the last field');
+  const tokens = parts.filter((part) => part.field === 'time');
+  const finest = Math.max(FISCAL, ...tokens.map(({ unit }) => unit));
+  const isFiscal = tokens.some(({ unit }) => unit === FISCAL);
+  const missing = missingUnit(tokens);
+  const flaw = (why: string, suitsSerial = finest > DAY): Flaw => {
+    if (suitsSerial && !needsCounter && !isFiscal)
+      return {
+        why,
+        better: replacing(withTimeDownTo(finest, template), NUMBER_FIELD, '{infix:2}{serial:4}'),
+      };
+    const dated = finest > DAY ? withTimeDownTo(DAY, template) : template;
+    return { why, better: has('counter') ? dated : replacing(dated, NUMBER_FIELD, '{counter:6}') };
+  };
   if (has('counter')) {
     if (has('serial') || has('infix'))
       throw invalidDefinition('a template has a {counter}, or an {infix} and a {serial}, not both');
-    if (finestOf(tokens) > DAY)
-      throw invalidDefinition(
-        `a {counter} goes with a day, a month or a year; with a finer time, use ${withSerial}`,
-      );
-    return;
+    if (finest <= DAY) return undefined;
+    // Whoever writes yyyymmdd means the month, and not the minute.
+    if (missing === 'month') return flaw(twice('its time has no month'), false);
+    return flaw('a {counter} goes with a day, a month or a year, and no finer time');
   }
-  if (!(has('time') && has('infix') && has('serial'))) {
-    throw ambiguous(
-      'it needs a {counter}, or all of {time:…}, {infix:N} and {serial:N}',
-      finestOf(tokens) > DAY
-        ? withSerial
-        : replacing(
-            tokens.length > 0 ? replacing(template, TIME_FIELD, wholeTime) : template,
-            NUMBER_FIELD,
-            '{counter:6}',
-          ),
-    );
-  }
-  if (tokens.some(({ unit }) => unit === FISCAL))
-    throw invalidDefinition('{fiscal:…} and {fiscal-end:…} need a {counter}');
-  const missing = missingUnit(tokens);
-  if (missing) throw ambiguous(`its time has no ${missing}`, withSerial);
+  if (!(has('time') && has('infix') && has('serial')))
+    return flaw(twice('it needs a {counter}, or all of {time:…}, {infix:N} and {serial:N}'));
+  if (isFiscal) return flaw('{fiscal:…} and {fiscal-end:…} need a {counter}');
+  return missing ? flaw(twice(`its time has no ${missing}`), true) : undefined;
 }
 
-export function checkPeriods(template: string, dates: TemplateDates): void {
-  if (dates.tellsPeriodsApart) return;
+function periodsFlaw(template: string, dates: TemplateDates | undefined): Flaw | undefined {
+  if (!dates || dates.tellsPeriodsApart) return undefined;
   const { reset, yearStart } = dates.calendar;
   const isFiscal = reset === 'year' && yearStart.month + yearStart.dayOfMonth > 2;
   const unit = reset === 'day' ? DAY : reset === 'month' ? MONTH : YEAR;
@@ -78,27 +100,32 @@ export function checkPeriods(template: string, dates: TemplateDates): void {
       : unit === DAY
         ? 'day'
         : undefined;
-  throw ambiguous(
-    `its counter restarts each ${isFiscal ? 'fiscal year' : reset}, and its time ${missing ? `has no ${missing}` : 'does not tell those apart'}`,
-    replacing(template, TIME_FIELD, isFiscal ? '{fiscal:yyyy}' : `{time:${wholePattern(unit)}}`),
-    '; or restart the counter less often, with reset',
-  );
+  return {
+    why: twice(
+      `its counter restarts each ${isFiscal ? 'fiscal year' : reset}, and its time ${missing ? `has no ${missing}` : 'does not tell those apart'}`,
+    ),
+    better: isFiscal ? replacing(template, TIME_FIELD, '{fiscal:yyyy}') : withTimeDownTo(unit, template),
+    otherwise: '; or restart the counter less often, with reset',
+  };
 }
 
-/** A scope may hold any character, so only one that the counter cannot hold shows where a growing counter meets it. */
-export function checkScopeBoundary(template: string, parts: readonly Part[], alphabet: Alphabet): void {
+/**
+ * A scope may hold any character, so only one that no other field can hold shows where a growing counter meets it.
+ * That is never a digit, which a date or a shard could print even if the counter's alphabet lacks it.
+ */
+function boundaryFlaw(template: string, parts: readonly Part[], alphabet: Alphabet): Flaw | undefined {
   const [first, second] = parts.flatMap((part, i) => (hasVariableWidth(part) ? i : []));
-  if (second === undefined) return;
-  const separates = (character: string): boolean => !alphabet.reads(character);
+  if (second === undefined) return undefined;
+  const separates = (character: string): boolean => !alphabet.reads(character) && !/\d/.test(character);
   if (parts.slice(first, second).some((part) => part.field === 'literal' && [...part.text].some(separates)))
-    return;
+    return undefined;
   const separator = [...'-_./:'].find(separates) ?? ' ';
   const isScopeFirst = parts[first as number]?.field === 'scope';
-  throw ambiguous(
-    'nothing shows where the scope meets the counter',
-    template.replace(/\{scope\}/i, (scope) => (isScopeFirst ? scope + separator : separator + scope)),
-    '; or give the counter a fixed width, such as {counter:4}',
-  );
+  return {
+    why: twice('nothing shows where the scope meets the counter'),
+    better: template.replace(/\{scope\}/i, (scope) => (isScopeFirst ? scope + separator : separator + scope)),
+    otherwise: '; or give the counter a fixed width, such as {counter:4}',
+  };
 }
 
 /** Only for a new keyspace: one that exists keeps printing what it always has. */

@@ -1,19 +1,12 @@
 import { IdmintError, invalidDefinition, quote } from '../base/errors';
 import { MAX_SCOPE_BYTES, MAX_TEXT_ID_BYTES } from '../base/limits';
 import { Alphabet, DECIMAL } from './alphabet';
-import type { CalendarSettings, Reset } from './calendar';
 import type { Check } from './check-digits';
 import { checkSum } from './check-digits';
-import { TemplateDates } from './template-dates';
+import { datesOf, type TemplateDates } from './template-dates';
 import { type NumberField, type Part, parseParts } from './template-parts';
-import { checkFields, checkPeriods, checkScopeBoundary } from './template-rules';
+import { checkTemplate, type TemplateSettings } from './template-rules';
 import { type TemplateClock, TemplateTime, type TimeToken } from './time-pattern';
-
-export interface TemplateSettings extends CalendarSettings {
-  readonly template: string;
-  readonly reset?: Reset | undefined;
-  readonly alphabet?: string | undefined;
-}
 
 /** What a code is made of. A field that the template lacks is 0, or empty. */
 export interface CodeFields {
@@ -47,16 +40,13 @@ export class Template {
     this.alphabet = settings.alphabet === undefined ? DECIMAL : new Alphabet(settings.alphabet);
     this.parts = parseParts(text, this.alphabet);
     this.counted = this.has('counter');
-    const tokens = this.parts.filter((part) => part.field === 'time');
-    checkFields(text, this.parts, tokens);
-    if (!this.counted) this.time = new TemplateTime(tokens, zone, offsetMinutes);
-    else if (tokens.length > 0 || (settings.reset ?? 'never') !== 'never')
-      this.dates = new TemplateDates(tokens, settings);
-    this.clock = this.dates ?? this.time;
-    if (this.dates) checkPeriods(text, this.dates);
-    checkScopeBoundary(text, this.parts, this.alphabet);
     if (this.has('check') && !this.alphabet.isDecimal)
       throw invalidDefinition('a {check} covers only decimal digits, so it does not go with an alphabet');
+    checkTemplate(settings, this.parts, this.alphabet);
+    const tokens = this.parts.filter((part) => part.field === 'time');
+    if (!this.counted) this.time = new TemplateTime(tokens, zone, offsetMinutes);
+    this.dates = datesOf(this.parts, settings);
+    this.clock = this.dates ?? this.time;
     const longest = this.printer(
       this.clock?.firstTick ?? 0,
       0,

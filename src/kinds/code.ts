@@ -59,10 +59,14 @@ export const code: KindModule<CodeSettings> = {
   example(definition, nowMs) {
     const format = new CodeFormat(definition);
     const { clock, dates } = format.template;
-    const tick = clock?.timeline.tickAt(nowMs) ?? 0;
+    const calendar = dates?.calendar;
+    const baseOn = (day: number): bigint => baseOf(definition.starts, calendar?.periodOf(day) ?? 0);
+    let tick = clock?.timeline.tickAt(nowMs) ?? 0;
+    // The keyspace that this one continues may have counted further than this one can.
+    while (calendar?.periods && baseOn(tick) >= format.size)
+      tick = calendar.firstDayOf(calendar.periodOf(tick) + 1);
     const first =
-      tickFormatOf(format.template)?.compose(tick, 0, 0) ??
-      BigInt(tick) * format.size + baseOf(definition.starts, dates?.calendar.periodOf(tick) ?? 0);
+      tickFormatOf(format.template)?.compose(tick, 0, 0) ?? BigInt(tick) * format.size + baseOn(tick);
     return format.print([{ first, count: 1, step: 1n }], 0, 'SCOPE')[0] as string;
   },
   issuer(placement, sources) {
@@ -98,9 +102,9 @@ function settleCode(spec: KeyspaceSpec): CodeSettings {
   const { name, zone = 'UTC', strict = false, scramble = false } = spec;
   if (spec.template === undefined)
     throw invalidDefinition('a code keyspace needs a template, such as INV-{time:yyyyMMdd}-{counter:6}');
-  const template = new Template({ ...spec, template: spec.template });
-  const stray = template.counted ? undefined : COUNTED_SETTINGS.find((setting) => spec[setting]);
-  if (stray)
+  const stray = COUNTED_SETTINGS.find((setting) => spec[setting]);
+  const template = new Template({ ...spec, template: spec.template, needsCounter: stray !== undefined });
+  if (stray && !template.counted)
     throw invalidDefinition(
       `only a template with a {counter} can ${stray === 'strict' || stray === 'scoped' || stray === 'gapless' ? 'be' : 'have'} ${stray}`,
     );

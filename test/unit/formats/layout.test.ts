@@ -2,9 +2,13 @@ import { DiscordSnowflake, TwitterSnowflake } from '@sapphire/snowflake';
 import fc from 'fast-check';
 import { LAYOUT_NAMES, Layout } from '../../../src/formats/layout';
 import { parseTime } from '../../../src/formats/parse-time';
+import { PublishedLayout } from '../../../src/formats/published-layout';
 import { holds, mutated, unlessRefused } from '../seeded';
 
 const iso = (unixMs) => new Date(unixMs).toISOString();
+
+const published = ({ text, timeline, epochMs }) =>
+  new PublishedLayout({ layout: text, tick: `${timeline.tickMs}ms`, epoch: iso(epochMs) });
 
 const customFields = fc
   .record({
@@ -31,7 +35,7 @@ const layouts = fc.oneof(
 
 /** A layout, and values that fit its fields. */
 const samples = layouts.chain((layout) => {
-  const hasDatacenter = layout.decode(1n).datacenter !== undefined;
+  const hasDatacenter = layout.decode(1n, 0).datacenter !== undefined;
   const format = layout.format(hasDatacenter ? 0 : undefined, undefined);
   const upTo = (max) => fc.oneof(fc.constantFrom(0, max), fc.integer({ min: 0, max }));
   return fc.record({
@@ -46,6 +50,8 @@ const samples = layouts.chain((layout) => {
 test.each([
   [{ layout: 'discord' }, 175928847299117063n, 1462015105796, { datacenter: 1, worker: 0, sequence: 7 }],
   [{ layout: 'twitter' }, 1541815603606036480n, 1656432460105, { datacenter: 11, worker: 26, sequence: 0 }],
+  [{ layout: 'mastodon' }, 101767036616676231n, 1552841745249, { sequence: 37767 }],
+  [{ layout: 'time:48,sequence:16', epoch: '0' }, 101767036616676231n, 1552841745249, { sequence: 37767 }],
   [{ layout: 'sonyflake' }, 133591991580950539n, 1489156632030, { sequence: 5, worker: 11 }],
   [
     { layout: 'time:29,worker:21,sequence:13', tick: '1s', epoch: '1474300800000' },
@@ -54,10 +60,10 @@ test.each([
     { worker: 4, sequence: 9 },
   ],
 ])('a published ID of %j decodes right', (settings, id, unixMs, fields) => {
-  expect(new Layout(settings).decode(id)).toEqual({
+  expect(new PublishedLayout(settings).decode(`${id}`)).toEqual({
     kind: 'snowflake',
     time: iso(unixMs),
-    fallback: false,
+    ...('worker' in fields && { fallback: false }),
     ...fields,
   });
 });
@@ -67,14 +73,37 @@ test('twitter and discord IDs decode as another library decodes them', () => {
   holds(
     fc.property(peers, fc.bigInt(1n, 2n ** 63n - 1n), ([layout, peer], id) => {
       const { timestamp, workerId, processId, increment } = peer.deconstruct(id);
-      expect(new Layout({ layout }).decode(id)).toMatchObject({
+      const expected = {
         time: iso(Number(timestamp)),
         datacenter: Number(workerId),
         worker: Number(processId),
         sequence: Number(increment),
-      });
+      };
+      expect(new Layout({ layout }).decode(id, 31)).toMatchObject(expected);
+      expect(new PublishedLayout({ layout }).decode(`${id}`)).toMatchObject(expected);
     }),
   );
+});
+
+test('a published layout may have 64 bits, under any names', () => {
+  const layout = new PublishedLayout({ layout: 'timestamp:42,region:4,machine:6,step:12', epoch: '0' });
+  const small = (bits) => fc.nat(2 ** bits - 1);
+  holds(
+    fc.property(
+      fc.integer({ min: 1, max: 2 ** 42 - 1 }),
+      small(4),
+      small(6),
+      small(12),
+      (ms, region, machine, step) => {
+        const id = BigInt(ms) * 2n ** 22n + BigInt(region * 2 ** 18 + machine * 2 ** 12 + step);
+        expect(layout.decode(`${id}`)).toEqual({ kind: 'snowflake', time: iso(ms), region, machine, step });
+      },
+    ),
+  );
+  expect(layout.decode(`${2n ** 64n - 1n}`).time).toBe(iso(2 ** 42 - 1));
+  expect(() => layout.decode(`${2n ** 64n}`)).toThrow('is not an ID');
+  expect(() => new PublishedLayout({ layout: 'time:49,sequence:16' })).toThrow('has 65 bits');
+  expect(() => new PublishedLayout({ layout: 'worker:10,sequence:16' })).toThrow('no time field');
 });
 
 test('the highest js-safe ID is the highest that a JavaScript number holds exactly', () => {
@@ -88,7 +117,7 @@ test('every layout decodes back to the fields it was given, so no two share an I
       const id = format.compose(tick, fields.worker, fields.sequence);
       expect(BigInt.asUintN(63, id)).toBe(id);
       expect(id).toBe(format.compose(tick, fields.worker, 0) + BigInt(fields.sequence) * format.step);
-      expect(layout.decode(id)).toEqual({
+      expect(layout.decode(id, format.fallbackWorker)).toEqual({
         kind: 'snowflake',
         time: iso(layout.epochMs + tick * layout.timeline.tickMs),
         fallback: fields.worker === format.fallbackWorker,
@@ -105,7 +134,7 @@ test('the bounds of a span hold exactly the IDs whose tick touches it', () => {
     fc.property(timeFirst, fc.nat(), ({ layout, datacenter, tick, worker, sequence }, offset) => {
       const format = layout.format(datacenter, undefined);
       const momentMs = layout.timeline.startMs(tick) + (offset % layout.timeline.tickMs);
-      const { lowest, highest } = layout.bounds(momentMs, momentMs);
+      const { lowest, highest } = published(layout).bounds(momentMs, momentMs);
       const within = (id) => id >= lowest && id <= highest;
       const ids = [tick - 1, tick, tick + 1].map((each) => format.compose(each, worker, sequence));
       expect(ids.map(within)).toEqual([false, true, false]);
@@ -114,11 +143,13 @@ test('the bounds of a span hold exactly the IDs whose tick touches it', () => {
 });
 
 test('a span is cut to the time that the layout covers, and refused outside it', () => {
-  const layout = new Layout({ layout: 'snowflake' });
+  const layout = new PublishedLayout({ layout: 'snowflake' });
   expect(layout.bounds(0, Date.UTC(9000, 0))).toEqual({ lowest: 0n, highest: 2n ** 63n - 1n });
-  expect(() => layout.bounds(0, layout.epochMs - 1)).toThrow('outside the time');
+  expect(() => layout.bounds(0, Date.UTC(2026, 0) - 1)).toThrow('outside the time');
   expect(() => layout.bounds(2, 1)).toThrow('ends before it begins');
-  expect(() => new Layout({ layout: 'worker:10,time:41,sequence:12' }).bounds(1, 2)).toThrow('time order');
+  expect(() => new PublishedLayout({ layout: 'worker:10,time:41,sequence:12' }).bounds(1, 2)).toThrow(
+    'time order',
+  );
 });
 
 test('a name and its fields spelled out share their worker IDs, and other datacenters do not', () => {

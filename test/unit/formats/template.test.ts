@@ -3,7 +3,7 @@ import { Template } from '../../../src/formats/template';
 import { passesLuhn } from '../../support/luhn';
 import { holds, mutated, unlessRefused } from '../seeded';
 
-const inUtc = (text) => new Template(text, 'UTC', 0);
+const inUtc = (template) => new Template({ template });
 const field = (name, max) => fc.integer({ min: 1, max }).map((width) => `{${name}:${width}}`);
 const maybe = (piece) => fc.option(piece, { nil: '', freq: 2 });
 const literal = fc.string({ unit: fc.constantFrom(...'A-/09é単😀'), maxLength: 1 });
@@ -33,8 +33,11 @@ const moments = fc.integer({ min: Date.UTC(2000, 0, 2), max: Date.UTC(2099, 11, 
 const values = fc.record({ unixMs: moments, shard: fc.nat(), infix: fc.nat(), number: fc.maxSafeNat() });
 
 function print(template, { unixMs, shard, infix, number }) {
+  const tick = template.clock?.timeline.tickAt(unixMs) ?? 0;
+  const calendar = template.dates?.calendar;
   const fields = {
-    tick: template.time?.timeline.tickAt(unixMs) ?? 0,
+    tick: calendar?.firstDayOf(calendar.periodOf(tick)) ?? tick,
+    scope: '',
     shard: shard % template.sizeOf('shard'),
     infix: infix % template.sizeOf('infix'),
     number: number % template.sizeOf(template.counted ? 'counter' : 'serial'),
@@ -51,7 +54,7 @@ test.each([
   ['{COUNTER:3}/{Time:MM/yy}', 'America/New_York', 0, '042/03/26'],
   ['79927398{counter:2}{check}', 'UTC', 0, '79927398424'],
 ])('%s in %s at offset %d prints %s', (text, zone, offsetMinutes, code) => {
-  expect(print(new Template(text, zone, offsetMinutes), SAMPLE).code).toBe(code);
+  expect(print(new Template({ template: text, zone }, offsetMinutes), SAMPLE).code).toBe(code);
 });
 
 test('every template reads back the fields it printed, so no two share a code', () => {
@@ -63,7 +66,7 @@ test('every template reads back the fields it printed, so no two share a code', 
       fc.integer({ min: -720, max: 840 }),
       values,
       (text, zone, offset, given) => {
-        const template = new Template(text, zone, offset);
+        const template = new Template({ template: text, zone }, offset);
         const { fields, code } = print(template, given);
         expect(template.read(code)).toEqual(fields);
       },
@@ -72,12 +75,13 @@ test('every template reads back the fields it printed, so no two share a code', 
   );
 });
 
-test('a two-digit year covers one century, so that no text comes round again', () => {
-  const { time } = inUtc('{time:yyMMdd}{counter:2}');
-  expect([time.firstTick, time.lastTick].map((tick) => time.reading(tick).slice(0, 10))).toEqual([
-    '2000-01-01',
-    '2099-12-31',
-  ]);
+test.each([
+  ['{time:yyMMdd}{counter:2}', '2000-01-01', '2099-12-31'],
+  ['{time:yyMMdd}{infix:1}{serial:2}', '2000-01-01', '2099-12-31'],
+  ['{fiscal:yy}{counter:2}', '2001-01-01', '2098-12-31'],
+])('%s covers at most one century, so that no text comes round again', (text, ...ends) => {
+  const { clock } = inUtc(text);
+  expect([clock.firstTick, clock.lastTick].map((tick) => clock.reading(tick).slice(0, 10))).toEqual(ends);
 });
 
 describe('the check digit', () => {
@@ -125,11 +129,16 @@ test.each([
   ['{time:yyyydd}{counter:4}', 'has no month'],
   ['{time:yyyymmdd}{counter:4}', 'has no month'],
   ['{time:yyyyMMddhh}{infix:2}{serial:4}', 'not "hh"'],
-  ['{time:yyyyMMddHH}{counter:4}', 'restarts each day, month or year'],
+  ['{time:yyyyMMddHH}{counter:4}', 'goes with a day, a month or a year'],
   ['{time:2026}{counter:4}', 'not "2026"'],
   ['{time:yy}{counter:4}{serial:4}', 'not both'],
   ['{counter:4}{counter:4}', 'two {counter} fields'],
-  ['{counter}', 'needs a width'],
+  ['{serial}', 'needs a width'],
+  ['{shard:2+}{counter}', 'needs a width'],
+  ['{counter}{check:crc}', 'takes luhn, gs1, mod97, mod97-10'],
+  ['{fiscal:MM}{counter}', 'takes yyyy or yy'],
+  ['{fiscal:yy}{infix:1}{serial:2}', 'need a {counter}'],
+  ['{scope}{counter}', 'where the scope meets the counter'],
   ['{counter:16}', 'needs a width from 1 to 15'],
   ['{check}{counter:4}', 'must be the last field'],
   ['{random:4}{counter:4}', 'is not a field'],
@@ -152,7 +161,7 @@ test('a garbled template is refused in one line, or still prints codes that read
       accepted++;
       const { fields, code } = print(template, given);
       expect(code).not.toMatch(/[{}\p{C}]/u);
-      expect(template.time !== undefined).toBe(/\{time/i.test(text));
+      expect(template.clock !== undefined).toBe(/\{time/i.test(text));
       expect(template.read(code.trim())).toEqual(fields);
     }),
     3_000,
