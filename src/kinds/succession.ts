@@ -1,7 +1,7 @@
 import type { Reached } from '../allocation/counters/counters';
 import { invalidDefinition, quote } from '../base/errors';
 import { Alphabet } from '../formats/alphabet';
-import { baseOf } from '../formats/bases';
+import { baseOf, basesAt, lastPeriodsOf } from '../formats/bases';
 import type { Calendar } from '../formats/calendar';
 import { templateOf } from '../formats/code-format';
 import type { Definition } from '../formats/definition';
@@ -15,7 +15,7 @@ import { isKind, kindOf } from './table';
  * Completes a keyspace that continues a retired one, and has passed `checkSuccession`.
  * It takes over a table as it is, with its receipts. It starts its own counter above any marks.
  * @param spec as the user gave it
- * @param reached not needed if the old keyspace has a table
+ * @param reached absent if the old keyspace has scopes
  */
 export function succeed(
   fresh: Definition,
@@ -24,6 +24,15 @@ export function succeed(
   reached: Reached | undefined,
 ): Definition {
   const { scrambleKey, starts, forebears = [] } = old;
+  const before = reached?.counts ?? starts;
+  const counts = basesAt([0, ...lastPeriodsOf(before)], (period) =>
+    recount(baseOf(before, period), old, fresh),
+  );
+  const { size = 0n, periods } = kindOf(fresh).counter(fresh) ?? {};
+  if (!periods && baseOf(counts, 0) >= size)
+    throw invalidDefinition(
+      `keyspace ${quote(old.settings.name)} has come so far that the new one would have no ID left`,
+    );
   if (hasTable(old.settings))
     return {
       ...fresh,
@@ -35,15 +44,6 @@ export function succeed(
       starts,
       forebears: [...forebears, old.settings.name],
     };
-  const counts = (reached?.counts ?? []).map(({ lastPeriod, count }) => ({
-    lastPeriod,
-    count: recount(count, old, fresh),
-  }));
-  const { size = 0n, periods } = kindOf(fresh).counter(fresh) ?? {};
-  if (!periods && baseOf(counts, 0) >= size)
-    throw invalidDefinition(
-      `keyspace ${quote(old.settings.name)} has come so far that the new one would have no ID left`,
-    );
   return { ...fresh, scrambleKey, starts: counts, firstOpenPeriod: reached?.firstOpenPeriod };
 }
 
@@ -95,5 +95,9 @@ const KEPT: readonly (readonly [why: string, read: (definition: Definition) => u
 /** How many of the new keyspace's indexes lie at or below the last of `count` old ones. */
 function recount(count: bigint, old: Definition, fresh: Definition): bigint {
   const { start, step } = asSequence(old);
-  return count === 0n ? 0n : countUpTo(asSequence(fresh), BigInt(start) + (count - 1n) * BigInt(step));
+  const next = BigInt(start) + count * BigInt(step);
+  // If the old keyspace has issued nothing, the one that it continued may have issued any ID below its first.
+  if (old.settings.continues !== undefined && count === baseOf(old.starts, 0))
+    return countUpTo(asSequence(fresh), next - 1n);
+  return count === 0n ? 0n : countUpTo(asSequence(fresh), next - BigInt(step));
 }

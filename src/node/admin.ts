@@ -22,7 +22,7 @@ import { type DetachRequest, detachKeyspace } from './detach-keyspace';
 import type { Peers } from './peers';
 import type { Registry } from './registry';
 import type { ScopeAdmin } from './scope-admin';
-import { Successions } from './successions';
+import { reachedInTable, Successions } from './successions';
 
 export interface Applied {
   readonly created: string[];
@@ -192,13 +192,9 @@ export class Admin {
     const { catalogue, registry, time } = this.parts;
     const { settings, forebears, starts } = definition;
     // A table that is taken over has come further than its start.
-    const old =
-      forebears && !settings.scoped
-        ? registry.open(catalogue.require(settings.continues as string))
-        : undefined;
-    const position = await old?.scopes?.positionUnscoped();
-    const reached = position ? [{ lastPeriod: position.period, count: position.used }] : starts;
-    return kindOf(definition).example({ ...definition, starts: reached }, time.safeMs());
+    const reached =
+      forebears && (await reachedInTable(registry, catalogue.require(settings.continues as string)));
+    return kindOf(definition).example({ ...definition, starts: reached?.counts ?? starts }, time.safeMs());
   }
 
   /** Checks the external counters of the keyspaces that do not exist yet. */

@@ -6,12 +6,20 @@ import type { KeyspaceSpec } from '../formats/keyspace-spec';
 import { hasTable } from '../formats/table-settings';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import { checkSuccession, succeed } from '../kinds/succession';
+import type { Registry } from './registry';
 
 export interface SuccessionParts {
   readonly catalogue: Catalogue;
   readonly counters: Counters;
+  readonly registry: Registry;
   /** Makes every node that answers catch up, and finish giving back the keyspace's segments. */
   syncAll(keyspace: string): Promise<unknown>;
+}
+
+/** How far the table of a keyspace without scopes has come in the current period. Nothing for other keyspaces. */
+export async function reachedInTable(registry: Registry, old: Definition): Promise<Reached | undefined> {
+  const position = old.settings.scoped ? undefined : await registry.open(old).scopes?.positionUnscoped();
+  return position && { counts: [{ lastPeriod: position.period, count: position.used }] };
 }
 
 /** The new keyspaces of one admin call that continue retired ones. */
@@ -25,21 +33,26 @@ export class Successions {
 
   /** Reads how far the old keyspaces have come, and changes nothing. Resolves with whether there are any. */
   async read(): Promise<boolean> {
-    const { catalogue, counters } = this.parts;
+    const { catalogue, counters, registry } = this.parts;
     const heirs = this.specs.filter(({ continues }) => continues !== undefined);
     if (heirs.length > 0) await catalogue.sync();
     for (const { name, continues = '' } of heirs) {
       const old = catalogue.get(name) ? undefined : catalogue.get(continues);
-      if (old && DEFINITION_RULES.hasCounter(old) && !hasTable(old.settings))
-        this.reached.set(continues, await counters.reached(continues, false));
+      if (!old || !DEFINITION_RULES.hasCounter(old)) continue;
+      const reached = await (hasTable(old.settings)
+        ? reachedInTable(registry, old)
+        : counters.reached(continues, false));
+      if (reached) this.reached.set(continues, reached);
     }
     return this.reached.size > 0;
   }
 
   /** A node that has not heard of the retirement could otherwise reserve above where the successor starts. */
   async seal(): Promise<void> {
-    const { counters, syncAll } = this.parts;
+    const { catalogue, counters, syncAll } = this.parts;
     for (const name of this.reached.keys()) {
+      // The successor counts on in the same table, so that needs no seal.
+      if (hasTable(catalogue.require(name).settings)) continue;
       await syncAll(name);
       this.reached.set(name, await counters.reached(name, true));
     }
