@@ -9,6 +9,7 @@ import { GAPLESS, SCOPED } from './scoped-keyspace';
 import { pinnedCluster, pinnedNode } from './servers';
 
 const TIME = '{time:yyMMddHHmmssSSS}';
+const BOOKING = { kind: 'code', template: '{counter:8}', alphabet: 'crockford' };
 const MAX = 100_000;
 const INTERFACES = ['unary', 'stream', 'client', 'http', 'cli'];
 
@@ -30,6 +31,23 @@ export const KINDS: Record<string, { spec: object; isText?: boolean; max?: numbe
     spec: { kind: 'code', template: `ORD${TIME}{infix:3}{serial:5}`, scramble: true },
     isText: true,
   },
+  'growing-code': { spec: { kind: 'code', template: 'T-{counter:3+}' }, isText: true },
+  'fiscal-code': {
+    spec: {
+      kind: 'code',
+      template: '{fiscal:yy}-{fiscal-end:yy}/{time:MMdd}/{counter:12}',
+      yearStarts: '04-01',
+      reset: 'year',
+    },
+    isText: true,
+  },
+  'mod97-code': { spec: { kind: 'code', template: '{time:yy}{counter:12}{check:mod97}' }, isText: true },
+  'crockford-code': { spec: BOOKING, isText: true },
+  'scrambled-crockford': { spec: { ...BOOKING, scramble: true }, isText: true },
+  'base62-snowflake': { spec: { kind: 'snowflake', prefix: 'cus_', alphabet: 'base62' }, isText: true },
+  'base62-uuid': { spec: { kind: 'uuid', prefix: 'cus_', alphabet: 'base62' }, isText: true },
+  ulid: { spec: { kind: 'uuid', format: 'ulid' }, isText: true },
+  typeid: { spec: { kind: 'uuid', format: 'typeid', prefix: 'user' }, isText: true },
   'uuid-7': { spec: { kind: 'uuid' }, isText: true },
   'uuid-4': { spec: { kind: 'uuid', version: 4 }, isText: true },
 };
