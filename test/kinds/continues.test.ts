@@ -223,3 +223,14 @@ test('after a restore, every period that may have been used starts above the mar
     await expect(succeed(old, { ...heir.spec, name: 'rival' })).rejects.toThrow('only one may');
   }
 });
+
+test('a restore does not bring a second successor into service', async () => {
+  const old = await newSeries(node, { template: YEARLY });
+  await old.retire();
+  const early = await openBackup(await backUp(node));
+  await succeed(old, { template: YEARLY });
+  const late = await openBackup(await backUp(node));
+  await whileStopped((store) => restore(env, store, early, 0n), tempDirectory());
+  await succeed(old, { template: YEARLY });
+  await whileStopped((store) => expect(restore(env, store, late, 0n)).rejects.toThrow('both continue'));
+});
