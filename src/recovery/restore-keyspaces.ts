@@ -55,7 +55,23 @@ export async function mergeKeyspaces(
   // A keyspace that is already retired is accepted, so that an interrupted restore can be run again.
   const stray = abandoned.find((name) => !definitions[names.indexOf(name)]?.retired);
   if (stray !== undefined) throw refusal(`--abandon names ${quote(stray)}, which is not a lost keyspace`);
+  refuseRivals(definitions);
   return { definitions, writes: merged.flatMap(({ write }) => write) };
+}
+
+/** Two keyspaces that continue the same one would issue the same IDs. */
+function refuseRivals(definitions: readonly Definition[]): void {
+  const heirs = new Map<string, string>();
+  for (const { settings, retired } of definitions) {
+    const { name, continues } = settings;
+    if (continues === undefined || retired) continue;
+    const rival = heirs.get(continues);
+    if (rival)
+      throw refusal(
+        `keyspaces ${quote(rival)} and ${quote(name)} both continue ${quote(continues)}; retire the one in the store, and give the other a margin above all that either has issued`,
+      );
+    heirs.set(continues, name);
+  }
 }
 
 /** The external counter may have moved since the copy was made, so its recorded value would mislead. */
