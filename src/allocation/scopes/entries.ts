@@ -1,4 +1,5 @@
 import type { Draft } from '../tables/draft';
+import { joined } from '../tables/rows';
 
 // The ledger has a row for each entry, sorted by scope, period and index. A receipt has a second row, by its key.
 
@@ -43,10 +44,10 @@ const sortable = (digits: string): string => String.fromCharCode(96 + digits.len
 
 /** An entry is filed under its last index, so that a search for any of its indexes finds it. */
 export const entryKey = (scope: string, period: number, lastIndex: bigint): string =>
-  `${ENTRY_ROWS.from}${scope}${AND}${sortable(`${period}`)}${sortable(`${lastIndex}`)}`;
+  joined(ENTRY_ROWS.from, scope, AND, sortable(`${period}`), sortable(`${lastIndex}`));
 export const keyOfEntry = ({ scope, period, from, count }: Numbered & { scope: string }): string =>
   entryKey(scope, period, from + count - 1n);
-export const receiptKey = (key: string, scope: string): string => `${KEY_ROWS}${key}${AND}${scope}`;
+export const receiptKey = (key: string, scope: string): string => joined(KEY_ROWS, key, AND, scope);
 
 const rowsBeginning = (start: string): { from: string; to: string } => ({
   from: start + AND,
@@ -72,7 +73,7 @@ function parsePrinting(text: string): Omit<Numbered, 'period' | 'from'> {
 }
 
 export const receiptValue = (receipt: Numbered): string =>
-  `${printingText(receipt)} ${receipt.period} ${receipt.from}`;
+  joined(printingText(receipt), ` ${receipt.period} ${receipt.from}`);
 
 export function parseReceipt(value: string): Numbered {
   const [period, from = ''] = value.split(' ').slice(-2);
@@ -106,7 +107,13 @@ export function parseEntry(rowKey: string, value: string): Entry | undefined {
 }
 
 const entryValue = (entry: Entry): string =>
-  `${printingText(entry)} ${entry.timeMs} ${entry.skewMs} ${entry.jump ?? ''} ${entry.caller}${AND}${entry.key}`;
+  joined(
+    printingText(entry),
+    ` ${entry.timeMs} ${entry.skewMs} ${entry.jump ?? ''} `,
+    entry.caller,
+    AND,
+    entry.key,
+  );
 
 /** The room that an entry's rows take in the store, about. */
 function bytesOf({ scope, key, caller, jump }: Entry): number {

@@ -7,6 +7,9 @@ export const END_OF_KEYS = '\uffff';
 /** A key above this one, and below every other. No key holds a vertical tab. */
 export const justAfter = (key: string): string => `${key}\v`;
 
+/** Joins the parts of a key or a value. With `+`, V8 would keep them as a tree, which is larger and slower to read. */
+export const joined = (...parts: string[]): string => parts.join('');
+
 export const rowText = (key: string, value: string): string => `${key}\t${value}\n`;
 
 /** The key of the row that begins at `at`. */

@@ -25,8 +25,8 @@ export const TABLE_SIZES: TableSizes = {
   tail: 2 * 1024,
   write: 48 * 1024,
   shortestLog: 16 * 1024,
-  longestLog: 4 * MIB,
-  allLogs: 12 * MIB,
+  longestLog: 8 * MIB,
+  allLogs: 16 * MIB,
 };
 
 export interface TableParts {
