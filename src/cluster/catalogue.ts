@@ -10,8 +10,14 @@ import type { Definition } from '../formats/definition';
 import { checkKeyspaceName } from '../formats/values';
 import type { WriteFence } from '../marks/write-fence';
 import { PATHS } from '../store/paths';
-import type { Examined } from '../store/records';
-import { decodeUnlessDamaged, missingRecord, put, requireRecord, type Stored } from '../store/records';
+import {
+  decodeUnlessDamaged,
+  type Examined,
+  missingRecord,
+  put,
+  requireRecord,
+  type Stored,
+} from '../store/records';
 import type { Operation, Store } from '../store/store';
 
 const POLL_MS = 10_000;

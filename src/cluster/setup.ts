@@ -1,7 +1,6 @@
 import type { Environment, Random } from '../base/environment';
 import { IdmintError } from '../base/errors';
-import type { ClusterRecord } from '../marks/cluster-record';
-import { clusterRecord, readCluster } from '../marks/cluster-record';
+import { type ClusterRecord, clusterRecord, readCluster } from '../marks/cluster-record';
 import { PATHS } from '../store/paths';
 import { put, putEmpty } from '../store/records';
 import { failedWith, type Operation, type Store } from '../store/store';

@@ -1,11 +1,9 @@
-import type { Range } from '../base/batch';
-import { countInto } from '../base/batch';
+import { countInto, type Range } from '../base/batch';
 import { IdmintError, quote } from '../base/errors';
 import type { DecodedId } from './decoded';
 import type { Definition, Settings } from './definition';
 import { Scrambler } from './scramble';
-import type { CodeFields } from './template';
-import { Template } from './template';
+import { type CodeFields, Template } from './template';
 import { localIsoTime, utcOffsetMs } from './zone';
 
 export type CodeSettings = Settings<'code', 'template' | 'zone' | 'strict' | 'scramble'>;

@@ -1,9 +1,7 @@
 import { z } from 'zod';
 import { IdmintError, quote } from '../base/errors';
-import type { Bases } from './bases';
-import { basesShape } from './bases';
-import type { KeyspaceSpec, Kind } from './keyspace-spec';
-import { KINDS } from './keyspace-spec';
+import { type Bases, basesShape } from './bases';
+import { type KeyspaceSpec, KINDS, type Kind } from './keyspace-spec';
 import { hasTable } from './table-settings';
 
 /** A spec whose settings fit together, in their standard spelling and with the defaults filled in. */

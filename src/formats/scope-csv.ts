@@ -62,7 +62,10 @@ function rowOf(cells: readonly string[]): ScopeRow {
   return { scope, past };
 }
 
-/** Sorts the rows, which also keeps a long import to a few pages at a time. A repeated scope keeps its highest number. */
+/**
+ * Sorts the rows, which also keeps a long import to a few pages at a time. A repeated scope keeps its highest
+ * number.
+ */
 function withoutRepeats(rows: ScopeRow[]): ScopeRow[] {
   rows.sort((a, b) =>
     a.scope < b.scope ? -1 : a.scope > b.scope ? 1 : Number(BigInt(b.past) - BigInt(a.past)),

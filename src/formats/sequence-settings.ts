@@ -1,8 +1,8 @@
 import { IdmintError } from '../base/errors';
-import type { CodeSettings } from './code-format';
-import { templateOf } from './code-format';
+import { type CodeSettings, templateOf } from './code-format';
 import type { Definition, Settings } from './definition';
 import { parseInt63 } from './values';
+
 export type SequenceSettings = Settings<'sequence', 'start' | 'step' | 'max' | 'strict' | 'scramble'>;
 
 /** How many of a sequence's IDs are at most `id`. It ignores the sequence's `max`. */

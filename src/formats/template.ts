@@ -1,8 +1,7 @@
 import { IdmintError, invalidDefinition, quote } from '../base/errors';
 import { MAX_SCOPE_BYTES, MAX_TEXT_ID_BYTES } from '../base/limits';
 import { Alphabet, DECIMAL } from './alphabet';
-import type { Check } from './check-digits';
-import { checkSum } from './check-digits';
+import { type Check, checkSum } from './check-digits';
 import { datesOf, type TemplateDates } from './template-dates';
 import { type NumberField, type Part, parseParts } from './template-parts';
 import { checkTemplate, type TemplateSettings } from './template-rules';

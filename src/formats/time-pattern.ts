@@ -57,7 +57,10 @@ export function parseFiscalPattern(field: keyof typeof FISCAL_AT, pattern: strin
 /** The ticks that a template's time tokens name, and how they read on the zone's wall clock. */
 export interface TemplateClock {
   readonly timeline: Timeline;
-  /** The ticks from this one to `lastTick` may be printed. Outside them, a year of two digits would come round again. */
+  /**
+   * The ticks from this one to `lastTick` may be printed. Outside them, a year of two digits would come round
+   * again.
+   */
   readonly firstTick: number;
   readonly lastTick: number;
   /** A text that has each token's digits at its `at`. */

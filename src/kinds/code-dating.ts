@@ -1,5 +1,4 @@
-import type { Dating } from '../allocation/counters/periods';
-import { UNDATED } from '../allocation/counters/periods';
+import { type Dating, UNDATED } from '../allocation/counters/periods';
 import { IdmintError, quote } from '../base/errors';
 import type { Timekeeper } from '../cluster/timekeeper';
 import { dateOf, parseDate } from '../formats/calendar';

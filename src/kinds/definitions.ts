@@ -4,8 +4,7 @@ import { IdmintError, invalidDefinition, messageOf, quote } from '../base/errors
 import type { DefinitionRules } from '../cluster/catalogue';
 import { baseOf } from '../formats/bases';
 import { settleCounter } from '../formats/counter-location';
-import type { Definition, Settings } from '../formats/definition';
-import { definitionShape, needsUpgrade } from '../formats/definition';
+import { type Definition, definitionShape, needsUpgrade, type Settings } from '../formats/definition';
 import { type KeyspaceSpec, KINDS, parseSpec } from '../formats/keyspace-spec';
 import { SCRAMBLE_KEY_BYTES } from '../formats/scramble';
 import { hasTable, TABLE_LIMITS } from '../formats/table-settings';

@@ -9,6 +9,7 @@ import type { KeyspaceSpec } from '../formats/keyspace-spec';
 import type { TickFormat } from '../formats/tick-format';
 import type { Timeline } from '../formats/timeline';
 import type { Issuer, Placement } from './issuer';
+
 /** Where issuers get their numbers from. */
 export interface Sources {
   readonly env: Environment;

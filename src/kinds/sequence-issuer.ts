@@ -1,6 +1,5 @@
 import type { Target } from '../allocation/counters/advance';
-import type { Dating } from '../allocation/counters/periods';
-import { UNDATED } from '../allocation/counters/periods';
+import { type Dating, UNDATED } from '../allocation/counters/periods';
 import type { Segments } from '../allocation/counters/segments';
 import { ExternalSupply } from '../allocation/external/external-supply';
 import type { Position } from '../allocation/scopes/counts';

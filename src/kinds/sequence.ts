@@ -2,14 +2,13 @@ import { invalidDefinition } from '../base/errors';
 import { MAX_ID } from '../base/limits';
 import { baseOf } from '../formats/bases';
 import { COUNTER_SETTINGS, settleCounter } from '../formats/counter-location';
-import type { KeyspaceSpec } from '../formats/keyspace-spec';
-import { given } from '../formats/keyspace-spec';
+import { given, type KeyspaceSpec } from '../formats/keyspace-spec';
 import { Scrambler } from '../formats/scramble';
-import type { SequenceSettings } from '../formats/sequence-settings';
-import { countUpTo } from '../formats/sequence-settings';
+import { countUpTo, type SequenceSettings } from '../formats/sequence-settings';
 import { settleTable, TABLE_SETTINGS } from '../formats/table-settings';
 import type { KindModule } from './kind-module';
 import { SequenceIssuer } from './sequence-issuer';
+
 export const sequence: KindModule<SequenceSettings> = {
   settings: [
     'start',

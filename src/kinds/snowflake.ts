@@ -1,14 +1,11 @@
 import type { Generator } from '../allocation/ticks/generator';
-import type { Range } from '../base/batch';
-import { type Batch, batchOf } from '../base/batch';
+import { type Batch, batchOf, type Range } from '../base/batch';
 import type { Clock } from '../base/environment';
 import type { DecodedId } from '../formats/decoded';
 import type { Definition, Settings } from '../formats/definition';
-import type { KeyspaceSpec } from '../formats/keyspace-spec';
-import { given } from '../formats/keyspace-spec';
+import { given, type KeyspaceSpec } from '../formats/keyspace-spec';
 import { Layout } from '../formats/layout';
-import type { NumberTextSettings } from '../formats/number-text';
-import { isText, NumberText } from '../formats/number-text';
+import { isText, NumberText, type NumberTextSettings } from '../formats/number-text';
 import type { TickFormat } from '../formats/tick-format';
 import { checkTimeLeft } from '../formats/timeline';
 import { parseNumericId } from '../formats/values';

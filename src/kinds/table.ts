@@ -5,6 +5,7 @@ import type { KindModule } from './kind-module';
 import { sequence } from './sequence';
 import { snowflake } from './snowflake';
 import { uuid } from './uuid';
+
 /** Every kind of keyspace. A name in `KINDS` without a module here does not compile. */
 export const KIND_MODULES = { snowflake, sequence, code, uuid } satisfies {
   [K in Kind]: KindModule<Settings<K>>;

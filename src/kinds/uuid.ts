@@ -1,12 +1,10 @@
-import type { Batch, Range } from '../base/batch';
-import { countOf } from '../base/batch';
+import { type Batch, countOf, type Range } from '../base/batch';
 import type { Clock } from '../base/environment';
 import { MAX_SKEW_MS } from '../cluster/timekeeper';
 import { Alphabet } from '../formats/alphabet';
 import type { DecodedId } from '../formats/decoded';
 import { given } from '../formats/keyspace-spec';
-import type { UuidSettings, UuidText } from '../formats/uuid-text';
-import { followClock, uuidTextOf } from '../formats/uuid-text';
+import { followClock, type UuidSettings, type UuidText, uuidTextOf } from '../formats/uuid-text';
 import type { Issuer, Outlook, Traits } from './issuer';
 import type { KindModule } from './kind-module';
 import { inSlices } from './render';

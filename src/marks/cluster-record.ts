@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { PATHS } from '../store/paths';
-import type { Stored } from '../store/records';
-import { readRecord, withFormat2 } from '../store/records';
+import { readRecord, type Stored, withFormat2 } from '../store/records';
 import type { Store } from '../store/store';
 
 const clusterShape = z.object({

@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { basesShape } from '../formats/bases';
 import { isCounter, nameIn, PATHS, periodIn } from '../store/paths';
-import type { Examined } from '../store/records';
-import { decimal, decodeUnlessDamaged, withFormat2 } from '../store/records';
+import { decimal, decodeUnlessDamaged, type Examined, withFormat2 } from '../store/records';
 import type { Store } from '../store/store';
 
 export const markShape = z.object({

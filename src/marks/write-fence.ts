@@ -5,8 +5,15 @@ import { PATHS } from '../store/paths';
 import { put } from '../store/records';
 import { failedWith, type Operation, type Outcome, type Store, StoreError } from '../store/store';
 import { type ClusterRecord, clusterRecord, readCluster } from './cluster-record';
-import type { FenceEvent, FenceState, Loss, Permit } from './fence-state';
-import { isReset, lossIn, nextState } from './fence-state';
+import {
+  type FenceEvent,
+  type FenceState,
+  isReset,
+  type Loss,
+  lossIn,
+  nextState,
+  type Permit,
+} from './fence-state';
 import { GroupCommit } from './group-commit';
 import type { Witness } from './witness';
 

@@ -52,7 +52,8 @@ export class Forecaster {
   constructor(private readonly node: Pick<IdNode, 'env' | 'fence' | 'time' | 'catalogue' | 'registry'>) {}
 
   /**
-   * Forecasts for enough keyspaces to fill a list, for all that are in use or have a table, and for one of each Snowflake timeline.
+   * Forecasts for enough keyspaces to fill a list, for all that are in use or have a table, and for one of each
+   * Snowflake timeline.
    * The busiest come first.
    */
   ofMany(reports: Reports): Promise<Forecast[]> {

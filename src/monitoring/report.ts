@@ -1,6 +1,7 @@
 import type { Member } from '../cluster/membership';
 import type { NodeHealth__Output } from '../protocol/generated/idmint/v1/NodeHealth';
 import type { Traffic__Output } from '../protocol/generated/idmint/v1/Traffic';
+
 /** What a node says of itself. */
 export interface Report {
   readonly health: NodeHealth__Output;

@@ -1,7 +1,6 @@
 import { advance } from '../allocation/counters/advance';
 import type { Counters } from '../allocation/counters/counters';
-import type { ExternalParts } from '../allocation/external/external-counter';
-import { ExternalCounter } from '../allocation/external/external-counter';
+import { ExternalCounter, type ExternalParts } from '../allocation/external/external-counter';
 import type { Generators } from '../allocation/ticks/generators';
 import { about, IdmintError, quote } from '../base/errors';
 import type { Membership } from '../cluster/membership';

@@ -1,8 +1,7 @@
 import type { CallLabels } from '../allocation/scopes/series';
 import type { Batch } from '../base/batch';
 import type { Environment } from '../base/environment';
-import type { ErrorReason } from '../base/errors';
-import { type ErrorCode, type IdmintError, toIdmintError } from '../base/errors';
+import { type ErrorCode, type ErrorReason, type IdmintError, toIdmintError } from '../base/errors';
 import type { Member, Membership } from '../cluster/membership';
 import type { Store } from '../store/store';
 import type { OpenKeyspace } from './open-keyspace';

@@ -4,6 +4,7 @@ import { creationOf } from '../cluster/catalogue';
 import { layOut, newCluster, readStoreTime } from '../cluster/setup';
 import { DEFINITION_RULES, define } from '../kinds/definitions';
 import type { Store } from '../store/store';
+
 /** Makes a cluster with the keyspace "default", and resolves with its ID. */
 export async function initCluster(env: Environment, store: Store): Promise<string> {
   const clusterId = env.random.hex(8);

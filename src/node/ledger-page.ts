@@ -1,8 +1,6 @@
 import { z } from 'zod';
-import type { Entry } from '../allocation/scopes/entries';
-import { keyOfEntry } from '../allocation/scopes/entries';
-import type { LedgerSearch } from '../allocation/scopes/ledger';
-import { searchLedger } from '../allocation/scopes/ledger';
+import { type Entry, keyOfEntry } from '../allocation/scopes/entries';
+import { type LedgerSearch, searchLedger } from '../allocation/scopes/ledger';
 import type { Table } from '../allocation/tables/table';
 import { textsOf } from '../base/batch';
 import { IdmintError } from '../base/errors';

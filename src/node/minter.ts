@@ -12,8 +12,14 @@ import { checkCount } from '../formats/values';
 import type { WriteFence } from '../marks/write-fence';
 import type { DiscoverResponse__Output } from '../protocol/generated/idmint/v1/DiscoverResponse';
 import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
-import type { CurrentRequest, IssueRequest } from './call-checks';
-import { checkDateFits, checkFits, checkScopeFits, shardOf } from './call-checks';
+import {
+  type CurrentRequest,
+  checkDateFits,
+  checkFits,
+  checkScopeFits,
+  type IssueRequest,
+  shardOf,
+} from './call-checks';
 import type { Forwarder } from './forwarder';
 import type { LifecycleView } from './lifecycle';
 import type { OpenKeyspace, PrintGate } from './open-keyspace';

@@ -7,13 +7,13 @@ import type { RateMeter } from '../base/rate-meter';
 import { max } from '../base/spans';
 import type { Member } from '../cluster/membership';
 import { baseOf } from '../formats/bases';
-import type { Definition } from '../formats/definition';
-import { eraOf } from '../formats/definition';
+import { type Definition, eraOf } from '../formats/definition';
 import { hasTable } from '../formats/table-settings';
 import type { Counting, Issuer, Outlook, Placement, Traits } from '../kinds/issuer';
 import type { Sources } from '../kinds/kind-module';
 import { kindOf } from '../kinds/table';
 import { sealedCounter } from '../marks/mark';
+
 /** Decides when numbers that are reserved already are printed. */
 export type PrintGate = (print: () => Batch | Promise<Batch>) => Batch | Promise<Batch>;
 

@@ -1,8 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { readText } from '../base/text-file';
-import type { Backup } from './backup';
-import { parseBackup, tablesOf } from './backup';
+import { type Backup, parseBackup, tablesOf } from './backup';
 import { checkSavedTables } from './saved-tables';
 
 /**

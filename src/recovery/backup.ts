@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { IdmintError, quote } from '../base/errors';
 import { basesShape } from '../formats/bases';
-import type { Definition } from '../formats/definition';
-import { definitionShape, eraOf, needsUpgrade, tableNameOf } from '../formats/definition';
+import { type Definition, definitionShape, eraOf, needsUpgrade, tableNameOf } from '../formats/definition';
 import { hasTable } from '../formats/table-settings';
 import { checkKeyspaceName } from '../formats/values';
 import { DEFINITION_RULES, faultIn } from '../kinds/definitions';

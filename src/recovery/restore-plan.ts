@@ -3,8 +3,7 @@ import { inBatches } from '../base/async';
 import type { Environment } from '../base/environment';
 import { quote } from '../base/errors';
 import { max } from '../base/spans';
-import type { Bases } from '../formats/bases';
-import { baseOf, higherBases, raisedBases } from '../formats/bases';
+import { baseOf } from '../formats/bases';
 import type { Definition } from '../formats/definition';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import { kindOf } from '../kinds/table';
@@ -12,11 +11,10 @@ import { examineMark, markRecord, NEW_MARK } from '../marks/mark-record';
 import { isCounter, nameIn, PATHS, periodIn } from '../store/paths';
 import { put, putEmpty } from '../store/records';
 import type { Operation, Store } from '../store/store';
-import type { Backup, SavedMark } from './backup';
-import { tablesOf } from './backup';
+import { type Backup, tablesOf } from './backup';
 import { mergeKeyspaces, refusal } from './restore-keyspaces';
-import type { TablePlan } from './restore-tables';
-import { examineTable } from './restore-tables';
+import { basesAfter, mergeUnmarked, nextPeriodOf } from './restore-periods';
+import { examineTable, type TablePlan } from './restore-tables';
 import { markPaths } from './take-backup';
 
 /** More IDs than a counter can have reserved since the newer of the store's state and the backup. */
@@ -132,40 +130,6 @@ export async function planRestore(
     counters: [...counting.values()].filter((definition) => sizeOf(definition) > 0n).length,
     writes: [...writes, ...newPools.flat(), ...marks.flat()],
   };
-}
-
-/** By keyspace: what the store and the backup together say of the periods that have no mark. */
-async function mergeUnmarked(
-  store: Store,
-  names: readonly string[],
-  saved: Backup['marks'],
-): Promise<Map<string, Pick<SavedMark, 'firstOpenPeriod' | 'bases'>>> {
-  return new Map(
-    await inBatches(names, async (name) => {
-      const entry = saved[PATHS.counter(name)];
-      const copy = entry && 'value' in entry ? entry : undefined;
-      const stored = (await examineMark(store, PATHS.counter(name)))?.record;
-      const firstOpenPeriod = Math.max(stored?.firstOpenPeriod ?? 0, copy?.firstOpenPeriod ?? 0) || undefined;
-      return [name, { firstOpenPeriod, bases: higherBases(stored?.bases, copy?.bases) }] as const;
-    }),
-  );
-}
-
-/** The latest period in which a call with a date may have been numbered. Nothing if the counter never restarts. */
-function nextPeriodOf(definition: Definition, latestMs: number): number | undefined {
-  const period = kindOf(definition).counter(definition)?.periods?.tickAt(latestMs);
-  return period === undefined ? undefined : period + 1;
-}
-
-function basesAfter(
-  definition: Definition,
-  bases: Bases,
-  margin: bigint,
-  latestMs: number,
-): Bases | undefined {
-  const lastPeriod = nextPeriodOf(definition, latestMs);
-  const raised = lastPeriod === undefined ? [] : raisedBases(bases, lastPeriod, margin);
-  return raised.length > 0 ? raised : undefined;
 }
 
 function counterGone(path: string): Error {

@@ -1,19 +1,16 @@
 import { COUNT_ROWS } from '../allocation/scopes/counts';
-import type { Entry } from '../allocation/scopes/entries';
-import { parseEntry } from '../allocation/scopes/entries';
+import { type Entry, parseEntry } from '../allocation/scopes/entries';
 import { baseStep, countsStep, entryStep, marginStep, summaryStep } from '../allocation/scopes/restore-steps';
 import type { Step } from '../allocation/tables/draft';
 import { END_OF_KEYS, forEachRow } from '../allocation/tables/rows';
 import { Table } from '../allocation/tables/table';
 import { TableMemory } from '../allocation/tables/table-memory';
-import type { TableParts } from '../allocation/tables/table-parts';
-import { TABLE_SIZES } from '../allocation/tables/table-parts';
+import { TABLE_SIZES, type TableParts } from '../allocation/tables/table-parts';
 import { tableCreation } from '../allocation/tables/table-records';
 import { chunks, inBatches } from '../base/async';
 import type { Environment } from '../base/environment';
 import { isDamage, quote } from '../base/errors';
-import type { Definition } from '../formats/definition';
-import { tableNameOf } from '../formats/definition';
+import { type Definition, tableNameOf } from '../formats/definition';
 import type { Permit } from '../marks/fence-state';
 import { PATHS } from '../store/paths';
 import type { Operation, Store } from '../store/store';
@@ -36,7 +33,8 @@ export interface TablePlan {
 
 /**
  * Reads a table to its end, and writes nothing.
- * It refuses if part of the table is lost and the keyspace has no margin of its own, since the general one may be too small.
+ * It refuses if part of the table is lost and the keyspace has no margin of its own, since the general one may be
+ * too small.
  */
 export async function examineTable(
   env: Environment,

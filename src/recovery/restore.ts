@@ -9,8 +9,7 @@ import { clusterRecord, readCluster } from '../marks/cluster-record';
 import { PATHS } from '../store/paths';
 import { put, putEmpty, requireRecord } from '../store/records';
 import type { Store } from '../store/store';
-import type { Backup } from './backup';
-import { hasFormat2 } from './backup';
+import { type Backup, hasFormat2 } from './backup';
 import { planRestore } from './restore-plan';
 import { restoreTables } from './restore-tables';
 

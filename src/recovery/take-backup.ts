@@ -1,9 +1,7 @@
-import type { ExternalParts } from '../allocation/external/external-counter';
-import { ExternalCounter, isAttached } from '../allocation/external/external-counter';
+import { ExternalCounter, type ExternalParts, isAttached } from '../allocation/external/external-counter';
 import type { Table } from '../allocation/tables/table';
 import { inBatches } from '../base/async';
-import type { Environment } from '../base/environment';
-import { sleep } from '../base/environment';
+import { type Environment, sleep } from '../base/environment';
 import { quote } from '../base/errors';
 import { max } from '../base/spans';
 import { examineDefinition } from '../cluster/catalogue';
@@ -14,13 +12,11 @@ import { DEFINITION_RULES } from '../kinds/definitions';
 import type { Permit } from '../marks/fence-state';
 import { closingOf, examineMark, NEW_MARK } from '../marks/mark-record';
 import { isCounter, nameIn, PATHS } from '../store/paths';
-import type { Store } from '../store/store';
-import { StoreError } from '../store/store';
+import { type Store, StoreError } from '../store/store';
 import { isAbandoned } from './abandoned';
-import type { Backup, SavedMark } from './backup';
-import { formatBackup, nameOf, tablesOf, UNREADABLE } from './backup';
-import type { BackupPiece } from './saved-tables';
-import { saveTable } from './saved-tables';
+import { type Backup, formatBackup, nameOf, type SavedMark, tablesOf, UNREADABLE } from './backup';
+import { type BackupPiece, saveTable } from './saved-tables';
+
 export interface BackupParts extends Pick<ExternalParts, 'fence' | 'catalogue' | 'database'> {
   readonly store: Store;
   readonly env: Environment;

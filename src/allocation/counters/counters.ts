@@ -2,19 +2,16 @@ import { inBatches } from '../../base/async';
 import type { Environment } from '../../base/environment';
 import type { Membership } from '../../cluster/membership';
 import type { Upgrade } from '../../cluster/upgrade';
-import type { Bases } from '../../formats/bases';
-import { baseOf, basesAt, lastPeriodsOf } from '../../formats/bases';
+import { type Bases, baseOf, basesAt, lastPeriodsOf } from '../../formats/bases';
 import type { Mark, Marks } from '../../marks/mark';
-import type { MarkRecord } from '../../marks/mark-record';
-import { markRecord } from '../../marks/mark-record';
+import { type MarkRecord, markRecord } from '../../marks/mark-record';
 import { PATHS } from '../../store/paths';
 import { requireRecord } from '../../store/records';
 import type { Store } from '../../store/store';
 import { MarkSupply } from './mark-supply';
-import type { Opening } from './periods';
-import { OPEN_PERIODS, PeriodBirth } from './periods';
-import type { SegmentsOptions } from './segments';
-import { Segments } from './segments';
+import { OPEN_PERIODS, type Opening, PeriodBirth } from './periods';
+import { Segments, type SegmentsOptions } from './segments';
+
 export interface CounterParts {
   readonly env: Environment;
   readonly store: Store;

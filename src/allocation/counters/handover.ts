@@ -1,5 +1,4 @@
-import type { Clock } from '../../base/environment';
-import { sleep } from '../../base/environment';
+import { type Clock, sleep } from '../../base/environment';
 import type { Member, Membership } from '../../cluster/membership';
 
 const POLL_MS = 10;

@@ -1,9 +1,7 @@
-import type { Span } from '../../base/spans';
-import { max } from '../../base/spans';
+import { max, type Span } from '../../base/spans';
 import type { Mark, MarkState } from '../../marks/mark';
 import type { MarkRecord } from '../../marks/mark-record';
-import type { Demand, Segment, Supply, SupplyState } from './supply';
-import { sizeToReserve } from './supply';
+import { type Demand, type Segment, type Supply, type SupplyState, sizeToReserve } from './supply';
 
 /** Beyond this many, a mark forgets its oldest holder. A live node hears of an advance even if it is not listed. */
 const MAX_HOLDERS = 32;

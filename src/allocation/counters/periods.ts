@@ -1,13 +1,10 @@
 import { IdmintError, quote } from '../../base/errors';
 import type { Upgrade } from '../../cluster/upgrade';
 import { baseOf } from '../../formats/bases';
-import type { MarkBirth } from '../../marks/mark';
-import { sealedCounter } from '../../marks/mark';
-import type { MarkRecord } from '../../marks/mark-record';
-import { markRecord } from '../../marks/mark-record';
+import { type MarkBirth, sealedCounter } from '../../marks/mark';
+import { type MarkRecord, markRecord } from '../../marks/mark-record';
 import { PATHS } from '../../store/paths';
-import type { Stored } from '../../store/records';
-import { put, requireRecord } from '../../store/records';
+import { put, requireRecord, type Stored } from '../../store/records';
 import type { Operation, Store } from '../../store/store';
 
 /** This many used periods before the current one stay open. Time does not count, so a wrong clock closes nothing. */

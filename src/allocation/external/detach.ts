@@ -5,8 +5,7 @@ import { countUpTo, type SequenceSettings } from '../../formats/sequence-setting
 import { raiseFloor } from '../counters/advance';
 import { OutcomeUnknown } from './databases/database';
 import { forgetDetaching, recordDetach } from './detach-record';
-import type { ExternalParts } from './external-counter';
-import { CounterAtMaximum, ExternalCounter } from './external-counter';
+import { CounterAtMaximum, ExternalCounter, type ExternalParts } from './external-counter';
 import { checkSoleByMoving } from './sole-keyspace';
 
 /** Each failed try to close the counter means that somebody has added to it. */

@@ -4,11 +4,9 @@ import { max, min, type Span } from '../../base/spans';
 import type { Definition } from '../../formats/definition';
 import { asSequence } from '../../formats/sequence-settings';
 import type { MarkSupply } from '../counters/mark-supply';
-import type { Demand, Segment, Supply } from '../counters/supply';
-import { sizeToReserve } from '../counters/supply';
+import { type Demand, type Segment, type Supply, sizeToReserve } from '../counters/supply';
 import { forgetDetaching } from './detach-record';
-import type { ExternalParts } from './external-counter';
-import { CounterAtMaximum, ExternalCounter } from './external-counter';
+import { CounterAtMaximum, ExternalCounter, type ExternalParts } from './external-counter';
 
 /** Nothing is given back to an external counter, so every restart loses what was reserved ahead. */
 const MAX_SPARE = 1_000_000n;

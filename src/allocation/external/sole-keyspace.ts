@@ -1,8 +1,7 @@
 import { IdmintError, messageOf, quote } from '../../base/errors';
 import { Mutex } from '../../base/mutex';
 import { isSameCounter } from '../../formats/counter-location';
-import type { SequenceSettings } from '../../formats/sequence-settings';
-import { asSequence } from '../../formats/sequence-settings';
+import { asSequence, type SequenceSettings } from '../../formats/sequence-settings';
 import { unusable } from './databases/database';
 import { ExternalCounter, type ExternalParts, isAttached } from './external-counter';
 

@@ -2,8 +2,7 @@ import { sleep } from '../../base/environment';
 import { IdmintError } from '../../base/errors';
 import { max, type Span } from '../../base/spans';
 import type { SequenceSettings } from '../../formats/sequence-settings';
-import type { ExternalParts } from './external-counter';
-import { ExternalCounter } from './external-counter';
+import { ExternalCounter, type ExternalParts } from './external-counter';
 
 const LOOK_EVERY_MS = 500;
 /** How long it may take until one of idmint's own adds is recorded in the mark. */

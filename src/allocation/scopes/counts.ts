@@ -1,5 +1,4 @@
-import type { Dating, Opening } from '../counters/periods';
-import { periodsToClose } from '../counters/periods';
+import { type Dating, type Opening, periodsToClose } from '../counters/periods';
 import type { Draft } from '../tables/draft';
 import type { Summary } from '../tables/table-records';
 

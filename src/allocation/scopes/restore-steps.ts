@@ -2,12 +2,9 @@ import { max } from '../../base/spans';
 import { baseOf, higherBases, raisedBases } from '../../formats/bases';
 import type { Draft, Step } from '../tables/draft';
 import type { Summary } from '../tables/table-records';
-import type { Position } from './counts';
-import { countsKey, positionIn, positionsIn, scopeOfCountsKey, setCount } from './counts';
-import type { Entry } from './entries';
-import { addEntry, keyOfEntry, parseReceipt, receiptKey } from './entries';
-import type { Series } from './series';
-import { recordJump } from './series';
+import { countsKey, type Position, positionIn, positionsIn, scopeOfCountsKey, setCount } from './counts';
+import { addEntry, type Entry, keyOfEntry, parseReceipt, receiptKey } from './entries';
+import { recordJump, type Series } from './series';
 
 // The steps by which a restore brings a backup into a table. Each only moves counts forward, so it may run twice.
 

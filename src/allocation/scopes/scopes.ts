@@ -1,15 +1,11 @@
-import type { Bases } from '../../formats/bases';
-import { baseOf } from '../../formats/bases';
-import type { Definition } from '../../formats/definition';
-import { tableNameOf } from '../../formats/definition';
+import { type Bases, baseOf } from '../../formats/bases';
+import { type Definition, tableNameOf } from '../../formats/definition';
 import type { Target } from '../counters/advance';
-import type { Dating } from '../counters/periods';
-import { closedPeriod } from '../counters/periods';
+import { closedPeriod, type Dating } from '../counters/periods';
 import { forEachRow, justAfter } from '../tables/rows';
 import { Table } from '../tables/table';
 import type { TableParts } from '../tables/table-parts';
-import type { Position } from './counts';
-import { COUNT_ROWS, countsKey, isOpen, positionIn, scopeOfCountsKey } from './counts';
+import { COUNT_ROWS, countsKey, isOpen, type Position, positionIn, scopeOfCountsKey } from './counts';
 import type { Numbered } from './entries';
 import { Expiry, type ExpiryParts } from './expiry';
 import {

@@ -5,16 +5,13 @@ import { max } from '../../base/spans';
 import type { Timekeeper } from '../../cluster/timekeeper';
 import { baseOf } from '../../formats/bases';
 import { dateOf } from '../../formats/calendar';
-import type { Definition, Settings } from '../../formats/definition';
-import { eraOf } from '../../formats/definition';
+import { type Definition, eraOf, type Settings } from '../../formats/definition';
 import { sealedCounter } from '../../marks/mark';
 import type { Target } from '../counters/advance';
-import type { Dating } from '../counters/periods';
-import { closedPeriod } from '../counters/periods';
+import { closedPeriod, type Dating } from '../counters/periods';
 import type { Draft, Step } from '../tables/draft';
 import { countsKey, isOpen, positionIn, setCount } from './counts';
-import type { Numbered } from './entries';
-import { addEntry, type Entry, type Jump, parseReceipt, receiptKey } from './entries';
+import { addEntry, type Entry, type Jump, type Numbered, parseReceipt, receiptKey } from './entries';
 
 /** How a kind of keyspace turns a counter's indexes into the numbers that it prints. */
 export interface Numbering {

@@ -1,6 +1,5 @@
 import { BackgroundTask } from '../../base/background-task';
-import type { IdmintError } from '../../base/errors';
-import { isDamage } from '../../base/errors';
+import { type IdmintError, isDamage } from '../../base/errors';
 import { Fold } from './fold';
 import type { TableParts } from './table-parts';
 import { OutdatedView, type TableView } from './table-view';

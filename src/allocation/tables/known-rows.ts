@@ -1,5 +1,4 @@
-import type { Page } from './page';
-import { Row } from './page';
+import { type Page, Row } from './page';
 import type { PageIndex } from './page-index';
 import type { TableMemory } from './table-memory';
 

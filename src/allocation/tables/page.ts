@@ -16,7 +16,10 @@ export class Page {
 
   constructor(readonly start: string) {}
 
-  /** The value that the store has, without the changes. Empty if there is none, and nothing if it must be read first. */
+  /**
+   * The value that the store has, without the changes. Empty if there is none, and nothing if it must be read
+   * first.
+   */
   get(key: string): string | undefined {
     if (this.damage) throw this.damage;
     this.used = true;

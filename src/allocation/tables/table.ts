@@ -110,7 +110,10 @@ export class Table {
       void this.turn.run(() => this.round()).then(() => this.parts.env.clock.soon(this.serve));
   };
 
-  /** Never rejects. Once a step is in a round it waits for the end, however slow, because giving up would leave a gap. */
+  /**
+   * Never rejects. Once a step is in a round it waits for the end, however slow, because giving up would leave a
+   * gap.
+   */
   private async round(): Promise<void> {
     this.refuseOverdue();
     let boarded = this.queue.length;

@@ -4,8 +4,7 @@ import { sleep } from '../../base/environment';
 import { IdmintError } from '../../base/errors';
 import { MAX_AHEAD_MS, MAX_SUPPLY_MS, type TickFormat } from '../../formats/tick-format';
 import { FallbackCounter } from './fallback-counter';
-import type { TickParts } from './worker-pool';
-import { WorkerPool } from './worker-pool';
+import { type TickParts, WorkerPool } from './worker-pool';
 
 /** The numbers of one format on this node: from its worker IDs, or from the fallback counter while it has none. */
 export class Generator {

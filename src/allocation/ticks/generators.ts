@@ -2,6 +2,7 @@ import type { Definition } from '../../formats/definition';
 import type { TickFormat } from '../../formats/tick-format';
 import { Generator } from './generator';
 import type { TickParts, WorkerPool } from './worker-pool';
+
 /** This node's generators. The keyspaces of one format share one, which lasts while any of them is in service. */
 export class Generators {
   private readonly shared = new Map<string, { readonly generator: Generator; readonly users: Set<string> }>();

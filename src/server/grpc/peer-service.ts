@@ -3,6 +3,7 @@ import { IdmintError } from '../../base/errors';
 import type { PeerServiceHandlers } from '../../protocol/generated/idmint/v1/PeerService';
 import type { Gateway } from '../gateway';
 import { unary } from './calls';
+
 export function peerHandlers(gateway: Gateway): PeerServiceHandlers {
   const { node, inspector } = gateway;
   const fromPeer = <Request, Response>(
