@@ -231,9 +231,13 @@ async function apply(file: string, flags: ClientFlags & { dryRun?: boolean }): P
   const details = new Map<string, string>();
   for (const { keyspace, setting, oldValue, newValue } of applied.changes)
     details.set(keyspace, `${details.get(keyspace) ?? ''}\n  ${setting}: ${oldValue} -> ${newValue}`);
+  for (const [name, example] of Object.entries(applied.examples))
+    details.set(name, `\n  its first ID will look like ${example}`);
   await print(flags, applied, ({ created, updated, unchanged }) =>
     [
-      ...created.map((name) => `${flags.dryRun ? 'would create' : 'created'} ${name}`),
+      ...created.map(
+        (name) => `${flags.dryRun ? 'would create' : 'created'} ${name}${details.get(name) ?? ''}`,
+      ),
       ...updated.map(
         (name) => `${flags.dryRun ? 'would update' : 'updated'} ${name}${details.get(name) ?? ''}`,
       ),

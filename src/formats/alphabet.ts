@@ -114,14 +114,27 @@ export class Alphabet {
 
 export const DECIMAL = new Alphabet();
 
+const MAX_SHARED = 100;
+const shared = new Map<string, Alphabet>();
+
+/** Keyspaces share their alphabets, since one takes up to 130 KB. */
+export function alphabetOf(setting: string | undefined): Alphabet {
+  if (setting === undefined) return DECIMAL;
+  if (shared.size >= MAX_SHARED) shared.clear();
+  const alphabet = shared.get(setting) ?? new Alphabet(setting);
+  shared.set(setting, alphabet);
+  return alphabet;
+}
+
 function checkedCharacters(text: string): string {
   const refuse = (why: string): Error =>
     invalidDefinition(
       `${quote(text)} is not an alphabet: ${why}; use ${ALPHABET_NAMES.join(', ')}, or the characters themselves`,
     );
   // A name that idmint does not know would otherwise be taken for its letters.
-  const isWord = /^[A-Za-z][a-z]{2,11}$/.test(text) && [...text].sort().join('') !== text;
+  const isWord = /^([A-Za-z][a-z]{2,11}|[A-Z]{3,12})$/.test(text) && [...text].sort().join('') !== text;
   if (isWord || /^(base|hex)[-_]?\d/i.test(text)) throw refuse('there is no such name');
+  if (/^\[?(\w-\w)+\]?$/.test(text)) throw refuse('it takes no ranges, so spell each character out');
   if (!/^[!-~]{2,}$/.test(text)) throw refuse('it needs two or more ASCII characters, and no space');
   const repeated = [...text].find((character, i) => text.indexOf(character) !== i);
   if (repeated) throw refuse(`it has ${quote(repeated)} twice`);

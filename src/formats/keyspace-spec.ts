@@ -76,7 +76,11 @@ const schema = z.strictObject({
   keyColumn: databaseText.optional(),
   valueColumn: databaseText.optional(),
   stores: lowerCase.pipe(z.enum(['last-used', 'next-free'], 'must be last-used or next-free')).optional(),
-  template: text.optional(),
+  template: z
+    .unknown()
+    .refine((value) => typeof value !== 'object' || value === null, 'must be text; in YAML, put it in quotes')
+    .pipe(text as z.ZodType<string>)
+    .optional(),
   zone: text.optional(),
   continues: text.optional(),
   reset: lowerCase.pipe(z.enum(RESETS, `must be one of ${RESETS.join(', ')}`)).optional(),

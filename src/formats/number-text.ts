@@ -1,7 +1,7 @@
 import type { Range } from '../base/batch';
 import { IdmintError, invalidDefinition, quote } from '../base/errors';
 import { MAX_TEXT_ID_BYTES } from '../base/limits';
-import { Alphabet } from './alphabet';
+import { type Alphabet, alphabetOf } from './alphabet';
 
 export interface NumberTextSettings {
   readonly prefix?: string | undefined;
@@ -20,7 +20,7 @@ export class NumberText {
 
   constructor({ prefix = '', alphabet }: NumberTextSettings, highest: bigint) {
     this.prefix = prefix;
-    this.alphabet = new Alphabet(alphabet);
+    this.alphabet = alphabetOf(alphabet);
     this.width = this.alphabet.widthOf(highest);
     if (!this.alphabet.isAscending) {
       const sorted = [...this.alphabet.characters].sort().join('');

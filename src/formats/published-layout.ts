@@ -36,6 +36,12 @@ export class PublishedLayout {
     });
     if (!this.fields.some(({ name }) => name === 'time'))
       throw invalidDefinition('the layout has no time field');
+    // The default epoch is idmint's own, which is no guess for a layout that idmint cannot have issued from.
+    const names = fields.map(([name]) => name);
+    const isOwn =
+      this.width < MAX_BITS && ['time', 'worker', 'sequence'].every((name) => names.includes(name));
+    if (!isOwn && text.includes(':') && settings.epoch === undefined)
+      throw invalidDefinition('this layout needs its epoch, such as --epoch 1970-01-01 for Unix time');
   }
 
   /** A field that is too wide for a number is given in decimal. */

@@ -1,6 +1,6 @@
 import { IdmintError, invalidDefinition, quote } from '../base/errors';
 import { MAX_SCOPE_BYTES, MAX_TEXT_ID_BYTES } from '../base/limits';
-import { Alphabet, DECIMAL } from './alphabet';
+import { type Alphabet, alphabetOf, DECIMAL } from './alphabet';
 import { type Check, checkSum } from './check-digits';
 import { datesOf, type TemplateDates } from './template-dates';
 import { type NumberField, type Part, parseParts } from './template-parts';
@@ -36,7 +36,7 @@ export class Template {
   constructor(settings: TemplateSettings, offsetMinutes = 0) {
     const { template: text, zone = 'UTC' } = settings;
     this.text = text;
-    this.alphabet = settings.alphabet === undefined ? DECIMAL : new Alphabet(settings.alphabet);
+    this.alphabet = alphabetOf(settings.alphabet);
     this.parts = parseParts(text, this.alphabet);
     this.counted = this.has('counter');
     if (this.has('check') && !this.alphabet.isDecimal)
@@ -64,7 +64,7 @@ export class Template {
   /** How many values the field can hold. */
   sizeOf(field: NumberField): number {
     const part = this.parts.find((each) => each.field === field);
-    return part && 'maxWidth' in part ? this.alphabetOf(field).sizeOf(part.maxWidth) : 1;
+    return part && 'maxWidth' in part ? this.alphabetFor(field).sizeOf(part.maxWidth) : 1;
   }
 
   /** Prints the codes that differ only in their serial or counter. */
@@ -120,7 +120,7 @@ export class Template {
     return { ...fields, tick };
   }
 
-  private alphabetOf(field: NumberField): Alphabet {
+  private alphabetFor(field: NumberField): Alphabet {
     return field === 'counter' || field === 'serial' ? this.alphabet : DECIMAL;
   }
 
@@ -129,7 +129,7 @@ export class Template {
     if (part.field === 'scope') return `.{1,${MAX_SCOPE_BYTES}}`;
     if (part.field === 'check') return `\\d{${part.check.width}}`;
     if (part.field === 'time') return `\\d{${part.width}}`;
-    return `${this.alphabetOf(part.field).pattern}{${part.width},${part.maxWidth}}`;
+    return `${this.alphabetFor(part.field).pattern}{${part.width},${part.maxWidth}}`;
   }
 }
 

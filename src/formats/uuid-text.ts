@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { fromString, fromUUIDBytes, getType, toUUID } from 'typeid-js';
-import { decodeTime, isValid, monotonicFactory } from 'ulid';
+import { decodeTime, monotonicFactory } from 'ulid';
 import { v4, v7, validate, version as versionOf } from 'uuid';
 import { IdmintError, invalidDefinition, quote } from '../base/errors';
 import type { DecodedId } from './decoded';
@@ -112,7 +112,7 @@ function decodeUuid(id: string, uuid: string, version: 4 | 7): DecodedId {
 
 function decodeUlid(id: string, ulid: string): DecodedId {
   // A higher first character would need more than 128 bits.
-  if (!isValid(ulid) || ulid >= '8')
+  if (!/^[0-7][\dA-HJKMNP-TV-Z]{25}$/i.test(ulid))
     throw new IdmintError('INVALID_ID', `${quote(id)} is not a ULID of this keyspace`);
   return { kind: 'uuid', time: new Date(decodeTime(ulid)).toISOString() };
 }

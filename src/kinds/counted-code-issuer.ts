@@ -4,7 +4,6 @@ import type { Segments } from '../allocation/counters/segments';
 import { ExternalSupply } from '../allocation/external/external-supply';
 import type { Position } from '../allocation/scopes/counts';
 import type { Numbered } from '../allocation/scopes/entries';
-import { andThen } from '../base/async';
 import type { Batch, Range } from '../base/batch';
 import { IdmintError, messageOf, quote } from '../base/errors';
 import type { CodeFormat, CodeSettings } from '../formats/code-format';
@@ -15,7 +14,8 @@ import type { Counting, Issuer, Outlook, Past, Place, Placement, Traits } from '
 import type { Sources } from './kind-module';
 import { renderCodes } from './render';
 
-const KEPT_PERIODS = 4;
+/** Past this many, the periods without callers are forgotten. */
+const KEPT_PERIODS = 8;
 
 interface PeriodCounter {
   /** They give the numbers of this day. */
@@ -33,7 +33,7 @@ export class CountedCodeIssuer implements Issuer, Counting {
   /** The segments of the current period. */
   segments?: Segments;
   private currentPeriod?: number;
-  /** The periods that were used lately, oldest first. */
+  /** The periods that were used lately. */
   private readonly counters = new Map<number, PeriodCounter>();
   private readonly dating: CodeDating;
   private external?: ExternalSupply;
@@ -102,15 +102,15 @@ export class CountedCodeIssuer implements Issuer, Counting {
   target({ past, pastId }: Past): Target {
     const count = past === undefined ? undefined : parseInt63(past);
     const asCount =
-      count !== undefined && count < this.size ? { dating: this.dating.of(), used: count } : undefined;
+      count !== undefined && count <= this.size ? { dating: this.dating.of(), used: count } : undefined;
     if (pastId === undefined) {
       if (asCount) return asCount;
       throw new IdmintError(
         'INVALID_REQUEST',
-        `past must be from 0 up, and below the counter's last number (${this.size})`,
+        `past must be from 0 up to the counter's last number (${this.size})`,
       );
     }
-    const asCode = this.codeTarget(pastId, asCount);
+    const asCode = this.codeTarget(pastId, asCount, count);
     if (!asCount || (asCode.used === asCount.used && asCode.dating.period === asCount.dating.period))
       return asCode;
     throw new IdmintError(
@@ -151,13 +151,17 @@ export class CountedCodeIssuer implements Issuer, Counting {
   }
 
   /** @param otherwise the answer if the text is no code of an allowed date */
-  private codeTarget(code: string, otherwise: Target | undefined): Target {
+  private codeTarget(code: string, otherwise: Target | undefined, count?: bigint): Target {
     try {
       const { tick, index, scope } = this.format.read(code);
       return { scope: scope || undefined, dating: this.dating.ofDay(tick), used: index + 1n };
     } catch (error) {
       if (otherwise) return otherwise;
-      throw error;
+      if (count === undefined) throw error;
+      throw new IdmintError(
+        'INVALID_REQUEST',
+        `${messageOf(error)}, and is above the counter's last number (${this.size})`,
+      );
     }
   }
 
@@ -172,10 +176,17 @@ export class CountedCodeIssuer implements Issuer, Counting {
 
   private takeOnDay(counter: PeriodCounter, day: number, count: number): Range[] | Promise<Range[]> {
     const shift = BigInt(day - counter.firstDay) * this.size;
+    const dayBefore = counter.day;
+    const shifted = (ranges: Range[]): Range[] =>
+      ranges.map(({ first, count, step }) => ({ first: first + shift, count, step }));
+    // The write that reserves the numbers stores this day, so it is set first.
     counter.day = day;
-    return andThen(counter.segments.take(count), (ranges) =>
-      ranges.map(({ first, count, step }) => ({ first: first + shift, count, step })),
-    );
+    const ranges = counter.segments.take(count);
+    if (!(ranges instanceof Promise)) return shifted(ranges);
+    return ranges.then(shifted, (error: unknown) => {
+      if (counter.day === day) counter.day = dayBefore;
+      throw error;
+    });
   }
 
   private counterOf({ period, currentPeriod }: Dating): PeriodCounter {
@@ -226,9 +237,9 @@ export class CountedCodeIssuer implements Issuer, Counting {
         exhausted: (count, left) => this.exhausted(count, left),
       }),
     };
-    // Only the current period holds numbers, so the others can be forgotten at any time.
-    const oldest = [...counters.keys()].find((other) => other !== this.currentPeriod);
-    if (counters.size >= KEPT_PERIODS) counters.delete(oldest as number);
+    // Only the current period holds numbers. A busy one stays too, or this node would race itself for its mark.
+    for (const [other, { segments }] of counters.size >= KEPT_PERIODS ? counters : [])
+      if (other !== this.currentPeriod && segments.idle) counters.delete(other);
     counters.set(period, counter);
     return counter;
   }

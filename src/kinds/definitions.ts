@@ -13,6 +13,7 @@ import { sameZone } from '../formats/zone';
 import { markRecord, NEW_MARK } from '../marks/mark-record';
 import { PATHS } from '../store/paths';
 import { put, withFormat2 } from '../store/records';
+import { INHERITED } from './succession';
 import { KIND_MODULES, kindOf } from './table';
 
 const SCRAMBLE_KEY = new RegExp(`^[\\da-f]{${2 * SCRAMBLE_KEY_BYTES}}$`);
@@ -49,9 +50,14 @@ export function revise(definition: Definition, spec: KeyspaceSpec): Definition {
   for (const key of changed.toSorted((a, b) => Number(a === 'strict') - Number(b === 'strict'))) {
     const raisesMax = key === 'max' && !before.scramble && BigInt(after.max ?? 0) > BigInt(before.max ?? 0);
     if (!CHANGEABLE.includes(key) && !raisesMax) {
+      const [from, to] = [before, after].map((settings) => quote(String(settings[key] ?? 'none')));
+      const canContinue = kindOf(definition).counter(definition)?.size && !(key in INHERITED);
+      const advice = canContinue
+        ? `; to go on with other settings, retire it and create a new keyspace with --continues ${before.name}`
+        : '';
       throw new IdmintError(
         'IMMUTABLE_SETTING',
-        `${key} cannot change from ${quote(String(before[key] ?? 'none'))} to ${quote(String(after[key] ?? 'none'))}; only ${CHANGEABLE.join(', ')} can change, and the max of an unscrambled sequence can rise${kindOf(definition).counter(definition)?.size ? `; to go on with other settings, retire it and create a new keyspace with --continues ${before.name}` : ''}`,
+        `${key} cannot change from ${from} to ${to}; only ${CHANGEABLE.join(', ')} can change, and the max of an unscrambled sequence can rise${advice}`,
       );
     }
   }

@@ -1,6 +1,6 @@
 import type { Reached } from '../allocation/counters/counters';
 import { invalidDefinition, quote } from '../base/errors';
-import { Alphabet } from '../formats/alphabet';
+import { alphabetOf } from '../formats/alphabet';
 import { baseOf, basesAt, lastPeriodsOf } from '../formats/bases';
 import type { Calendar } from '../formats/calendar';
 import { templateOf } from '../formats/code-format';
@@ -46,9 +46,14 @@ export function succeed(
   return { ...fresh, scrambleKey, starts: counts, firstOpenPeriod: reached?.firstOpenPeriod };
 }
 
-export function checkSuccession(fresh: Definition, old: Definition): void {
+/** @param dryRun whether the old keyspace may still be in service, so that users can try settings before they retire it */
+export function checkSuccession(fresh: Definition, old: Definition, dryRun: boolean): void {
   const [before, after] = [old.settings, fresh.settings];
-  const why = obstacle(fresh, old) ?? KEPT.find(([, read]) => read(old) !== read(fresh))?.[0];
+  const [setting, read] = Object.entries(INHERITED).find(([, read]) => read(old) !== read(fresh)) ?? [];
+  const why =
+    obstacle(fresh, old) ??
+    (read && `its ${setting} is ${quote(read(fresh))}, and must be ${quote(read(old))} as in that one`) ??
+    (old.retired || dryRun ? undefined : `retire that first, with: idmint keyspace retire ${before.name}`);
   if (why)
     throw invalidDefinition(`keyspace ${quote(after.name)} cannot continue ${quote(before.name)}: ${why}`);
 }
@@ -56,7 +61,6 @@ export function checkSuccession(fresh: Definition, old: Definition): void {
 function obstacle(fresh: Definition, old: Definition): string | undefined {
   const [before, after] = [old.settings, fresh.settings];
   if (!kindOf(old).counter(old)?.size) return 'that has no counter';
-  if (!old.retired) return `retire that first, with: idmint keyspace retire ${before.name}`;
   if (after.counter !== undefined) return 'a counter in a database says by itself where to go on';
   if (before.counter !== undefined && !old.detached)
     return 'other writers may have used its counter in a database; share that again, with --counter';
@@ -77,19 +81,14 @@ function calendarOf(definition: Definition): Calendar | undefined {
 }
 
 /** What a successor must have in common with the old keyspace, or else it could print one of that one's IDs again. */
-const KEPT: readonly (readonly [why: string, read: (definition: Definition) => unknown])[] = [
-  ['both or neither must be scrambled', ({ settings }) => settings.scramble === true],
-  ['both or neither must be scoped', ({ settings }) => settings.scoped === true],
-  [
-    'their counters must restart equally often; see reset',
-    (definition) => calendarOf(definition)?.reset ?? 'never',
-  ],
-  [
-    'their years must start on the same day',
-    (definition) => calendarOf(definition)?.reset === 'year' && definition.settings.yearStarts,
-  ],
-  ['they must have the same alphabet', ({ settings }) => new Alphabet(settings.alphabet).characters],
-];
+export const INHERITED: Record<string, (definition: Definition) => string> = {
+  scramble: ({ settings }) => `${settings.scramble === true}`,
+  scoped: ({ settings }) => `${settings.scoped === true}`,
+  reset: (definition) => calendarOf(definition)?.reset ?? 'never',
+  yearStarts: (definition) =>
+    (calendarOf(definition)?.reset === 'year' && definition.settings.yearStarts) || '01-01',
+  alphabet: ({ settings }) => alphabetOf(settings.alphabet).characters,
+};
 
 /** How many of the new keyspace's indexes lie at or below the last of `count` old ones. */
 function recount(count: bigint, old: Definition, fresh: Definition): bigint {

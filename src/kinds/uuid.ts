@@ -1,7 +1,7 @@
 import { type Batch, countOf, type Range } from '../base/batch';
 import type { Clock } from '../base/environment';
 import { MAX_SKEW_MS } from '../cluster/timekeeper';
-import { Alphabet } from '../formats/alphabet';
+import { alphabetOf } from '../formats/alphabet';
 import type { DecodedId } from '../formats/decoded';
 import { given } from '../formats/keyspace-spec';
 import { followClock, type UuidSettings, type UuidText, uuidTextOf } from '../formats/uuid-text';
@@ -17,7 +17,7 @@ export const uuid: KindModule<UuidSettings> = {
       kind: 'uuid',
       spread,
       version,
-      ...given({ format, prefix, alphabet: alphabet && new Alphabet(alphabet).text }),
+      ...given({ format, prefix, alphabet: alphabet && alphabetOf(alphabet).text }),
     };
     uuidTextOf(settings);
     return settings;

@@ -6,13 +6,14 @@ import { about, IdmintError, quote } from '../base/errors';
 import type { Membership } from '../cluster/membership';
 import type { Timekeeper } from '../cluster/timekeeper';
 import type { Upgrade } from '../cluster/upgrade';
+import { baseOf } from '../formats/bases';
 import { type Definition, inService, needsUpgrade } from '../formats/definition';
 import { type KeyspaceSpec, parseSpec, parseSpecs } from '../formats/keyspace-spec';
 import { asSequence } from '../formats/sequence-settings';
 import { hasTable } from '../formats/table-settings';
 import { changedSettings, define, revise } from '../kinds/definitions';
 import type { Past } from '../kinds/issuer';
-import { kindOf } from '../kinds/table';
+import { isKind, kindOf } from '../kinds/table';
 import { checkWorkerRanges } from '../kinds/worker-ranges';
 import { NEW_MARK } from '../marks/mark-record';
 import type { DetachKeyspaceResponse } from '../protocol/generated/idmint/v1/DetachKeyspaceResponse';
@@ -28,6 +29,8 @@ export interface Applied {
   readonly updated: string[];
   readonly unchanged: string[];
   readonly changes: SettingChange__Output[];
+  /** By name, for the codes among `created`. */
+  readonly examples: Record<string, string>;
 }
 
 export interface AdminParts extends ExternalParts {
@@ -107,10 +110,11 @@ export class Admin {
       return changes;
     };
     await this.change(specs, dryRun, plan);
-    const applied: Applied = { created: [], updated: [], unchanged: [], changes: [] };
+    const applied: Applied = { created: [], updated: [], unchanged: [], changes: [], examples: {} };
     for (const [name, [before, after]] of steps) {
       applied[after === before ? 'unchanged' : before ? 'updated' : 'created'].push(name);
       if (before) applied.changes.push(...changesBetween(before, after));
+      else if (isKind(after, 'code')) applied.examples[name] = await this.exampleOf(after);
     }
     if (!dryRun && applied.updated.length > 0) await this.syncAll();
     return applied;
@@ -174,7 +178,11 @@ export class Admin {
     const newer = specs.find(needsUpgrade);
     if (newer && !(dryRun && upgrade.isAutomatic)) await upgrade.require(`keyspace ${quote(newer.name)}`);
     await this.checkCounters(specs);
-    const successions = new Successions({ ...this.parts, syncAll: (name) => this.syncAll(name) }, specs);
+    const successions = new Successions(
+      { ...this.parts, syncAll: (name) => this.syncAll(name) },
+      specs,
+      dryRun,
+    );
     const run = (onlyCheck: boolean): Promise<void> =>
       catalogue.change((written) => plan((spec) => successions.complete(this.define(spec), spec), written), {
         dryRun: onlyCheck,
@@ -190,10 +198,15 @@ export class Admin {
   private async exampleOf(definition: Definition): Promise<string> {
     const { catalogue, registry, time } = this.parts;
     const { settings, forebears, starts } = definition;
-    // A table that is taken over has come further than its start.
-    const reached =
-      forebears && (await reachedInTable(registry, catalogue.require(settings.continues as string)));
-    return kindOf(definition).example({ ...definition, starts: reached?.counts ?? starts }, time.safeMs());
+    // A table that is taken over, or a counter in a database, has come further than the keyspace's start.
+    let reached =
+      forebears && (await reachedInTable(registry, catalogue.require(settings.continues as string)))?.counts;
+    if (settings.counter !== undefined) {
+      const external = new ExternalCounter(this.parts, asSequence(definition));
+      const { first } = await external.locate({ ...NEW_MARK, value: baseOf(starts, 0) });
+      reached = [{ lastPeriod: 0, count: external.indexAt(first) }];
+    }
+    return kindOf(definition).example({ ...definition, starts: reached ?? starts }, time.safeMs());
   }
 
   /** Checks the external counters of the keyspaces that do not exist yet. */

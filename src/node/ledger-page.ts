@@ -55,7 +55,11 @@ export async function ledgerPage(
       const count = Math.min(wanted, most - entries.length);
       const ids =
         count > 0 ? await idsOf(ledger, entry, place?.index ?? entry.from + BigInt(done), count) : [];
-      for (const id of ids) entries.push({ id, ...commonFields(entry), idempotencyKey: entry.key });
+      // The same count with another day is another code.
+      const isAsked = (id: string): boolean =>
+        place?.day === undefined || locate(ledger.keyspace, id).day === place.day;
+      for (const id of ids.filter(isAsked))
+        entries.push({ id, ...commonFields(entry), idempotencyKey: entry.key });
       if (count < wanted) return endAt(entry, done + count);
     }
   }
@@ -65,7 +69,7 @@ export async function ledgerPage(
 function parseSearch(
   { keyspace }: Ledger,
   request: ListLedgerRequest__Output,
-): { search: LedgerSearch; matches(entry: Entry): boolean } {
+): { search: LedgerSearch & { place?: Place }; matches(entry: Entry): boolean } {
   const { name, id, idempotencyKey: key } = request;
   const { zone = 'UTC' } = keyspace.definition.settings;
   if (request.scope !== undefined) checkScopeFits(keyspace.rules, name, request.scope);

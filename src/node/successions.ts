@@ -29,6 +29,7 @@ export class Successions {
   constructor(
     private readonly parts: SuccessionParts,
     private readonly specs: readonly KeyspaceSpec[],
+    private readonly dryRun: boolean,
   ) {}
 
   /** Reads how far the old keyspaces have come, and changes nothing. Resolves with whether there are any. */
@@ -75,7 +76,7 @@ export class Successions {
       throw invalidDefinition(
         `keyspace ${quote(rival.name)} continues ${quote(continues)} already, and only one may`,
       );
-    checkSuccession(fresh, old);
+    checkSuccession(fresh, old, this.dryRun);
     const reached = this.reached.get(continues);
     // The old keyspace was made and retired while this call was under way.
     if (!reached && !hasTable(old.settings))

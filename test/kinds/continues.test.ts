@@ -145,13 +145,17 @@ test('of keyspaces that want to continue the same one, only one may', async () =
 });
 
 test.each([
-  [{}, { scramble: true }, 'both or neither must be scrambled'],
-  [{ scramble: true }, {}, 'both or neither must be scrambled'],
-  [{}, { scoped: true }, 'both or neither must be scoped'],
-  [{ scoped: true }, { gapless: true }, 'both or neither must be scoped'],
-  [{}, { reset: 'never' }, 'restart equally often'],
-  [{}, { template: '{fiscal:yy}{counter}', yearStarts: '04-01' }, 'start on the same day'],
-  [{}, { alphabet: 'hex' }, 'the same alphabet'],
+  [{}, { scramble: true }, 'its scramble is "true", and must be "false"'],
+  [{ scramble: true }, {}, 'its scramble is "false", and must be "true"'],
+  [{}, { scoped: true }, 'its scoped is "true", and must be "false"'],
+  [{ scoped: true }, { gapless: true }, 'its scoped is "false", and must be "true"'],
+  [{}, { reset: 'never' }, 'its reset is "never", and must be "year"'],
+  [
+    {},
+    { template: '{fiscal:yy}{counter}', yearStarts: '04-01' },
+    'its yearStarts is "04-01", and must be "01-01"',
+  ],
+  [{}, { alphabet: 'hex' }, 'its alphabet is "0123456789ABCDEF", and must be "0123456789"'],
   [{}, { start: 9 }, 'takes no start'],
   [{ gapless: true }, { strict: true }, 'must be gapless too'],
   [{ gapless: true }, { kind: 'sequence', template: undefined, gapless: true }, 'passes on its kind'],
@@ -233,4 +237,16 @@ test('a restore does not bring a second successor into service', async () => {
   await whileStopped((store) => restore(env, store, early, 0n), tempDirectory());
   await succeed(old, { template: YEARLY });
   await whileStopped((store) => expect(restore(env, store, late, 0n)).rejects.toThrow('both continue'));
+});
+
+test('a dry run tries a successor while the old keyspace still serves', async () => {
+  const { admin } = nodes[0];
+  await nodes[0].create('serving', { kind: 'code', template: 'S{counter}', strict: true });
+  await clientOf(nodes).nextText('serving');
+  const spec = { name: 'tried', kind: 'code', template: 'T{counter}', continues: 'serving' };
+  expect((await admin.call('PreviewKeyspace', { spec })).example).toBe('T2');
+  await expect(admin.call('PreviewKeyspace', { spec: { ...spec, alphabet: 'hex' } })).rejects.toThrow(
+    'its alphabet',
+  );
+  expect(await clientOf(nodes).nextText('serving')).toBe('S2');
 });

@@ -93,3 +93,36 @@ test("a successor that is made on another node goes on without a gap after the o
   const heir = await newSeries(other, { template: 'Q-{counter}', gapless: true, continues: old.name });
   expect(await heir.draw()).toBe('Q-3');
 });
+
+test('calls for many periods at once are all answered, and leave no gap', async () => {
+  await nodes[0].create('imported', { kind: 'code', template: '{time:yyyyMMdd}-{counter}', strict: true });
+  const client = clientOf(nodes, { timeoutMs: 30_000 });
+  const dates = Array.from({ length: 30 }, (_, i) => `2020-03-${`${i + 1}`.padStart(2, '0')}`);
+  const calls = Array.from({ length: 40 }, (_, i) => dates.map((date) => ({ date, number: i + 1 }))).flat();
+  const codes = await Promise.all(calls.map(({ date }) => client.nextText('imported', { date })));
+  expect(codes.sort()).toEqual(
+    calls.map(({ date, number }) => `${date.replaceAll('-', '')}-${number}`).sort(),
+  );
+});
+
+test('a refused call does not change the day of the current code', async () => {
+  await nodes[0].create('refusing', {
+    kind: 'code',
+    template: '{time:yyyyMMdd}-{counter:4}',
+    reset: 'never',
+  });
+  const client = clientOf(nodes);
+  const first = await client.nextText('refusing', { date: '2020-03-01' });
+  expect(await outcomeOf(client.nextManyText('refusing', 50_000, { date: '2020-06-01' }))).toBe(
+    'KEYSPACE_EXHAUSTED',
+  );
+  expect(await client.current('refusing')).toBe(first);
+});
+
+test('the ledger does not take a code of another day for the one with the same count', async () => {
+  await nodes[0].create('audited', { kind: 'code', ...SETTINGS, gapless: true });
+  await clientOf(nodes).nextText('audited', { date: '2020-03-01', idempotencyKey: 'a' });
+  const found = async (id) =>
+    (await nodes[0].admin.call('ListLedger', { name: 'audited', id })).entries.length;
+  expect([await found('20200301-1'), await found('20200302-1'), await found('1')]).toEqual([1, 0, 1]);
+});

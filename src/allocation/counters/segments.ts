@@ -81,6 +81,11 @@ export class Segments {
     return this.reserved.size;
   }
 
+  /** Whether no caller is waiting. */
+  get idle(): boolean {
+    return this.waiting.idle;
+  }
+
   isReady(count: number): boolean {
     return this.options.placement.mayPrefetch && this.reserved.size >= count;
   }

@@ -122,3 +122,10 @@ test('an alphabet is read in the other case, unless it has some letter in both',
   expect(new Alphabet('crockford').read('iLoO')).toBe(new Alphabet('crockford').read('1100'));
   expect(new Alphabet('crockford').read('U')).toBeUndefined();
 });
+
+test.each(['A-Z', '0-9a-f', '[A-Z]', 'DECIMAL'])(
+  '%s is not taken for the characters of an alphabet',
+  (text) => {
+    expect(() => new Alphabet(text)).toThrow('is not an alphabet');
+  },
+);
