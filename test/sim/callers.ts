@@ -3,6 +3,7 @@ import type { IdmintError } from '../../dist/base/errors';
 import { PATHS } from '../../dist/store/paths';
 import type { Checker } from './checker';
 import type { Cluster, Process } from './cluster';
+import { chooseDate, mayRefuseDate } from './dates';
 import { canAdvance, type Keyspace, LATECOMER } from './keyspaces';
 
 /** Applications and operators. They call any node, as a plain stub behind a balancer does. */
@@ -24,32 +25,35 @@ export class Callers {
     const keyspace = this.latecomer !== 'absent' && dice.chance(0.2) ? LATECOMER : dice.pick(this.keyspaces);
     const call = async () => {
       const process = dice.pick(this.cluster.ready());
-      if (process) await this.draw(process, keyspace, dice.scale(1, keyspace.most));
+      const date = keyspace.daily && dice.chance(0.3) ? chooseDate(world) : undefined;
+      if (process) await this.draw(process, keyspace, dice.scale(1, keyspace.most), date);
       if (dice.chance(0.5)) world.after(dice.scale(1, 300) - 1, call);
     };
     for (let left = dice.between(1, 5); left > 0; left--) world.after(dice.scale(1, 40) - 1, call);
   }
 
-  draw(process: Process, keyspace: Keyspace, count: number) {
+  draw(process: Process, keyspace: Keyspace, count: number, date?: string) {
     const { name } = keyspace.spec;
-    const check = this.checker.begin(keyspace, count);
-    return this.ask(process, keyspace, count, (batch) => {
+    const check = this.checker.begin(keyspace, count, date);
+    const receive = (batch: Batch) => {
       const ids = check(batch);
       this.cluster.world.note?.(
         process.host.label,
         `gives ${name} ${ids[0]}${count > 1 ? ` … ${ids.at(-1)}` : ''}`,
       );
-    });
+    };
+    return this.ask(process, keyspace, count, receive, date);
   }
 
   /** Resolves with the refusal, if any. Never, if the process dies first. */
-  ask(process: Process, keyspace: Keyspace, count: number, receive: (batch: Batch) => void) {
+  ask(process: Process, keyspace: Keyspace, count: number, receive: (batch: Batch) => void, date?: string) {
     const { world } = this.cluster;
     const { name } = keyspace.spec;
     const made = this.latecomer === 'made';
-    return this.on(process, `${count} of ${name}`, async () => {
-      receive(await process.node.minter.issue({ keyspace: name, count }));
+    return this.on(process, `${count} of ${name}${date ? ` on ${date}` : ''}`, async () => {
+      receive(await process.node.minter.issue({ keyspace: name, count, date }));
     }).then((refusal) => {
+      if (refusal && date && mayRefuseDate(this.cluster, refusal, this.faulty)) return refusal;
       if (refusal && !this.mayRefuse(keyspace, refusal, made))
         world.fail(`wrong refusal: ${refusal.message}`);
       return refusal;

@@ -1,5 +1,6 @@
 import { type Batch, BatchCursor } from '../../dist/base/batch';
 import type { Process } from './cluster';
+import { checkDate } from './dates';
 import { countsAlone, type Keyspace } from './keyspaces';
 import { START_MS, type World } from './world';
 
@@ -69,7 +70,7 @@ export class Checker {
   }
 
   /** A caller's call begins. Returns what to call with its answer. */
-  begin(keyspace: Keyspace, count: number) {
+  begin(keyspace: Keyspace, count: number, date?: string) {
     const { world } = this;
     const { name } = keyspace.spec;
     const seen = this.idsOf(keyspace);
@@ -81,6 +82,7 @@ export class Checker {
       for (const id of ids) {
         if (seen.has(id)) world.fail(`duplicate: ${name} gave ${id} twice`);
         if (id <= past) world.fail(`advance: ${name} gave ${id} after an advance past ${past}`);
+        checkDate(world, name, id, date);
         seen.add(id);
         this.record(id);
       }
@@ -105,14 +107,12 @@ export class Checker {
     registry.open = (definition) => {
       const known = registry.keyspaces.has(definition.settings.name);
       const opened = open(definition);
-      if (known || opened.scopes) return opened;
+      const keyspace = this.keyspaces.find(({ spec }) => spec.name === definition.settings.name);
+      if (known || !keyspace) return opened;
       const take = opened.take.bind(opened);
-      const begin = this.issuing(
-        process,
-        this.keyspaces.find(({ spec }) => spec.name === definition.settings.name),
-      );
+      const begin = this.issuing(process, keyspace);
       opened.take = (...request) => {
-        const check = begin();
+        const check = begin(request[2].date !== undefined);
         const batch = take(...request);
         return batch instanceof Promise ? batch.then(check) : check(batch);
       };
@@ -139,7 +139,7 @@ export class Checker {
     const broken = (detail: string) => world.fail(`falling IDs: ${host.label} issued ${name} ${detail}`);
     let order = new Order(keyspace, broken);
     let offsetMs = 0;
-    return () => {
+    return (dated: boolean) => {
       const before = offsetMs;
       offsetMs = node.time.nowMs() - host.monotonicMs();
       const beganAtMs = offsetMs;
@@ -148,7 +148,7 @@ export class Checker {
       const checkOrder = scramble ? undefined : order.begin();
       return (batch: Batch) => {
         const ids = numbersOf(batch);
-        for (const id of ids) this.checkId(keyspace, id);
+        for (const id of ids) this.checkId(keyspace, id, dated);
         const corrected = !keyspace.counts && node.time.nowMs() - host.monotonicMs() < beganAtMs;
         if (!corrected) checkOrder?.(ids);
         return batch;
@@ -156,14 +156,14 @@ export class Checker {
     };
   }
 
-  private checkId(keyspace: Keyspace, id: number) {
+  private checkId(keyspace: Keyspace, id: number, dated: boolean) {
     const { world, wrongClocks } = this;
     const reading = keyspace.read(id);
     if (!reading) return world.fail(`wrong answer: ${id} is no ID of ${keyspace.spec.name}`);
     const { timeMs, fallback } = reading;
     if (fallback) world.count('fallback IDs');
     // A node and a store that agree on a wrong time cannot know better.
-    if (timeMs === undefined || wrongClocks === 'both') return;
+    if (timeMs === undefined || dated || wrongClocks === 'both') return;
     const aheadMs = timeMs - START_MS - world.nowMs;
     const leaseMs = AHEAD_MS + (wrongClocks === 'nodes' ? TRUSTED_SKEW_MS : 0);
     const allowedMs = fallback === undefined ? 0 : fallback ? AHEAD_MS + FALLBACK_WINDOW_MS : leaseMs;

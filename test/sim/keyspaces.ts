@@ -21,6 +21,8 @@ export interface Keyspace {
   readonly most: number;
   /** Whether it has a counter, and so needs no worker ID. */
   readonly counts?: boolean;
+  /** Whether it counts by the day, and so takes a date. */
+  readonly daily?: boolean;
   /** Of a sequence: how many IDs it was made with. */
   readonly size?: number;
   /** Of a sequence: allows for a higher `max`, and returns it. */
@@ -83,6 +85,7 @@ export function counterCode(settings: Record<string, number | boolean>): Keyspac
     spec: { name: 'invoice', kind: 'code', template: '{time:yyyyMMdd}{counter:4}', ...settings },
     most: 40,
     counts: true,
+    daily: true,
     read(id) {
       const run = Math.floor(id / 1e4);
       const timeMs = Date.UTC(Math.floor(run / 1e4), (Math.floor(run / 100) % 100) - 1, run % 100);

@@ -4,8 +4,8 @@ import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import ts from 'typescript';
-import { SAFEGUARDS, type Safeguard } from './safeguards';
-import { simulate } from './simulate';
+import { SAFEGUARDS, type Safeguard, SUCCESSION_SAFEGUARDS } from './safeguards';
+import { type Subject, simulate } from './simulate';
 import { TABLE_SAFEGUARDS } from './tables/safeguards';
 
 // With an argument, it tries only the safeguards whose names match that regular expression.
@@ -14,6 +14,11 @@ const ROOT = join(__dirname, '../..');
 const MAX_SEEDS = 10_000;
 const MAX_TRIES = 10;
 const MAX_AT_ONCE = 4;
+const BY_SUBJECT: Record<Subject, Safeguard[]> = {
+  marks: SAFEGUARDS,
+  tables: TABLE_SAFEGUARDS,
+  successions: SUCCESSION_SAFEGUARDS,
+};
 
 function sourceWithout({ name, file, find, replace }: Safeguard) {
   const pattern = new RegExp(find.replace(/[$()*+.?[\\\]^{|}]/g, '\\$&').replace(/\s+/g, '\\s*'));
@@ -39,7 +44,7 @@ async function simulateIn(copy: string, settings: Record<string, string>) {
 
 /** Goes on past a few other violations: a node may notice the damage and freeze before any ID repeats. */
 async function search(copy: string, safeguard: Safeguard): Promise<{ seed?: string; violation?: string }> {
-  const ONLY = TABLE_SAFEGUARDS.includes(safeguard) ? 'tables' : 'marks';
+  const ONLY = Object.keys(BY_SUBJECT).find((subject) => BY_SUBJECT[subject].includes(safeguard));
   for (let first = 1, tries = 0; tries < MAX_TRIES; tries++) {
     const found = await simulateIn(copy, { ONLY, FIRST: `${first}`, SEEDS: `${MAX_SEEDS}` });
     if (!found.violation || safeguard.breaks.test(found.violation)) return found;
@@ -77,7 +82,9 @@ async function inCopy(work: (copy: string) => Promise<void>) {
 
 async function main() {
   const wanted = new RegExp(process.argv[2] ?? '');
-  const chosen = [...SAFEGUARDS, ...TABLE_SAFEGUARDS].filter(({ name }) => wanted.test(name));
+  const chosen = Object.values(BY_SUBJECT)
+    .flat()
+    .filter(({ name }) => wanted.test(name));
   if (chosen.length === 0) throw new Error(`no safeguard's name matches ${wanted}`);
   // All copies take their next safeguard from this one iterator.
   const queue = chosen.map((safeguard) => ({ safeguard, source: sourceWithout(safeguard) })).values();

@@ -216,3 +216,49 @@ export const SAFEGUARDS: Safeguard[] = [
     breaks: /^stall/,
   },
 ];
+
+/** What keeps a node that has not heard of a retirement from issuing the successor's numbers. */
+export const SUCCESSION_SAFEGUARDS: Safeguard[] = [
+  {
+    name: 'a sealed mark never moves',
+    file: 'marks/mark.ts',
+    find: 'record.sealed && change.value !== undefined',
+    replace: 'false',
+    breaks: DUPLICATE,
+  },
+  {
+    name: "the marks of periods are sealed as well as the keyspace's own",
+    file: 'allocation/counters/counters.ts',
+    find: 'if (seal)',
+    replace: 'if (seal && !period)',
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'a successor starts from what was sealed, not from what was read before',
+    file: 'node/successions.ts',
+    find: 'this.reached.set(name, await counters.reached(name, true));',
+    replace: 'await counters.reached(name, true);',
+    breaks: DUPLICATE,
+  },
+  {
+    name: "a period's mark is made only on condition of the keyspace's own mark",
+    file: 'allocation/counters/periods.ts',
+    find: "{ type: 'check', path, version }",
+    replace: "{ type: 'check', path }",
+    breaks: DUPLICATE,
+  },
+  {
+    name: "no period's mark is made once the keyspace's own is sealed",
+    file: 'allocation/counters/periods.ts',
+    find: 'if (record.sealed) throw sealedCounter(keyspace);',
+    replace: '',
+    breaks: DUPLICATE,
+  },
+  {
+    name: 'an earlier era may not write a table',
+    file: 'allocation/scopes/series.ts',
+    find: 'eraOf(definition) < (summary.era ?? 0)',
+    replace: 'false',
+    breaks: /^ledger/,
+  },
+];

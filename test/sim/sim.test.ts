@@ -20,17 +20,27 @@ test('every promise holds through 500 runs that meet every kind of keyspace and 
 
   expect(summary).toContain('seeds 1 to 500 passed');
   expect(summary.match(/^ +\d+ {2}IDs: /gm)).toHaveLength(16);
-  expect(summary.match(/^ +\d+ {2}fault: /gm)).toHaveLength(24);
+  expect(summary.match(/^ +\d+ {2}fault: /gm)).toHaveLength(25);
   for (const path of [
     'fallback IDs',
     'forwarded calls',
     'advances confirmed',
     'shared a transaction',
     'runs without faults',
+    'dates: in a past period',
+    'dates: in the next period',
     'keys: answered again',
     'keys: tried again',
     'keys: used again after they expired',
     'periods: calls refused as closed',
+    'successions: calls refused as sealed',
+    'successions: code to code',
+    'successions: code to gapless code',
+    'successions: old keyspace served afterwards',
+    'successions: scoped code to scoped gapless code',
+    'successions: scoped sequence to scoped gapless sequence',
+    'successions: sequence to gapless sequence',
+    'successions: sequence to sequence',
     'tables: backups read',
     'tables: current IDs read',
     'tables: ledgers read',

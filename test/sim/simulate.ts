@@ -13,6 +13,7 @@ import {
   strictSequence,
 } from './keyspaces';
 import { SILENCE_LIMIT_MS } from './store-link';
+import { Succession } from './succession';
 import { TableCallers } from './tables/callers';
 import { tableKeyspace } from './tables/keyspaces';
 import { scheduleLeap } from './tables/leap';
@@ -30,12 +31,15 @@ export interface Result {
   readonly digest: number;
 }
 
-/** Every third run is about scoped and gapless keyspaces. */
-export const hasTables = (seed: number) => seed % 3 === 0;
+export type Subject = 'marks' | 'tables' | 'successions';
+
+/** Every third run is about scoped and gapless keyspaces, and every ninth about one that continues another. */
+export const subjectOf = (seed: number): Subject =>
+  seed % 3 === 0 ? 'tables' : seed % 9 === 4 ? 'successions' : 'marks';
 
 /** One run: load under faults, then calm, in which all must serve again. The seed decides everything. */
 export async function simulate(seed: number, trace?: (line: string) => void): Promise<Result> {
-  const run = new Run(new World(seed, trace), hasTables(seed));
+  const run = new Run(new World(seed, trace), subjectOf(seed));
   const { world, checker } = run;
   await world.run(run.play());
   return { violation: world.violation, counts: world.counts, digest: checker.digest };
@@ -50,29 +54,33 @@ class Run {
   private readonly faults?: Faults;
 
   private readonly tables?: TableCallers;
+  private readonly succession?: Succession;
   private readonly specs: readonly Keyspace['spec'][];
   /** Whether the clocks leap so far that periods are closed. */
   private readonly leaps: boolean;
 
   constructor(
     readonly world: World,
-    withTables: boolean,
+    subject: Subject,
   ) {
+    const withTables = subject === 'tables';
     const { dice } = world;
     const faulty = dice.chance(7 / 8);
     const clocks = faulty ? dice.pick<WrongClocks>(['none', 'none', 'nodes', 'store', 'both']) : 'none';
     this.leaps = withTables && clocks === 'both' && dice.chance(0.7);
     // Tables have one ordinary keyspace beside them, so that their writes share transactions with a mark's.
     if (this.leaps) this.keyspaces = [counterCode({ strict: dice.chance(0.8), spread: 2 })];
-    else this.keyspaces = withTables ? [strictSequence()] : chooseKeyspaces(dice);
+    else this.keyspaces = subject === 'marks' ? chooseKeyspaces(dice) : [strictSequence()];
     const names = withTables ? ['bills', 'tickets'].slice(0, dice.pick([1, 1, 1, 2])) : [];
     const tables = names.map((name) => tableKeyspace(dice, name, this.leaps || dice.chance(0.4)));
-    this.specs = [...this.keyspaces, ...tables].map(({ spec }) => spec);
     this.checker = new Checker(world, [...this.keyspaces, LATECOMER], clocks, faulty);
     this.cluster = new Cluster(world, (process) => this.checker.observe(process));
-    this.cluster.hasTables = withTables;
+    this.cluster.hasTables = subject !== 'marks';
     this.callers = new Callers(this.cluster, this.checker, this.keyspaces);
     if (withTables) this.tables = new TableCallers(this.cluster, this.callers, this.checker, tables, clocks);
+    if (subject === 'successions') this.succession = new Succession(this.cluster, this.callers, this.checker);
+    const specs = [...this.keyspaces, ...tables].map(({ spec }) => spec);
+    this.specs = this.succession ? [...specs, this.succession.old] : specs;
     if (faulty) this.faults = new Faults(this.cluster, this.callers, clocks);
     world.count(faulty ? 'runs with faults' : 'runs without faults');
     world.note?.('', `${faulty ? 'faults' : 'no faults'}; wrong clocks: ${clocks}`);
@@ -104,15 +112,17 @@ class Run {
 
   /** Faults come within moments of the calls, so that they meet work in flight. */
   private scheduleLoad() {
-    const { world, cluster, faults, tables } = this;
+    const { world, cluster, faults, tables, succession } = this;
     const { dice } = world;
     const application = new Application(cluster, this.checker, this.callers, this.keyspaces);
+    const main = tables ?? succession;
     let restartedMs = 0;
     for (let i = 0; i < BURSTS; i++) {
       const atMs = dice.between(LOAD_FROM_MS, LOAD_UNTIL_MS);
-      if (tables) world.after(atMs, () => tables.burst());
-      if (!tables || dice.chance(this.leaps ? 0.6 : 0.15)) world.after(atMs, () => this.callers.burst());
-      for (let left = tables ? 0 : dice.pick([0, 0, 1, 3]); left > 0; left--)
+      if (main) world.after(atMs, () => main.burst());
+      if (i === 0 && succession) world.after(atMs * 0.75, () => succession.handOver());
+      if (!main || dice.chance(this.leaps ? 0.6 : 0.15)) world.after(atMs, () => this.callers.burst());
+      for (let left = main ? 0 : dice.pick([0, 0, 1, 3]); left > 0; left--)
         world.after(atMs + dice.scale(1, 40), () => application.sendMessage());
       if (!dice.chance(0.6)) continue;
       world.after(atMs + dice.between(-20, 60), () => {
@@ -149,6 +159,8 @@ class Run {
     while (cluster.ready().some(({ calls }) => calls > 0)) await world.sleep(250);
     awaited = 'the last audit of the tables';
     await this.tables?.finish();
+    awaited = 'the heir to serve';
+    await this.succession?.finish();
     recovered = true;
   }
 

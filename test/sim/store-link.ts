@@ -30,6 +30,8 @@ export class StoreLink implements Store {
   private closed = false;
   private cutUntilMs = 0;
   private staleUntilMs = 0;
+  private deafUntilMs = 0;
+  private writeDelayMs = 0;
   private readonly sessionListeners: (() => void)[] = [];
   /** The tables whose pages it has listed. */
   private readonly loaded = new Set<string>();
@@ -101,8 +103,14 @@ export class StoreLink implements Store {
   notify(path: string) {
     const listeners = this.watches.get(path);
     if (!listeners || !this.current || this.current.silent) return;
-    if (this.cluster.strikes('missed watch', this.host)) return;
+    if (this.deaf || this.cluster.strikes('missed watch', this.host)) return;
     for (const listener of listeners) this.host.deliver(this.cluster.latencyMs(this.host), listener);
+  }
+
+  /** For a while no watch fires, and each write takes up to `writeDelayMs` longer to arrive. */
+  deafen(durationMs: number, writeDelayMs: number) {
+    this.deafUntilMs = this.cluster.world.nowMs + durationMs;
+    this.writeDelayMs = writeDelayMs;
   }
 
   /** The link goes silent, and no new one can be made for a while. */
@@ -161,6 +169,10 @@ export class StoreLink implements Store {
     this.cluster.ensemble.expire(session);
   }
 
+  private get deaf() {
+    return this.cluster.world.nowMs < this.deafUntilMs;
+  }
+
   private viewOf(session: Session) {
     const { ensemble, world } = this.cluster;
     if (world.nowMs >= this.staleUntilMs) session.seen = ensemble.latest;
@@ -190,6 +202,7 @@ export class StoreLink implements Store {
         }
       };
       session.arrivalMs = Math.max(session.arrivalMs, world.nowMs + cluster.latencyMs(host));
+      if (writes && this.deaf) session.arrivalMs += world.dice.between(0, this.writeDelayMs);
       const delayMs = session.arrivalMs - world.nowMs;
       const mishap = writes && MISHAPS.find((name) => cluster.strikes(name, host));
       if (!mishap) return world.after(delayMs, () => arrive(answer));

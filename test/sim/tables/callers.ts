@@ -3,6 +3,7 @@ import type { IdmintError } from '../../../dist/base/errors';
 import type { Callers } from '../callers';
 import type { Checker, WrongClocks } from '../checker';
 import type { Cluster, Process } from '../cluster';
+import { chooseDate, mayRefuseDate } from '../dates';
 import { auditBackup, auditLedger } from './audit';
 import type { TableKeyspace } from './keyspaces';
 import { type Request, Series } from './series';
@@ -112,7 +113,9 @@ export class TableCallers {
     if (roll <= 20) return this.backup(process, all);
     const earlier = roll <= 32 && dice.pick([...series.requests.values()]);
     if (earlier) return this.attempt(process, series, earlier);
-    const request = series.begin(dice.scale(1, 3), series.keyspace.gapless || dice.chance(0.4));
+    const { daily, gapless } = series.keyspace;
+    const date = daily && dice.chance(0.3) ? chooseDate(this.cluster.world) : undefined;
+    const request = series.begin(dice.scale(1, 3), gapless || dice.chance(0.4), date);
     if (request.key && dice.chance(0.2)) this.attempt(dice.pick(this.cluster.ready()), series, request);
     return request.key ? this.insist(process, series, request) : this.attempt(process, series, request);
   }
@@ -136,9 +139,10 @@ export class TableCallers {
 
   private attempt(process: Process, series: Series, request: Request) {
     const { keyspace, scope, name } = series;
-    const { count, key } = request;
-    return this.ask(process, `${count} of ${name}${key ? ` for ${key}` : ''}`, async () => {
-      const call = { keyspace: keyspace.spec.name, count, scope, idempotencyKey: key };
+    const { count, key, date } = request;
+    const what = `${count} of ${name}${date ? ` on ${date}` : ''}${key ? ` for ${key}` : ''}`;
+    return this.ask(process, what, async () => {
+      const call = { keyspace: keyspace.spec.name, count, scope, date, idempotencyKey: key };
       const ids = textsOf(await process.node.minter.issue(call)).map(Number);
       this.cluster.world.note?.(process.host.label, `gives ${name} ${ids}${key ? ` for ${key}` : ''}`);
       this.checker.record(ids[0]);
@@ -169,7 +173,7 @@ export class TableCallers {
 
   private async ask(process: Process, what: string, call: () => Promise<void>) {
     const refusal = await this.callers.on(process, what, call);
-    if (refusal && !this.mayRefuse(refusal))
+    if (refusal && !this.mayRefuse(refusal) && !mayRefuseDate(this.cluster, refusal, this.callers.faulty))
       this.cluster.world.fail(`wrong refusal: ${what}: ${refusal.message}`);
     return refusal;
   }

@@ -1,3 +1,4 @@
+import { checkDate } from '../dates';
 import type { World } from '../world';
 import { placeOf, type TableKeyspace } from './keyspaces';
 
@@ -5,6 +6,7 @@ import { placeOf, type TableKeyspace } from './keyspaces';
 export interface Request {
   readonly key: string | undefined;
   readonly count: number;
+  readonly date: string | undefined;
   /** When its first attempt began. No receipt of it can be older. */
   readonly askedMs: number;
   /** The highest number of each day that was known to be used at that moment. */
@@ -38,10 +40,10 @@ export class Series {
     this.world.fail(`${promise}: ${this.name} ${detail}`);
   }
 
-  begin(count: number, keyed: boolean): Request {
+  begin(count: number, keyed: boolean, date?: string): Request {
     // Other scopes use the same keys.
     const key = keyed ? `${this.requests.size % 2 ? 'k' : 'ключ'}${this.requests.size}` : undefined;
-    const request = { key, count, askedMs: this.world.nowMs, floors: this.highest };
+    const request = { key, count, date, askedMs: this.world.nowMs, floors: this.highest };
     if (keyed) this.requests.set(key, request);
     return request;
   }
@@ -50,6 +52,7 @@ export class Series {
     const { key, count, floors, ids: before } = request;
     if (ids.length !== count || ids.some((id, i) => id !== ids[0] + i))
       return this.fail('wrong answer', `gave ${ids} to a call for ${count}`);
+    checkDate(this.world, this.name, ids[0], request.date);
     if (before?.[0] === ids[0]) return this.world.count('keys: answered again');
     if (before && !this.mayForget(request.askedMs))
       return this.fail('key', `gave ${key} first ${before[0]} and then ${ids[0]}`);
