@@ -165,6 +165,7 @@ export class Succession {
       world.count('successions: calls refused as sealed');
     const retired =
       refusal?.reason === 'KEYSPACE_RETIRED' && name === this.old.name && this.stage !== 'before';
+    if (refusal && date && mayRefuseDate(this.cluster, refusal, this.callers.faulty)) return refusal;
     if (refusal && !retired && !this.mayRefuse(refusal))
       world.fail(`wrong refusal: ${series}: ${refusal.message}`);
     return refusal;
@@ -184,9 +185,7 @@ export class Succession {
   private mayRefuse(refusal: IdmintError) {
     const { cluster, callers } = this;
     if (refusal.reason === 'FROZEN') return cluster.wasFrozen;
-    return (
-      (refusal.code === 'UNAVAILABLE' && callers.faulty) || mayRefuseDate(cluster, refusal, callers.faulty)
-    );
+    return refusal.code === 'UNAVAILABLE' && callers.faulty;
   }
 }
 

@@ -141,13 +141,14 @@ export class TableCallers {
     const { keyspace, scope, name } = series;
     const { count, key, date } = request;
     const what = `${count} of ${name}${date ? ` on ${date}` : ''}${key ? ` for ${key}` : ''}`;
-    return this.ask(process, what, async () => {
+    const issue = async () => {
       const call = { keyspace: keyspace.spec.name, count, scope, date, idempotencyKey: key };
       const ids = textsOf(await process.node.minter.issue(call)).map(Number);
       this.cluster.world.note?.(process.host.label, `gives ${name} ${ids}${key ? ` for ${key}` : ''}`);
       this.checker.record(ids[0]);
       series.answer(request, ids);
-    });
+    };
+    return this.ask(process, what, issue, date);
   }
 
   private advance(process: Process, series: Series) {
@@ -171,9 +172,10 @@ export class TableCallers {
     });
   }
 
-  private async ask(process: Process, what: string, call: () => Promise<void>) {
+  private async ask(process: Process, what: string, call: () => Promise<void>, date?: string) {
     const refusal = await this.callers.on(process, what, call);
-    if (refusal && !this.mayRefuse(refusal) && !mayRefuseDate(this.cluster, refusal, this.callers.faulty))
+    if (refusal && date && mayRefuseDate(this.cluster, refusal, this.callers.faulty)) return refusal;
+    if (refusal && !this.mayRefuse(refusal))
       this.cluster.world.fail(`wrong refusal: ${what}: ${refusal.message}`);
     return refusal;
   }
