@@ -73,7 +73,11 @@ export class Upgrade {
       await membership.refreshing.run();
       const stored = await readRecord(store, olderMembersRecord, PATHS.olderMembers);
       const older = this.olderNames(stored?.record.names.filter((name) => !forgotten.includes(name)));
-      if (older.length > 0) throw stillOlder(older);
+      if (older.length > 0)
+        throw stillOlder(
+          older,
+          membership.processes().map(({ name }) => name),
+        );
       const upgraded = put(clusterRecord, PATHS.cluster(clusterId), { ...record, upgraded: true }, version);
       const outcomes = await store.commit([upgraded, putEmpty(PATHS.tables)]).catch(unlessConflict);
       return outcomes ? fence.identify().then(() => true) : LOST_RACE;
@@ -108,9 +112,12 @@ function unlessConflict(error: unknown): undefined {
   if (!failedWith(error, 'conflict')) throw error;
 }
 
-function stillOlder(names: readonly string[]): IdmintError {
+function stillOlder(names: readonly string[], live: readonly string[]): IdmintError {
+  const running = names.filter((name) => live.includes(name));
   return new IdmintError(
     'NOT_UPGRADED',
-    `these members ran idmint 0.1.0 when they were last seen: ${names.join(', ')}; upgrade them first, or give --forget NAME for one that is gone for good`,
+    running.length > 0
+      ? `these members are running idmint 0.1.0: ${running.join(', ')}; upgrade them first`
+      : `these members ran idmint 0.1.0 when they were last seen: ${names.join(', ')}; upgrade them first, or give --forget NAME for one that is gone for good`,
   );
 }

@@ -23,7 +23,11 @@ export function parseTime(text: string): number {
 
 /** A day or a month, such as 2027-03-31 or 2027-03, on the zone's calendar. Any other time is a single moment. */
 export function parseTimeSpan(text: string, zone: string): { firstMs: number; lastMs: number } {
-  const period = /^\d{4}-\d\d-\d\d$/.test(text) ? 'day' : /^\d{4}-\d\d$/.test(text) ? 'month' : undefined;
+  const period = /^\d{4}-\d\d-\d\d$/.test(text)
+    ? 'day'
+    : /^\d{4}-(0[1-9]|1[0-2])$/.test(text)
+      ? 'month'
+      : undefined;
   const unixMs = parseTime(period === 'month' ? `${text}-01` : text);
   if (!period) return { firstMs: unixMs, lastMs: unixMs };
   const tick = utcCalendar(period).tickAt(unixMs);

@@ -109,18 +109,19 @@ export async function planRestore(
   });
   const tables: TablePlan[] = [];
   for (const [name, definition] of tablesOf(definitions)) {
-    const found = await examineTable(
+    const { found, highest } = await examineTable(
       env,
       store,
       definition,
       backup?.tables?.ends.get(name),
       margins.own.has(definition.settings.name),
     );
+    const lastPeriod = nextPeriodOf(definition, latestMs) ?? 0;
     tables.push({
       name,
       definition,
-      margin: marginOf(definition, margins),
-      lastPeriod: nextPeriodOf(definition, latestMs) ?? 0,
+      margin: marginOf(definition, margins, highest.get(Math.max(0, lastPeriod - 1))),
+      lastPeriod,
       found,
     });
   }
@@ -149,7 +150,7 @@ function counterUnreadable(path: string, highest: bigint): Error {
 /**
  * The margin for one keyspace.
  * The general margin is a guess about the busiest keyspace, so it is refused if it would use up a small one.
- * @param value the mark's value, if the keyspace counts on that mark now
+ * @param value how far it has come in the current period, in its furthest scope; absent for other periods
  */
 function marginOf(definition: Definition, { general, own }: Margins, value?: bigint): bigint {
   const { name } = definition.settings;

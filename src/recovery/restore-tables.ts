@@ -1,6 +1,13 @@
-import { COUNT_ROWS } from '../allocation/scopes/counts';
+import { COUNT_ROWS, type HighestCounts, noteHighest } from '../allocation/scopes/counts';
 import { type Entry, parseEntry } from '../allocation/scopes/entries';
-import { baseStep, countsStep, entryStep, marginStep, summaryStep } from '../allocation/scopes/restore-steps';
+import {
+  baseStep,
+  countsStep,
+  entryStep,
+  marginStep,
+  summaryStep,
+  trimJumps,
+} from '../allocation/scopes/restore-steps';
 import type { Step } from '../allocation/tables/draft';
 import { END_OF_KEYS, forEachRow } from '../allocation/tables/rows';
 import { Table } from '../allocation/tables/table';
@@ -11,6 +18,7 @@ import { chunks, inBatches } from '../base/async';
 import type { Environment } from '../base/environment';
 import { isDamage, quote } from '../base/errors';
 import { type Definition, tableNameOf } from '../formats/definition';
+import { isKind, kindOf } from '../kinds/table';
 import type { Permit } from '../marks/fence-state';
 import { PATHS } from '../store/paths';
 import type { Operation, Store } from '../store/store';
@@ -42,12 +50,13 @@ export async function examineTable(
   definition: Definition,
   saved: TableEnd | undefined,
   hasOwnMargin: boolean,
-): Promise<TablePlan['found']> {
+): Promise<Pick<TablePlan, 'found'> & { highest: HighestCounts }> {
   const { name } = definition.settings;
   const table = new Table(offlineParts(env, store, []), tableNameOf(definition));
-  const found = (await store.read(PATHS.table(table.name))) ? await verify(table) : 'absent';
+  const highest = new Map(saved?.highest);
+  const found = (await store.read(PATHS.table(table.name))) ? await verify(table, highest) : 'absent';
   const isLost = found === 'damaged' || (saved ? !saved.summary : found === 'absent');
-  if (!isLost || hasOwnMargin) return found;
+  if (!isLost || hasOwnMargin) return { found, highest };
   const outcome =
     found === 'damaged'
       ? 'the store, and are made again from the backup alone'
@@ -57,9 +66,10 @@ export async function examineTable(
   );
 }
 
-async function verify(table: Table): Promise<'whole' | 'damaged'> {
+async function verify(table: Table, highest: HighestCounts): Promise<'whole' | 'damaged'> {
   try {
-    for await (const _ of table.scan('', END_OF_KEYS));
+    for await (const rows of table.scan('', END_OF_KEYS))
+      forEachRow(rows, (key, row) => noteHighest(highest, key, row));
     return 'whole';
   } catch (error) {
     if (isDamage(error)) return 'damaged';
@@ -99,7 +109,13 @@ export async function restoreTables(
       );
     }
     await steps.finish();
-    for (const plan of plans) await addMargin(env, tableOf(plan.name), plan);
+    for (const plan of plans) {
+      const table = tableOf(plan.name);
+      // An earlier restore may have skipped numbers that this backup has receipts for.
+      if (plan.found === 'whole' && plan.definition.settings.gapless && saved?.ends.has(plan.name))
+        await trimJumps(table);
+      await addMargin(env, table, plan);
+    }
   } finally {
     await Promise.all(Array.from(tables.values(), (table) => table.settled().then(() => table.close())));
   }
@@ -112,9 +128,11 @@ async function addMargin(
 ): Promise<void> {
   if (margin === 0n && (await table.summary()).bases.length === 0) return;
   const series = { definition, time: { safeMs: clock.wallMs, latestMs: clock.wallMs } };
+  // A sequence has no such end, since its max may have been raised.
+  const end = isKind(definition, 'code') ? kindOf(definition).counter(definition)?.size : undefined;
   const steps = new StepQueue();
   for await (const rows of table.scan(COUNT_ROWS.from, COUNT_ROWS.to))
-    await steps.add(table, rows, (key) => marginStep(series, key, margin));
+    await steps.add(table, rows, (key) => marginStep(series, key, margin, end));
   await steps.finish();
   if (margin > 0n) await table.run(baseStep(lastPeriod, margin));
 }

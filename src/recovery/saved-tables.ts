@@ -1,15 +1,19 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { COUNT_ROWS, COUNTS_PATTERN } from '../allocation/scopes/counts';
+import { COUNT_ROWS, COUNTS_PATTERN, type HighestCounts, noteHighest } from '../allocation/scopes/counts';
 import { ENTRY_ROWS, parseEntry } from '../allocation/scopes/entries';
 import { forEachRow } from '../allocation/tables/rows';
 import type { Table } from '../allocation/tables/table';
 import { rowsText, summaryShape } from '../allocation/tables/table-records';
+import { chunks } from '../base/async';
 import { IdmintError, isDamage, quote } from '../base/errors';
 import { jsonLine } from '../base/json-line';
 import { decode, encode, withFormat2 } from '../store/records';
 
 // After its first line, a backup has lines with the rows of each table, and one more line that ends each table.
+
+const TABLES_AT_ONCE = 32;
+const PIECES_READ_AHEAD = 8;
 
 const rowsLine = z.object({ keyspace: z.string(), rows: rowsText });
 const endLine = z.object({
@@ -21,7 +25,7 @@ const endLine = z.object({
   warning: z.string().optional(),
 });
 const tableLine = withFormat2(z.union([rowsLine, endLine]));
-export type TableEnd = z.infer<typeof endLine>;
+export type TableEnd = z.infer<typeof endLine> & { readonly highest: HighestCounts };
 
 /** The tables of a backup that has been checked. */
 export interface SavedTables {
@@ -45,6 +49,7 @@ export async function* saveTable(table: Table): AsyncGenerator<BackupPiece> {
   const keyspace = table.name;
   const hash = createHash('sha256');
   try {
+    // Each scan catches up by itself, because a page of counts may be newer than the log that this node has read.
     for (const { from, to } of [COUNT_ROWS, ENTRY_ROWS]) {
       for await (const rows of table.scan(from, to)) {
         hash.update(rows);
@@ -57,6 +62,26 @@ export async function* saveTable(table: Table): AsyncGenerator<BackupPiece> {
     if (!isDamage(error)) throw error;
     const warning = `the backup lacks some scopes or receipts of keyspace ${quote(keyspace)}: ${error.message}`;
     yield { text: lineOf({ keyspace, sha256: hash.digest('hex'), warning }), warnings: [warning] };
+  }
+}
+
+/** `saveTable` for each. Many are begun at once, because a small table takes more round trips than it has pages. */
+export async function* saveTables(tables: readonly Table[]): AsyncGenerator<BackupPiece> {
+  const begin = async (table: Table): Promise<[BackupPiece[], AsyncGenerator<BackupPiece>]> => {
+    const saving = saveTable(table);
+    const first: BackupPiece[] = [];
+    while (first.length < PIECES_READ_AHEAD) {
+      const { done, value } = await saving.next();
+      if (done) break;
+      first.push(value);
+    }
+    return [first, saving];
+  };
+  for (const some of chunks(tables, TABLES_AT_ONCE)) {
+    for (const [first, rest] of await Promise.all(some.map(begin))) {
+      yield* first;
+      yield* rest;
+    }
   }
 }
 
@@ -73,6 +98,7 @@ export async function checkSavedTables(
   };
   const hashes = new Map(names.map((name) => [name, createHash('sha256')]));
   const ends = new Map<string, TableEnd>();
+  const highest = new Map(names.map((name): [string, HighestCounts] => [name, new Map()]));
   for await (const line of parsed()) {
     const { keyspace } = line;
     const hash = hashes.get(keyspace);
@@ -82,12 +108,13 @@ export async function checkSavedTables(
         const isValid =
           key < COUNT_ROWS.to ? key >= COUNT_ROWS.from && COUNTS_PATTERN.test(value) : parseEntry(key, value);
         if (!isValid) throw damaged(keyspace, `the row ${quote(key)} is not valid`);
+        noteHighest(highest.get(keyspace) as HighestCounts, key, value);
       });
       hash.update(line.rows);
     } else {
       if (line.sha256 !== hash.digest('hex'))
         throw damaged(keyspace, 'some of its rows are missing or altered');
-      ends.set(keyspace, line);
+      ends.set(keyspace, { ...line, highest: highest.get(keyspace) as HighestCounts });
     }
   }
   const unfinished = names.find((name) => !ends.has(name));

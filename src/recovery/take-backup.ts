@@ -15,7 +15,7 @@ import { isCounter, nameIn, PATHS } from '../store/paths';
 import { type Store, StoreError } from '../store/store';
 import { isAbandoned } from './abandoned';
 import { type Backup, formatBackup, nameOf, type SavedMark, tablesOf, UNREADABLE } from './backup';
-import { type BackupPiece, saveTable } from './saved-tables';
+import { type BackupPiece, saveTables } from './saved-tables';
 
 export interface BackupParts extends Pick<ExternalParts, 'fence' | 'catalogue' | 'database'> {
   readonly store: Store;
@@ -46,8 +46,8 @@ export async function* takeBackup(parts: BackupParts): AsyncGenerator<BackupPiec
   const backup = await reading;
   await refuseIfCutOff();
   yield { text: formatBackup(backup), warnings: backup.warnings };
-  for (const { settings } of tablesOf(backup.keyspaces).values())
-    yield* saveTable(parts.tableOf(settings.name) as Table);
+  const heirs = [...tablesOf(backup.keyspaces).values()];
+  yield* saveTables(heirs.map(({ settings }) => parts.tableOf(settings.name) as Table));
   await refuseIfCutOff();
 }
 

@@ -12,7 +12,7 @@ afterAll(cleanUp);
 
 const apply = (text, ...flags) => cliJson(node, 'keyspace', 'apply', fileWith(text), ...flags);
 const everything = () => node.admin.collect('ListKeyspaces');
-const outcome = (lists) => ({ created: [], updated: [], unchanged: [], changes: [], ...lists });
+const outcome = (lists) => ({ created: [], updated: [], unchanged: [], changes: [], examples: {}, ...lists });
 
 const FILE = `keyspaces:
   - name: users
@@ -42,7 +42,11 @@ test('a dry run says what would happen, and changes nothing', async () => {
 });
 
 describe('a file that was applied', () => {
-  beforeAll(async () => expect(await apply(FILE)).toEqual(outcome({ created: NAMES })));
+  beforeAll(async () =>
+    expect(await apply(FILE)).toEqual(
+      outcome({ created: NAMES, examples: { invoices: expect.stringMatching(/^\d{4}-\d{6}$/) } }),
+    ),
+  );
 
   test('keeps every digit of its numbers', async () => {
     const { keyspace } = await node.admin.call('GetKeyspace', { name: 'users' });

@@ -4,6 +4,7 @@ import { openBackup } from '../../dist/recovery/backup-file';
 import { restore } from '../../dist/recovery/restore';
 import { PATHS } from '../../dist/store/paths';
 import { put, requireRecord } from '../../dist/store/records';
+import { clientOf } from '../client/support';
 import { backUp } from '../recovery/commands';
 import { linesOf } from '../scopes/fixtures';
 import { outcomeOf } from '../server/fixtures';
@@ -240,13 +241,13 @@ test('a restore does not bring a second successor into service', async () => {
 });
 
 test('a dry run tries a successor while the old keyspace still serves', async () => {
-  const { admin } = nodes[0];
-  await nodes[0].create('serving', { kind: 'code', template: 'S{counter}', strict: true });
-  await clientOf(nodes).nextText('serving');
+  const { admin } = node;
+  await node.create('serving', { kind: 'code', template: 'S{counter}', strict: true });
+  await clientOf(node).nextText('serving');
   const spec = { name: 'tried', kind: 'code', template: 'T{counter}', continues: 'serving' };
   expect((await admin.call('PreviewKeyspace', { spec })).example).toBe('T2');
   await expect(admin.call('PreviewKeyspace', { spec: { ...spec, alphabet: 'hex' } })).rejects.toThrow(
     'its alphabet',
   );
-  expect(await clientOf(nodes).nextText('serving')).toBe('S2');
+  expect(await clientOf(node).nextText('serving')).toBe('S2');
 });

@@ -208,3 +208,41 @@ test('a backup under load has every number that was issued before it, and a rece
     );
   }
 });
+
+test('receipts from a newer backup take the place of the jump that an older restore made', async () => {
+  const node = await startNode();
+  await node.create('bills', GAPLESS);
+  const { Next } = waysTo(node);
+  const draw = (scope: string, key: string, count = 1) =>
+    Next('bills', { scope, idempotencyKey: key, count });
+  for (const scope of ['ends', 'spans', 'within']) await draw(scope, 'first', 2);
+  const older = await backUp(node);
+  for (const key of names(6)) await draw('ends', key);
+  await draw('spans', 'long', 7);
+  await draw('within', 'short', 2);
+  const newer = await backUp(node);
+  const dataDir = tempDirectory();
+  for (const backup of [older, newer]) await restored(backup, 5n, dataDir);
+
+  const after = await startNode({ dataDir });
+  const runsOf = async (scope: string) =>
+    (await ledgerOf(after, 'bills', { scope }))
+      .map(({ id, lastId }) => (lastId ? `${id}-${lastId}` : id))
+      .join();
+  expect(await runsOf('ends')).toBe('1,2,3,4,5,6,7,8,9-13');
+  expect(await runsOf('spans')).toBe('1,2,3,4,5,6,7,8,9,10-14');
+  expect(await runsOf('within')).toBe('1,2,3,4,5-7,8-12');
+  expect(await waysTo(after).Next('bills', { scope: 'ends', idempotencyKey: names(6)[4] })).toEqual(['7']);
+});
+
+test('a general margin that would use up one scope is refused, and its own margin ends at the last code', async () => {
+  const node = await startNode();
+  await node.create('short', { kind: 'code', template: 'S{counter:3}', scoped: true, gapless: true });
+  await node.admin.call('AdvanceScopes', { name: 'short', targets: [{ scope: 'busy', past: '997' }] });
+  const backup = await backUp(node);
+  await expect(restored(backup, 5n)).rejects.toThrow('would use up keyspace "short", which has 2 IDs left');
+  const dataDir = tempDirectory();
+  await restored(backup, 0n, dataDir, { short: 5n });
+  const last = (await ledgerOf(await startNode({ dataDir }), 'short')).at(-1);
+  expect(last).toMatchObject({ id: 'S998', lastId: 'S999', skipped: '2' });
+});

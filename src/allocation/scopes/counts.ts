@@ -71,3 +71,12 @@ function openPeriod(summary: Summary, opening: Opening): void {
     .filter((period) => period >= firstOpenPeriod)
     .sort((a, b) => a - b);
 }
+
+/** By period: the count of the scope that has come furthest. */
+export type HighestCounts = Map<number, bigint>;
+
+/** Takes in any row of a table. */
+export function noteHighest(highest: HighestCounts, key: string, row: string): void {
+  for (const { period, used } of key < COUNT_ROWS.to ? positionsIn(row) : [])
+    if (used > (highest.get(period) ?? 0n)) highest.set(period, used);
+}

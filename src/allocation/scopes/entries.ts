@@ -1,5 +1,5 @@
 import type { Draft } from '../tables/draft';
-import { joined } from '../tables/rows';
+import { joined, type Keys } from '../tables/rows';
 
 // The ledger has a row for each entry, sorted by scope, period and index. A receipt has a second row, by its key.
 
@@ -49,13 +49,12 @@ export const keyOfEntry = ({ scope, period, from, count }: Numbered & { scope: s
   entryKey(scope, period, from + count - 1n);
 export const receiptKey = (key: string, scope: string): string => joined(KEY_ROWS, key, AND, scope);
 
-const rowsBeginning = (start: string): { from: string; to: string } => ({
+const rowsBeginning = (start: string): Keys => ({
   from: start + AND,
   to: start + AFTER_AND,
 });
-export const entryRowsOf = (scope: string): { from: string; to: string } =>
-  rowsBeginning(ENTRY_ROWS.from + scope);
-export const receiptRowsOf = (key: string): { from: string; to: string } => rowsBeginning(KEY_ROWS + key);
+export const entryRowsOf = (scope: string): Keys => rowsBeginning(ENTRY_ROWS.from + scope);
+export const receiptRowsOf = (key: string): Keys => rowsBeginning(KEY_ROWS + key);
 export const scopeOfReceiptKey = (key: string): string => key.slice(key.indexOf(AND) + 1);
 
 const printingText = ({ count, shard, day, dated, era }: Numbered): string =>

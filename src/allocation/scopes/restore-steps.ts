@@ -1,9 +1,19 @@
-import { max } from '../../base/spans';
+import { max, min } from '../../base/spans';
 import { baseOf, higherBases, raisedBases } from '../../formats/bases';
 import type { Draft, Step } from '../tables/draft';
+import type { Table } from '../tables/table';
 import type { Summary } from '../tables/table-records';
 import { countsKey, type Position, positionIn, positionsIn, scopeOfCountsKey, setCount } from './counts';
-import { addEntry, type Entry, keyOfEntry, parseReceipt, receiptKey } from './entries';
+import {
+  addEntry,
+  type Entry,
+  keyOfEntry,
+  parseEntry,
+  parseReceipt,
+  receiptKey,
+  removeEntry,
+} from './entries';
+import { searchLedger } from './ledger';
 import { recordJump, type Series } from './series';
 
 // The steps by which a restore brings a backup into a table. Each only moves counts forward, so it may run twice.
@@ -46,17 +56,60 @@ export function entryStep(entry: Entry): Step<void> {
     apply(draft, [present, receipt, row = '']) {
       // A key that was forgotten may have been used again since.
       const isLatest = !receipt || keyOfEntry({ ...parseReceipt(receipt), scope }) < keyOfEntry(entry);
-      if (!present) addEntry(draft, entry, isLatest);
+      const stored = present ? parseEntry(keyOfEntry(entry), present) : undefined;
+      // A receipt counts before a jump that ends at the same index. `trimJumps` mends any other overlap.
+      const displaces = stored?.jump !== undefined && !entry.jump;
+      if (displaces) removeEntry(draft, stored, '');
+      if (displaces || !stored) addEntry(draft, entry, isLatest);
       raise(draft, countsKey(scope), row, { period, day, used: from + count });
     },
   };
 }
 
-/** Moves each open period of a scope on by the margin. It must run before `baseStep`. */
+/** Takes the indexes out of each jump that the entries beside it explain. */
+export async function trimJumps(table: Table): Promise<void> {
+  let before: Entry | undefined;
+  let entry: Entry | undefined;
+  const visit = async (after: Entry | undefined): Promise<void> => {
+    const kept = entry?.jump ? trimmed(entry, before, after) : entry;
+    if (entry && kept !== entry) await table.run(replacement(entry, kept));
+    [before, entry] = [kept ?? before, after];
+  };
+  for await (const page of searchLedger(table, {})) for (const next of page) await visit(next);
+  await visit(undefined);
+}
+
+/** The same object if it overlaps neither neighbour, and nothing if they cover it. */
+function trimmed(jump: Entry, before: Entry | undefined, after: Entry | undefined): Entry | undefined {
+  const isBeside = (other: Entry | undefined): other is Entry =>
+    other?.scope === jump.scope && other.period === jump.period;
+  const from = isBeside(before) ? max(jump.from, before.from + before.count) : jump.from;
+  const end = jump.from + jump.count;
+  // A later jump is trimmed in its own turn.
+  const to = isBeside(after) && !after.jump ? min(end, after.from) : end;
+  if (to <= from) return undefined;
+  return to - from === jump.count ? jump : { ...jump, from, count: to - from };
+}
+
+function replacement(old: Entry, entry: Entry | undefined): Step<void> {
+  return {
+    keys: [],
+    apply(draft) {
+      removeEntry(draft, old, '');
+      if (entry) addEntry(draft, entry);
+    },
+  };
+}
+
+/**
+ * Moves each open period of a scope on by the margin. It must run before `baseStep`.
+ * @param end a count that no scope can have passed
+ */
 export function marginStep(
   series: Pick<Series, 'definition' | 'time'>,
   key: string,
   margin: bigint,
+  end: bigint | undefined,
 ): Step<void> {
   return {
     keys: [key],
@@ -65,7 +118,8 @@ export function marginStep(
       for (const { period, day, used: from } of positionsIn(stored)) {
         if (period < draft.summary.firstOpenPeriod) continue;
         // A copy that did not know this scope may have had it counting from its base.
-        const to = max(from, baseOf(draft.summary.bases, period)) + margin;
+        const moved = max(from, baseOf(draft.summary.bases, period)) + margin;
+        const to = min(moved, end ?? moved);
         recordJump(draft, series, { scope: scopeOfCountsKey(key), period, day, from, to, jump: 'restore' });
         row = raise(draft, key, row, { period, day, used: to });
       }

@@ -69,8 +69,8 @@ export class Fold {
         removals.push({ type: 'remove', path: PATHS.logEntry(view.name, first++) });
       await this.commit(removals, first);
     }
-    view.growLog(-this.startLength);
-    view.known.makeRoom();
+    view.logLength -= this.startLength;
+    view.known.trimCache();
   }
 
   private nextPages(): Page[] {

@@ -33,6 +33,11 @@ export class Folder {
     if (this.damage && view.logLength > 2 * this.parts.sizes.longestLog) throw this.damage;
   }
 
+  /** Whether a fold is under way, or about to begin. */
+  get isBusy(): boolean {
+    return this.fold !== undefined || this.view !== undefined;
+  }
+
   get isBehind(): boolean {
     return this.fold?.isBehind ?? false;
   }
@@ -52,12 +57,11 @@ export class Folder {
     return this.task.stop();
   }
 
-  private isDue({ logLength, index }: TableView): boolean {
+  private isDue({ logLength, index, known }: TableView): boolean {
     const { sizes, memory } = this.parts;
-    const share = memory.logLength > sizes.allLogs ? sizes.allLogs / memory.tables : sizes.longestLog;
     // A fold may rewrite every page, so it is worth its cost once the log is about as long as they are.
     const worthwhile = Math.max(sizes.shortestLog, index.pages.length * sizes.page);
-    return logLength > Math.min(worthwhile, share, sizes.longestLog);
+    return logLength > Math.min(worthwhile, sizes.longestLog) || known.changeBytes > memory.changeShareBytes;
   }
 
   private async work(): Promise<number> {

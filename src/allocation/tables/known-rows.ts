@@ -3,7 +3,8 @@ import type { PageIndex } from './page-index';
 import type { TableMemory } from './table-memory';
 
 /** What a row takes in memory beside its text. */
-const ROW_BYTES = 130;
+const ROW_BYTES = 160;
+const bytesOf = (key: string, value: string): number => ROW_BYTES + key.length + value.length;
 /** A full cache drops this part of its rows after each fold, so that it follows the scopes that are in use. */
 const SHARE_DROPPED = 1 / 16;
 
@@ -13,6 +14,8 @@ const SHARE_DROPPED = 1 / 16;
  */
 export class KnownRows {
   private readonly rows = new Map<string, Row>();
+  /** What the rows take that the log has changed. */
+  changeBytes = 0;
   private cachedBytes = 0;
   private closed = false;
 
@@ -35,8 +38,9 @@ export class KnownRows {
   change(row: Row, value: string): Page | undefined {
     const { index } = this;
     row.value = value;
-    if (row.changed) return undefined;
-    row.changed = true;
+    if (row.changeBytes > 0) return undefined;
+    row.changeBytes = bytesOf(row.key, value);
+    this.countChanges(row.changeBytes);
     if (row.indexRevision !== index.revision) {
       row.page = index.pageOf(row.key);
       row.indexRevision = index.revision;
@@ -48,13 +52,13 @@ export class KnownRows {
   /** Keeps the row beyond the next fold, if there is room. */
   cache(row: Row): void {
     if (row.cachedBytes > 0 || this.memory.rowRoomBytes <= 0) return;
-    row.cachedBytes = ROW_BYTES + 2 * (row.key.length + row.drafted.length);
-    this.count(row.cachedBytes);
+    row.cachedBytes = bytesOf(row.key, row.drafted);
+    this.countCached(row.cachedBytes);
   }
 
   /** Drops the row as soon as neither its page nor a draft needs it. */
   uncache(row: Row): void {
-    this.count(-row.cachedBytes);
+    this.countCached(-row.cachedBytes);
     row.cachedBytes = 0;
     this.dropIfUnused(row);
   }
@@ -62,7 +66,8 @@ export class KnownRows {
   /** Call this when the rows' page has their values. */
   folded(rows: readonly Row[]): void {
     for (const row of rows) {
-      row.changed = false;
+      this.countChanges(-row.changeBytes);
+      row.changeBytes = 0;
       this.dropIfUnused(row);
     }
   }
@@ -75,7 +80,7 @@ export class KnownRows {
     }
   }
 
-  makeRoom(): void {
+  trimCache(): void {
     if (this.memory.rowRoomBytes > 0) return;
     const goal = this.cachedBytes * (1 - SHARE_DROPPED);
     for (const row of this.rows.values()) {
@@ -84,17 +89,24 @@ export class KnownRows {
     }
   }
 
-  /** Gives back its room in the cache. */
+  /** Gives back all its room. */
   close(): void {
-    this.count(-this.cachedBytes);
+    this.countCached(-this.cachedBytes);
+    this.countChanges(-this.changeBytes);
     this.closed = true;
   }
 
   private dropIfUnused(row: Row): void {
-    if (!row.changed && !row.inDraft && row.cachedBytes === 0) this.rows.delete(row.key);
+    if (row.changeBytes === 0 && !row.inDraft && row.cachedBytes === 0) this.rows.delete(row.key);
   }
 
-  private count(bytes: number): void {
+  private countChanges(bytes: number): void {
+    if (this.closed) return;
+    this.changeBytes += bytes;
+    this.memory.changeBytes += bytes;
+  }
+
+  private countCached(bytes: number): void {
     if (this.closed) return;
     this.cachedBytes += bytes;
     this.memory.rowRoomBytes -= bytes;

@@ -31,8 +31,8 @@ export class Page {
 export class Row {
   /** Absent until a write of it is confirmed. */
   value: string | undefined = undefined;
-  /** Whether its page lists it among the changes. */
-  changed = false;
+  /** The room that it takes as one of its page's changes, or 0 if it is none. */
+  changeBytes = 0;
   /** The room that it takes in the cache, or 0 if it is to be dropped once its page has it. */
   cachedBytes = 0;
   /** The value that the round under way has given it, if `inDraft`. */

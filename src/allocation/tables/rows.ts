@@ -1,6 +1,12 @@
 // A table is a sorted map from text to text. Its rows are kept as text too, "KEY\tVALUE\n" for each, because that
 // takes a quarter of the memory of a `Map` and needs no parsing. In a list of changes, an empty value deletes the key.
 
+/** The keys from one up to but without another. */
+export interface Keys {
+  readonly from: string;
+  readonly to: string;
+}
+
 /** A key above all others. */
 export const END_OF_KEYS = '\uffff';
 

@@ -1,22 +1,57 @@
 import { MIB } from '../../base/limits';
+import { Mutex } from '../../base/mutex';
 import type { Page } from './page';
 
 const PAGE_BYTES = 200;
 
-/** The memory that all tables of a node share: caches of pages and of rows, and room for logs. */
+/** A table that has a view in memory. */
+export interface Loaded {
+  /** Drops the view, unless callers or a fold are using it. */
+  unloadIfIdle(): void;
+}
+
+/** The memory that all tables of a node share: caches of pages and of rows, and room for the changes in their logs. */
 export class TableMemory {
   /** Each page with its size, oldest first. */
   private readonly cached = new Map<Page, number>();
   private cachedBytes = 0;
-  /** How many tables are loaded, and the length of their logs together. */
-  tables = 0;
-  logLength = 0;
-
   /** What is left of the room for cached rows. */
   rowRoomBytes: number;
+  /** What the changes take that no page has yet. */
+  changeBytes = 0;
+  /** The table that was used longest ago comes first. */
+  readonly loaded = new Set<Loaded>();
+  /** Held while a long log is read and replayed, so that many tables which load at once cannot overrun the room. */
+  readonly loading = new Mutex();
 
-  constructor(private readonly cacheBytes: number = 80 * MIB) {
+  /** @param changeRoomBytes past this, tables fold early; past half as much again, idle ones are unloaded */
+  constructor(
+    private readonly cacheBytes: number = 80 * MIB,
+    private readonly changeRoomBytes: number = 64 * MIB,
+  ) {
     this.rowRoomBytes = cacheBytes / 2;
+  }
+
+  /** A table with more changes than this should fold. */
+  get changeShareBytes(): number {
+    return this.changeBytes > this.changeRoomBytes
+      ? this.changeRoomBytes / this.loaded.size
+      : Number.POSITIVE_INFINITY;
+  }
+
+  touch(table: Loaded): void {
+    this.loaded.delete(table);
+    this.loaded.add(table);
+  }
+
+  /** Unloads idle tables as needed, and returns whether there is room for more changes. */
+  makeRoom(spared?: Loaded): boolean {
+    const hasRoom = (): boolean => this.changeBytes <= 1.5 * this.changeRoomBytes;
+    for (const table of this.loaded) {
+      if (hasRoom()) return true;
+      if (table !== spared) table.unloadIfIdle();
+    }
+    return hasRoom();
   }
 
   /** From now on the page's rows may be dropped, so the store must have them. */

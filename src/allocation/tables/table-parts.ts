@@ -16,8 +16,6 @@ export interface TableSizes {
   /** The log is folded once it is as long as the pages, but within these bounds. */
   readonly shortestLog: number;
   readonly longestLog: number;
-  /** For the logs of all of a node's tables together. */
-  readonly allLogs: number;
 }
 
 export const TABLE_SIZES: TableSizes = {
@@ -26,7 +24,6 @@ export const TABLE_SIZES: TableSizes = {
   write: 48 * 1024,
   shortestLog: 16 * 1024,
   longestLog: 8 * MIB,
-  allLogs: 16 * MIB,
 };
 
 export interface TableParts {

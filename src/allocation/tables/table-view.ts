@@ -21,6 +21,9 @@ import {
 
 /** Replaying this much of a log takes a few milliseconds. */
 const REPLAY_SLICE = 128 * 1024;
+const LONG_LOG_ENTRIES = 32;
+const ROOM_POLL_MS = 20;
+const MAX_ROOM_WAIT_MS = 2_000;
 
 /** Another node has folded the log, so the view must be loaded again. */
 export class OutdatedView extends Error {}
@@ -50,17 +53,19 @@ export class TableView {
     public head: Stored<Head>,
     readonly index: PageIndex,
   ) {
-    parts.memory.tables++;
     this.known = new KnownRows(index, parts.memory);
   }
 
   static async load(parts: TableParts, name: string, permit: Permit): Promise<TableView> {
-    const { store } = parts;
+    const { store, memory } = parts;
     const fold = await requireRecord(store, foldRecord, PATHS.pages(name));
     const head = await requireRecord(store, headRecord, PATHS.table(name));
     const index = new PageIndex((await store.list(PATHS.pages(name))).map(startOfPage));
     const view = new TableView(parts, name, permit, fold, head, index);
-    await view.replay(fold.record.first, head);
+    const replay = (): Promise<void> => view.replay(fold.record.first, head, true);
+    await (Number(head.record.value) - fold.record.first > LONG_LOG_ENTRIES
+      ? memory.loading.run(replay)
+      : replay());
     return view;
   }
 
@@ -84,11 +89,6 @@ export class TableView {
     if (page && page.changes.length * 4 > this.parts.sizes.page) this.crowded.add(page);
   }
 
-  growLog(length: number): void {
-    this.logLength += length;
-    if (!this.discarded) this.parts.memory.logLength += length;
-  }
-
   /** Reads those of the pages that are not in memory. The cache may drop them again at any later await. */
   async read(pages: Iterable<Page>): Promise<void> {
     const unread = [...pages].filter(({ rows, damage }) => rows === undefined && !damage);
@@ -106,9 +106,7 @@ export class TableView {
     if (this.discarded) return;
     const { memory } = this.parts;
     this.discarded = true;
-    memory.tables--;
     this.known.close();
-    memory.logLength -= this.logLength;
     for (const page of this.index.pages) memory.uncache(page);
   }
 
@@ -117,14 +115,21 @@ export class TableView {
     return new OutdatedView(`another node has folded the log of ${this.name}`);
   }
 
-  private async replay(first: number, head: Stored<Head>): Promise<void> {
-    const { env, store } = this.parts;
+  private async replay(first: number, head: Stored<Head>, waitsForRoom = false): Promise<void> {
+    const { env, store, memory } = this.parts;
     try {
       const numbers = Array.from({ length: Number(head.record.value) - first }, (_, i) => first + i);
       const entries = await inBatches(numbers, async (number) => {
         const path = PATHS.logEntry(this.name, number);
         return (await readRecord(store, entryRecord, path)) ?? this.explainMissing(path);
       });
+      // Busy tables soon fold or become idle. The wait is limited, so that they cannot keep this one out.
+      for (
+        let waited = 0;
+        waitsForRoom && !memory.makeRoom() && waited < MAX_ROOM_WAIT_MS;
+        waited += ROOM_POLL_MS
+      )
+        await sleep(env.clock, ROOM_POLL_MS);
       let sincePause = 0;
       for (const { record } of entries) {
         if (sincePause > REPLAY_SLICE) {
@@ -132,7 +137,7 @@ export class TableView {
           sincePause = 0;
         }
         forEachRow(record.rows, this.apply);
-        this.growLog(record.rows.length);
+        this.logLength += record.rows.length;
         sincePause += record.rows.length;
       }
       forEachRow(head.record.tail, this.apply);

@@ -10,6 +10,7 @@ import { PAGES_READ_AHEAD } from './fold';
 import { Folder } from './folder';
 import type { Page } from './page';
 import { mergeRows, seek } from './rows';
+import type { Loaded } from './table-memory';
 import type { TableParts } from './table-parts';
 import { entryRecord, type Head, headRecord, type Summary } from './table-records';
 import { OutdatedView, TableView } from './table-view';
@@ -34,7 +35,7 @@ interface Waiter {
  * 2. A round that changes nothing still checks the head's version, so no result comes from a stale view.
  * 3. After an unknown outcome the round fails, and is never sent again.
  */
-export class Table {
+export class Table implements Loaded {
   private view?: TableView;
   /** Whether another write may have come since the view was read. */
   private behind = false;
@@ -98,9 +99,12 @@ export class Table {
   /** Frees the memory, and refuses all further steps. */
   close(): Promise<void> {
     this.closed = true;
-    this.cancelIdleCheck?.();
-    this.view?.discard();
+    this.unload();
     return this.folder.stop();
+  }
+
+  unloadIfIdle(): void {
+    if (!this.serving && !this.folder.isBusy) this.unload();
   }
 
   private readonly serve = (): void => {
@@ -199,8 +203,9 @@ export class Table {
     witness?.wrote(path, head);
     draft.confirm();
     view.head = { record: head, version: outcomes[0]?.version as number };
-    if (spills) view.growLog(rows.length);
+    if (spills) view.logLength += rows.length;
     this.folder.consider(view);
+    this.parts.memory.makeRoom(this);
     return true;
   }
 
@@ -210,18 +215,19 @@ export class Table {
     const permit = fence.currentPermit() ?? (await fence.permit());
     if (this.closed)
       throw new IdmintError('STARTING', `this node is opening keyspace ${quote(this.name)} again`);
-    this.discardIfIdle();
-    this.usedMs = this.parts.env.clock.monotonicMs();
+    this.unloadIfUnused();
+    this.touch();
     // A new permit may stand for a store that was restored meanwhile.
     if (this.view?.permit !== permit) this.view?.discard();
-    // The idle check may drop `this.view` during a very slow read.
+    // The table may be unloaded during a read.
     let { view } = this;
     if (view?.discarded === false) {
       if (this.behind) await view.catchUp();
     } else {
       view = await TableView.load(this.parts, this.name, permit);
       this.view = view;
-      if (this.closed) view.discard();
+      this.touch();
+      if (this.closed) this.unload();
       else this.watchForIdleness();
     }
     this.behind = false;
@@ -234,7 +240,7 @@ export class Table {
     if (!view || view.discarded || view.permit !== this.parts.fence.currentPermit())
       view = await this.turn.run(() => this.currentView());
     const { index } = view;
-    this.usedMs = this.parts.env.clock.monotonicMs();
+    this.touch();
     // A second read takes only the page itself, because those read ahead have pushed it out of the cache.
     for (let ahead = PAGES_READ_AHEAD; ; ahead = 1) {
       const at = index.positionOf(key);
@@ -257,13 +263,23 @@ export class Table {
   private watchForIdleness(): void {
     this.cancelIdleCheck?.();
     this.cancelIdleCheck = this.parts.env.clock.after(IDLE_MS, () => {
-      this.discardIfIdle();
+      this.unloadIfUnused();
       if (this.view) this.watchForIdleness();
     });
   }
 
-  private discardIfIdle(): void {
-    if (this.parts.env.clock.monotonicMs() - this.usedMs < IDLE_MS) return;
+  private touch(): void {
+    this.usedMs = this.parts.env.clock.monotonicMs();
+    if (this.view) this.parts.memory.touch(this);
+  }
+
+  private unloadIfUnused(): void {
+    if (this.parts.env.clock.monotonicMs() - this.usedMs >= IDLE_MS) this.unload();
+  }
+
+  private unload(): void {
+    this.cancelIdleCheck?.();
+    this.parts.memory.loaded.delete(this);
     this.view?.discard();
     this.view = undefined;
   }

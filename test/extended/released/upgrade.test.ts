@@ -47,8 +47,8 @@ test('a cluster that 0.1.0 made takes scoped keyspaces only once no such member 
   await restartAs(a, CLI);
   await formed([a, b, c]);
   await expectNothingNew();
-  expect(await refusal()).toMatch(/last seen: b, c;/);
-  expect(await refusal('--forget', 'b', '--forget', 'c')).toMatch(/last seen: b, c;/);
+  expect(await refusal()).toMatch(/are running idmint 0.1.0: b, c;/);
+  expect(await refusal('--forget', 'b', '--forget', 'c')).toMatch(/are running idmint 0.1.0: b, c;/);
 
   // A member is noted in the background, so c must not leave before that.
   const store = await directStore(connectString);

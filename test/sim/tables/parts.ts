@@ -8,7 +8,7 @@ class CountingMemory extends TableMemory {
   private readonly released: Page[] = [];
 
   constructor(private readonly world: World) {
-    super(world.dice.scale(1_500, 20_000));
+    super(world.dice.scale(1_500, 20_000), world.dice.scale(3_000, 30_000));
   }
 
   override cache(page: Page) {
@@ -32,7 +32,6 @@ export function tinyTables(world: World) {
     write: dice.scale(100, 1_000),
     shortestLog: dice.scale(20, 200),
     longestLog: dice.scale(200, 2_000),
-    allLogs: dice.scale(300, 3_000),
   };
   return { sizes, memory: new CountingMemory(world) };
 }

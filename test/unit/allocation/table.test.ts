@@ -9,17 +9,17 @@ import { PATHS } from '../../../src/store/paths';
 import { holds } from '../seeded';
 import { anyKey, anyValue, rowsOf } from './table-model';
 
-const SIZES = { page: 30, tail: 20, write: 150, shortestLog: 40, longestLog: 200, allLogs: 1_000 };
+const SIZES = { page: 30, tail: 20, write: 150, shortestLog: 40, longestLog: 200 };
 /** About four pages. */
 const CACHE_BYTES = 1_000;
 /** Far more than any test needs. A table that reads without end then fails, and does not hang the test. */
 const MAX_READS = 20_000;
 
 /** A store that holds one table, and opens it as any number of nodes would. */
-function setUp(cacheBytes = CACHE_BYTES) {
+function setUp(cacheBytes = CACHE_BYTES, changeRoomBytes = 5_000) {
   const records = new Map(tableCreation('t').map(({ path, data }) => [path, { data, version: 0 }]));
   const state = { reads: 0, nowMs: 0, permit: {}, duringRead: () => {} };
-  const memory = new TableMemory(cacheBytes);
+  const memory = new TableMemory(cacheBytes, changeRoomBytes);
   const warnings = [];
   const list = (parent) =>
     [...records.keys()]
@@ -125,7 +125,7 @@ test('a table that two nodes write in turn, while they fold it, holds what a Map
       tables.push(open());
       for (const table of tables) expect(await scan(table)).toBe(rowsOf(map));
       await Promise.all(tables.map((table) => table.close()));
-      expect([memory.tables, memory.logLength, warnings]).toEqual([0, 0, []]);
+      expect([memory.loaded.size, memory.changeBytes, warnings]).toEqual([0, 0, []]);
       mostPages = Math.max(mostPages, list(PATHS.pages('t')).length);
     }),
     40,
@@ -219,4 +219,20 @@ test('a round goes on after a read so slow that the table was dropped as idle', 
   };
 
   expect(await get(table, 'a')).toEqual(['2']);
+});
+
+test('tables that are only read are unloaded once their changes fill the room', async () => {
+  const { open, memory } = setUp(CACHE_BYTES, 20_000);
+  const neverFolding = { shortestLog: 1e6, longestLog: 1e6, page: 1e6 };
+  const writer = open(neverFolding);
+  for (let i = 0; i < 50; i++) await swap(writer, `key ${i}`, 'value');
+  const oneTable = memory.changeBytes;
+  const readers = Array.from({ length: 40 }, () => open(neverFolding));
+  for (const reader of [...readers, readers[0]]) {
+    let rows = '';
+    for await (const page of reader.scan('', END_OF_KEYS)) rows += page;
+    expect(rows.split('\n')).toHaveLength(51);
+    expect(memory.changeBytes).toBeLessThanOrEqual(30_000 + oneTable);
+  }
+  expect(40 * oneTable).toBeGreaterThan(300_000);
 });
