@@ -5,15 +5,23 @@ import type { TableMemory } from './table-memory';
 /** What a row takes in memory beside its text. */
 const ROW_BYTES = 160;
 const bytesOf = (key: string, value: string): number => ROW_BYTES + key.length + value.length;
-/** A full cache drops this part of its rows after each fold, so that it follows the scopes that are in use. */
-const SHARE_DROPPED = 1 / 16;
+/** A Map copies all its entries when it grows. With one Map for a million rows, every caller waits over 100 ms. */
+const SHARDS = 16;
+
+function shardOf(key: string): number {
+  let hash = 0;
+  for (let at = 0; at < key.length; at++) hash = (Math.imul(hash, 31) + key.charCodeAt(at)) | 0;
+  return (hash >>> 0) % SHARDS;
+}
 
 /**
  * The rows that the log has changed, and a cache of rows that are written again and again.
  * One look-up here takes a fraction of a search through the index and a page.
  */
 export class KnownRows {
-  private readonly rows = new Map<string, Row>();
+  /** A shard is made when it gets its first row, since a node can hold thousands of small tables. */
+  private readonly shards: (Map<string, Row> | undefined)[] = [];
+  private nextShardToTrim = 0;
   /** What the rows take that the log has changed. */
   changeBytes = 0;
   private cachedBytes = 0;
@@ -25,12 +33,12 @@ export class KnownRows {
   ) {}
 
   find(key: string): Row | undefined {
-    return this.rows.get(key);
+    return this.shards[shardOf(key)]?.get(key);
   }
 
   add(key: string): Row {
     const row = new Row(key);
-    this.rows.set(key, row);
+    (this.shards[shardOf(key)] ??= new Map()).set(key, row);
     return row;
   }
 
@@ -80,13 +88,11 @@ export class KnownRows {
     }
   }
 
+  /** A full cache drops one shard's rows after each fold, so that it follows the scopes that are in use. */
   trimCache(): void {
     if (this.memory.rowRoomBytes > 0) return;
-    const goal = this.cachedBytes * (1 - SHARE_DROPPED);
-    for (const row of this.rows.values()) {
-      if (this.cachedBytes <= goal) return;
-      this.uncache(row);
-    }
+    for (const row of this.shards[this.nextShardToTrim]?.values() ?? []) this.uncache(row);
+    this.nextShardToTrim = (this.nextShardToTrim + 1) % SHARDS;
   }
 
   /** Gives back all its room. */
@@ -97,7 +103,8 @@ export class KnownRows {
   }
 
   private dropIfUnused(row: Row): void {
-    if (row.changeBytes === 0 && !row.inDraft && row.cachedBytes === 0) this.rows.delete(row.key);
+    if (row.changeBytes > 0 || row.inDraft || row.cachedBytes > 0) return;
+    this.shards[shardOf(row.key)]?.delete(row.key);
   }
 
   private countChanges(bytes: number): void {
