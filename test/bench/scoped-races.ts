@@ -1,16 +1,43 @@
-import { load } from './contenders';
+import { PATHS } from '../../dist/store/paths';
+import type { Store } from '../../dist/store/store';
+import { directStore } from '../support/direct-store';
+import { delay } from '../support/wait';
+import { load, type Measure } from './contenders';
 import type { Race } from './race';
-import { createScopes, GAPLESS, SCOPED, scopedCallers } from './scoped-keyspace';
+import { createScopes, GAPLESS, KEYSPACE, SCOPED, scopedCallers } from './scoped-keyspace';
 import { pinnedCluster, pinnedPostgres, pinnedRedis } from './servers';
 
 const SCOPES = 200_000;
 const CODE = { kind: 'code', template: '{scope}-{counter}', scoped: true };
 const DURABLE_REDIS = 'Redis INCR, appendfsync always';
+/** A fold that has written nothing for this long has ended. */
+const QUIET_MS = 300;
+const POLL_MS = 20;
 
-async function idmint(spec: object, callers = 100) {
-  const { nodes } = await pinnedCluster(1);
+/** Waits for the end of a fold that is under way, and resolves with how long it went on. */
+async function restOfFoldMs(store: Store) {
+  const foldVersion = async () => (await store.read(PATHS.pages(KEYSPACE)))?.version;
+  const began = performance.now();
+  let [version, changedAt] = [await foldVersion(), began];
+  while (performance.now() - changedAt < QUIET_MS) {
+    await delay(POLL_MS);
+    const latest = await foldVersion();
+    if (latest !== version) [version, changedAt] = [latest, performance.now()];
+  }
+  return changedAt - began;
+}
+
+/** A fold that outlasts the callers counts as part of their turn. It would otherwise slow the peer on the same core. */
+async function idmint(spec: object, callers = 100): Promise<Measure> {
+  const { nodes, connectString } = await pinnedCluster(1);
+  const store = await directStore(connectString);
   await createScopes(nodes[0], spec, SCOPES);
-  return scopedCallers(nodes, spec, SCOPES, callers);
+  const measure = scopedCallers(nodes, spec, SCOPES, callers);
+  return async (request) => {
+    const result = await measure(request);
+    const share = request.seconds / (request.seconds + (await restOfFoldMs(store)) / 1000);
+    return { ...result, calls: result.calls * share, ids: result.ids * share };
+  };
 }
 
 const redis = async (callers = 100) =>

@@ -38,7 +38,9 @@ export class KnownRows {
 
   add(key: string): Row {
     const row = new Row(key);
-    (this.shards[shardOf(key)] ??= new Map()).set(key, row);
+    const shard = shardOf(key);
+    this.shards[shard] ??= new Map();
+    this.shards[shard].set(key, row);
     return row;
   }
 
