@@ -56,7 +56,13 @@ export class CountedCodeIssuer implements Issuer, Counting {
   takeNumbers(count: number, date?: string): Range[] | Promise<Range[]> {
     const dating = this.dating.of(date);
     const counter = this.counterOf(dating);
-    return dating.keepsDay ? this.takeOnDay(counter, dating.day, count) : counter.segments.take(count);
+    const taken = dating.keepsDay ? this.takeOnDay(counter, dating.day, count) : counter.segments.take(count);
+    if (date !== undefined || !this.traits.dated || Array.isArray(taken)) return taken;
+    return taken.catch((error: unknown) => {
+      // The clocks were set far ahead while the call waited. It names no date, so the new period serves it.
+      if (error instanceof IdmintError && error.reason === 'PERIOD_CLOSED') return this.takeNumbers(count);
+      throw error;
+    });
   }
 
   print(numbers: Range[], shard: number, scope?: string): Batch | Promise<Batch> {
