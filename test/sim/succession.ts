@@ -113,6 +113,7 @@ export class Succession {
   private async insist(what: string, call: (process: Process) => Promise<unknown>) {
     const { cluster, callers } = this;
     const { world } = cluster;
+    let wasCutShort = false;
     for (; ; await world.sleep(300)) {
       const process = world.dice.pick(cluster.ready());
       if (!process) continue;
@@ -122,8 +123,10 @@ export class Succession {
         world.sleep(5_000).then(() => 'timeout' as const),
       ]);
       if (refusal === 'timeout') continue;
-      if (!refusal || (refusal.reason === 'KEYSPACE_EXISTS' && callers.faulty)) return;
-      if (!this.mayRefuse(refusal)) return world.fail(`wrong refusal: ${what}: ${refusal.message}`);
+      if (!refusal || (refusal.reason === 'KEYSPACE_EXISTS' && (callers.faulty || wasCutShort))) return;
+      // A clean stop is no fault, but it can end a call that has already written.
+      if (refusal.reason === 'STOPPING' && !process.ready) wasCutShort = true;
+      else if (!this.mayRefuse(refusal)) return world.fail(`wrong refusal: ${what}: ${refusal.message}`);
     }
   }
 
