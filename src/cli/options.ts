@@ -1,20 +1,13 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { type Command, Option } from 'commander';
-import { type Address, parseAddress } from '../base/address';
+import type { Address } from '../base/address';
 import { about, IdmintError } from '../base/errors';
+import type { ListenerOptions } from '../server/listeners';
 import { parseConnectString } from '../store/zookeeper/connect-string';
-import { forFlag, matching, numberFrom, type Parser, yesOrNo } from './parsers';
-
-/** One row yields a flag, its `IDMINT_` variable and its help. */
-export interface OptionRow {
-  readonly flag: string;
-  readonly help: string;
-  readonly fallback?: string;
-  readonly parse?: Parser<unknown>;
-  /** The flag may be repeated, and its variable may hold several values with white space between. */
-  readonly several?: boolean;
-}
+import { address, LISTENER_OPTIONS } from './listener-options';
+import type { OptionRow } from './option-row';
+import { matching, numberFrom, yesOrNo } from './parsers';
 
 export function variableOf({ flag }: OptionRow): string {
   return `IDMINT_${(flag.slice(2).split(' ')[0] as string).toUpperCase().replaceAll('-', '_')}`;
@@ -46,8 +39,6 @@ function readSwitch(command: Command, option: Option): void {
 function collect(text: string, earlier: string[] = []): string[] {
   return [...earlier, ...text.split(/\s+/).filter(Boolean)];
 }
-
-const address = forFlag((text) => parseAddress(text));
 
 function path(text: string): string {
   if (!/\n|-----BEGIN|token"?:/i.test(text)) return matching(/./, 'a path')(text);
@@ -87,9 +78,7 @@ export function dataDirOf({ dataDir }: { readonly dataDir?: string }): string {
   return dataDir ?? join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'idmint');
 }
 
-export interface ServeOptions extends ZooKeeperFlags {
-  readonly listen: Address;
-  readonly http: Address;
+export interface ServeOptions extends ZooKeeperFlags, ListenerOptions {
   readonly dataDir?: string;
   readonly standalone?: boolean;
   readonly name?: string;
@@ -104,15 +93,13 @@ export interface ServeOptions extends ZooKeeperFlags {
   readonly tlsCa?: string;
   readonly tlsClientCa?: string;
   readonly tlsServerName?: string;
-  readonly maxConnectionAge: number;
   readonly drainDelay: number;
   readonly stopTimeout: number;
   readonly logLevel: string;
 }
 
 export const SERVE_OPTIONS: readonly OptionRow[] = [
-  { flag: '--listen <host:port>', help: 'where to serve gRPC', fallback: '127.0.0.1:7070', parse: address },
-  { flag: '--http <host:port>', help: 'where to serve HTTP', fallback: '127.0.0.1:7071', parse: address },
+  ...LISTENER_OPTIONS,
   DATA_DIR_OPTION,
   ...ZOOKEEPER_OPTIONS,
   {

@@ -10,23 +10,19 @@ import { type Environment, sleep, systemClock, systemRandom } from '../base/envi
 import { about, IdmintError } from '../base/errors';
 import type { Identity } from '../cluster/membership';
 import { locationOf } from '../formats/counter-location';
-import { readCluster } from '../marks/cluster-record';
 import { Inspector } from '../monitoring/inspector';
 import { MeasuredStore } from '../monitoring/measured-store';
 import { Metrics } from '../monitoring/metrics';
 import { IdNode } from '../node/id-node';
-import { initCluster } from '../node/init-cluster';
 import { Access } from '../server/access/access';
 import { isLoopback, isWildcard } from '../server/access/loopback';
 import { Certificates } from '../server/access/tls';
 import { watchFiles } from '../server/access/watched-files';
 import { Gateway } from '../server/gateway';
 import { GrpcPeers } from '../server/grpc/grpc-peers';
-import { listenGrpc } from '../server/grpc/grpc-server';
-import { listenHttp } from '../server/http/http-server';
-import type { Listener } from '../server/listener';
+import { exposedAddress, type Listeners, listenAll } from '../server/listeners';
 import { dataDirOf, type ServeOptions } from './options';
-import { openDataDirectory, openZooKeeper } from './stores';
+import { openNodeStores } from './stores';
 
 /**
  * The share of --stop-timeout that the listeners get to close.
@@ -65,34 +61,24 @@ export async function serve(options: ServeOptions): Promise<void> {
   });
   if (tokens) await watchFiles(env, [tokens], ([text = '']) => about(tokens, () => access.load(text)));
 
-  const directory = await openDataDirectory(
-    env,
-    dataDirOf(options),
-    options.zookeeper ? 'member' : 'standalone',
-  );
-  const store = options.zookeeper ? await openZooKeeper(env, options) : directory;
+  const { store, local, close } = await openNodeStores(env, options);
   const measured = new MeasuredStore(env.clock, store);
   const node: IdNode<GrpcPeers> = await IdNode.create({
     env,
     store: measured,
-    local: options.zookeeper ? directory : undefined,
+    local,
     workerIds: options.workerIds,
     databases,
     peers: (membership, fence) => new GrpcPeers(env.clock, membership, fence, certificates),
   });
   const inspector = new Inspector(node, node.peers);
   const gateway = new Gateway(node, inspector, access, new Metrics(node, inspector, measured.metrics));
-  const http = await listenHttp(gateway, options.http, certificates);
-  const grpc = await listenGrpc(gateway, {
-    address: options.listen,
-    certificates,
-    maxConnectionAgeMs: options.maxConnectionAge * 1000,
-  });
-  if (!options.zookeeper && !(await readCluster(store))) await initCluster(env, store);
+  const listeners = await listenAll(gateway, options, certificates);
+  const { grpc } = listeners;
   const identity = identityOf(options, grpc.address);
   await node.start(identity);
   grpc.refresh?.();
-  announce(env, options, identity.name, grpc, http);
+  announce(env, options, identity.name, listeners);
   warnOfMissingDatabases(node, databases);
   if (exposed && tokens && !certificates)
     env.log.warn({}, 'tokens cross the network in the clear; set --tls-cert and --tls-key');
@@ -105,11 +91,11 @@ export async function serve(options: ServeOptions): Promise<void> {
   const stop = async (): Promise<true> => {
     await node.leave();
     await Promise.race([
-      Promise.all([grpc.close(), http.close()]),
+      Promise.all(Object.values(listeners).map((listener) => listener.close())),
       sleep(env.clock, timeoutMs * CALLS_SHARE_OF_STOP),
     ]);
     await node.stop();
-    for (const opened of new Set([store, directory])) await opened.close();
+    await close();
     return true;
   };
   if (await Promise.race([stop(), sleep(env.clock, timeoutMs)])) env.log.info({}, 'stopped');
@@ -135,7 +121,7 @@ function checkOptions(options: ServeOptions): boolean {
     refuse('TLS needs both --tls-cert and --tls-key');
   if (advertise && (isWildcard(advertise.host) || advertise.port === 0))
     refuse('--advertise must be an address that others can dial');
-  const open = [options.listen, options.http].find(({ host }) => !isLoopback(host));
+  const open = exposedAddress(options);
   if (open && !zookeeper && !standalone) {
     refuse(
       `${formatAddress(open)} is beyond loopback, and replicas that count alone repeat IDs; give --zookeeper, or --standalone if this is the only server`,
@@ -172,16 +158,12 @@ async function createLogger(level: string): Promise<pino.Logger> {
   return pino({ ...settings, formatters: { level: (label) => ({ level: label }) } });
 }
 
-function announce(
-  { log }: Environment,
-  options: ServeOptions,
-  name: string,
-  grpc: Listener,
-  http: Listener,
-): void {
-  const addresses = { grpc: formatAddress(grpc.address), http: formatAddress(http.address) };
+function announce({ log }: Environment, options: ServeOptions, name: string, listeners: Listeners): void {
+  const addresses = Object.fromEntries(
+    Object.entries(listeners).map(([protocol, { address }]) => [protocol, formatAddress(address)]),
+  );
   log.info({ node: name, ...addresses, store: options.zookeeper ?? dataDirOf(options) }, 'serving');
-  if (!options.tokens && !options.tlsCert && isLoopback(http.address.host)) {
+  if (!options.tokens && !options.tlsCert && isLoopback(listeners.http.address.host)) {
     log.info({}, `get an ID with: curl -X POST http://${addresses.http}/v1/keyspaces/default/ids`);
   }
 }

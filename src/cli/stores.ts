@@ -1,11 +1,33 @@
 import type { Environment } from '../base/environment';
 import { IdmintError } from '../base/errors';
 import { readCluster } from '../marks/cluster-record';
+import { initCluster } from '../node/init-cluster';
 import { EmbeddedStore } from '../store/embedded/embedded-store';
 import { PATHS } from '../store/paths';
 import type { Store } from '../store/store';
 import { ZooKeeperStore } from '../store/zookeeper/zookeeper-store';
-import type { ZooKeeperFlags } from './options';
+import { dataDirOf, type ServeOptions, type ZooKeeperFlags } from './options';
+
+export interface NodeStores {
+  readonly store: Store;
+  /** A cluster node's data directory. */
+  readonly local?: Store;
+  close(): Promise<void>;
+}
+
+export async function openNodeStores(env: Environment, options: ServeOptions): Promise<NodeStores> {
+  const directory = await openDataDirectory(
+    env,
+    dataDirOf(options),
+    options.zookeeper ? 'member' : 'standalone',
+  );
+  if (!options.zookeeper) {
+    if (!(await readCluster(directory))) await initCluster(env, directory);
+    return { store: directory, close: () => directory.close() };
+  }
+  const store = await openZooKeeper(env, options);
+  return { store, local: directory, close: () => store.close().then(() => directory.close()) };
+}
 
 export function openZooKeeper(
   { log }: Environment,

@@ -1,0 +1,10 @@
+import { parseAddress } from '../base/address';
+import type { OptionRow } from './option-row';
+import { forFlag } from './parsers';
+
+export const address = forFlag((text) => parseAddress(text));
+
+export const LISTENER_OPTIONS: readonly OptionRow[] = [
+  { flag: '--listen <host:port>', help: 'where to serve gRPC', fallback: '127.0.0.1:7070', parse: address },
+  { flag: '--http <host:port>', help: 'where to serve HTTP', fallback: '127.0.0.1:7071', parse: address },
+];
