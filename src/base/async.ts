@@ -1,4 +1,4 @@
-import type { Clock } from './environment';
+import { type Clock, sleep } from './environment';
 
 const AT_ONCE = 500;
 
@@ -31,4 +31,10 @@ export function within<T>(clock: Clock, timeoutMs: number, work: Promise<T>): Pr
     const giveUp = (): void => reject(new Error(`no answer within ${timeoutMs / 1000} s`));
     work.then(resolve, reject).finally(clock.after(timeoutMs, giveUp, true));
   });
+}
+
+/** Yields each second until `work` has settled, so that a stream can show its reader that the work goes on. */
+export async function* heartbeats(clock: Clock, work: Promise<unknown>): AsyncGenerator<void> {
+  const settled = Promise.allSettled([work]);
+  while (!(await Promise.race([settled, sleep(clock, 1_000)]))) yield;
 }

@@ -1,4 +1,6 @@
+import { createReadStream } from 'node:fs';
 import { readFile } from 'node:fs/promises';
+import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
 import { IdmintError, messageOf } from './errors';
 
@@ -16,4 +18,13 @@ export async function readText(file: string, { stdin = false } = {}): Promise<st
   if (bytes.includes(0))
     refuse("it is not UTF-8 text; if it is UTF-16, as Windows PowerShell's > writes it, save it as UTF-8");
   return new TextDecoder().decode(bytes);
+}
+
+export async function* linesOf(file: string): AsyncGenerator<string> {
+  const input = createReadStream(file);
+  try {
+    yield* createInterface({ input, crlfDelay: Number.POSITIVE_INFINITY });
+  } finally {
+    input.destroy();
+  }
 }

@@ -24,3 +24,8 @@ export function runsOutText(isoTime: string | undefined, nowMs: number): string 
   const seconds = (Date.parse(isoTime) - nowMs) / 1000;
   return seconds <= 0 ? 'has run out' : `in ${durationText(seconds)}`;
 }
+
+/** The items with commas between, and the number of those that are left out. */
+export function listText(items: readonly string[], most: number): string {
+  return items.slice(0, most).join(', ') + (items.length > most ? ` and ${items.length - most} more` : '');
+}

@@ -8,6 +8,7 @@ import { addIdCommands } from './id-commands';
 import { addKeyspaceCommands } from './keyspace-commands';
 import { addLedgerCommand } from './list-commands';
 import { addOptions, SERVE_OPTIONS, type ServeOptions } from './options';
+import { addRecoverCommand } from './recover-command';
 import { addInitCommand, addRestoreCommand, addUpgradeCommand } from './state-commands';
 import { addStatusCommand } from './status-command';
 
@@ -44,6 +45,7 @@ addKeyspaceCommands(program);
 addLedgerCommand(program);
 addStatusCommand(program);
 addBackupCommand(program);
+addRecoverCommand(program);
 addRestoreCommand(program);
 addUpgradeCommand(program);
 

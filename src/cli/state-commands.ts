@@ -7,7 +7,9 @@ import { type Environment, sleep, systemClock, systemRandom } from '../base/envi
 import { about, IdmintError, messageOf } from '../base/errors';
 import { plural } from '../base/wording';
 import type { Backup } from '../recovery/backup';
+import type { Store } from '../store/store';
 import { addClientOptions, connectAdmin } from './connect';
+import { type MarginFlags, marginOption, marginsOf } from './margin-option';
 import {
   addOptions,
   type ClientFlags,
@@ -17,20 +19,18 @@ import {
   type ZooKeeperFlags,
 } from './options';
 import { print } from './output';
-import { int63, repeated } from './parsers';
+import { repeated } from './parsers';
 
 interface StoreFlags extends ZooKeeperFlags {
+  readonly dataDir?: string;
   readonly json?: boolean;
 }
 
 interface RestoreFlags extends StoreFlags {
-  readonly dataDir?: string;
-  /** The margins by keyspace. The margin for all other keyspaces is under `EVERY_KEYSPACE`. */
-  readonly margin: ReadonlyMap<string, bigint>;
+  readonly margin: MarginFlags;
   readonly abandon?: readonly string[];
+  readonly confirmOld?: boolean;
 }
-
-const EVERY_KEYSPACE = '';
 
 /** These commands log nothing. They only print their result. */
 const ignore = (): void => undefined;
@@ -42,21 +42,44 @@ const env: Environment = {
 
 export function addInitCommand(program: Command): void {
   addOptions(
-    program.command('init').description('make a cluster in ZooKeeper, once, with the keyspace "default"'),
-    ZOOKEEPER_OPTIONS,
+    program
+      .command('init')
+      .description('make a cluster in ZooKeeper, or a standalone server in a data directory, once'),
+    [...ZOOKEEPER_OPTIONS, DATA_DIR_OPTION],
   )
     .option('--json', 'print JSON')
-    .action(async (flags: StoreFlags) => {
+    .action(async (flags: StoreFlags, command: Command) => {
       const { initCluster } = await import('../node/init-cluster.js');
-      const store = await (await import('./stores.js')).openZooKeeper(env, flags);
+      checkStoreFlags(flags, command);
+      const store = await openStore(flags);
       const clusterId = await initCluster(env, store).finally(() => store.close());
-      await print(
-        flags,
-        { clusterId },
-        () =>
-          `made the cluster ${clusterId}; start each node with: idmint serve --zookeeper ${flags.zookeeper}`,
+      await print(flags, { clusterId }, () =>
+        flags.zookeeper
+          ? `made the cluster ${clusterId}; start each node with: idmint serve --zookeeper ${flags.zookeeper}`
+          : `made the standalone server ${clusterId}; start it with: idmint serve --standalone --data-dir ${flags.dataDir}`,
       );
     });
+}
+
+function checkStoreFlags({ zookeeper, dataDir }: StoreFlags, command: Command): void {
+  if (!zookeeper && dataDir === undefined) {
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      `${command.name()} needs --zookeeper, or the --data-dir of a standalone server (by default ${dataDirOf({})})`,
+    );
+  }
+  // A node's environment sets both variables, and its data directory is not the store. So only the flag is refused.
+  if (zookeeper && command.getOptionValueSource('dataDir') === 'cli') {
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      `${command.name()} takes --data-dir, or else --zookeeper or IDMINT_ZOOKEEPER, not both`,
+    );
+  }
+}
+
+async function openStore(flags: StoreFlags): Promise<Store> {
+  const { openDataDirectory, openZooKeeper } = await import('./stores.js');
+  return flags.zookeeper ? openZooKeeper(env, flags) : openDataDirectory(env, dataDirOf(flags), 'standalone');
 }
 
 export function addUpgradeCommand(program: Command): void {
@@ -80,28 +103,27 @@ export function addRestoreCommand(program: Command): void {
     program
       .command('restore')
       .description(
-        'make a store that has lost writes or is damaged safe again, or bring a backup into it; stop all nodes first',
+        'bring a backup into a store, or make a store safe by a margin where recover cannot; stop all nodes first',
       )
       .argument('[file]', 'a backup, or "-" for standard input')
-      .requiredOption(
-        '--margin <[keyspace=]count>',
-        'more IDs than any one sequence or counter can have reserved since the copy was made; repeat it as KEYSPACE=COUNT for those that need their own',
-        addMargin,
+      .addOption(
+        marginOption(
+          'more IDs than any one sequence or counter can have reserved since the copy was made',
+        ).makeOptionMandatory(),
+      )
+      .option(
+        '--confirm-old',
+        "accept an old backup: this machine's clock is right, and the margin covers its age",
       )
       .option(
         '--abandon <keyspace>',
-        'retire a keyspace whose definition is damaged and is in no backup; may be repeated',
+        'retire a keyspace whose definition is lost and is in no backup; may be repeated',
         repeated,
       ),
     [...ZOOKEEPER_OPTIONS, DATA_DIR_OPTION],
   )
     .option('--json', 'print JSON')
     .action(restore);
-}
-
-function addMargin(text: string, earlier: RestoreFlags['margin'] = new Map()): RestoreFlags['margin'] {
-  const at = text.indexOf('=');
-  return new Map(earlier).set(at < 0 ? EVERY_KEYSPACE : text.slice(0, at), int63(text.slice(at + 1)));
 }
 
 async function readBackup(file: string): Promise<Backup> {
@@ -129,31 +151,12 @@ async function spool(file: string): Promise<string> {
 
 async function restore(file: string | undefined, flags: RestoreFlags, command: Command): Promise<void> {
   const { restore } = await import('../recovery/restore.js');
-  const { openDataDirectory, openZooKeeper } = await import('./stores.js');
-  if (!flags.zookeeper && flags.dataDir === undefined) {
-    throw new IdmintError(
-      'INVALID_REQUEST',
-      `restore needs --zookeeper, or the --data-dir of a standalone server (by default ${dataDirOf({})})`,
-    );
-  }
-  // A node's environment sets both variables, and its data directory is not the store. So only the flag is refused.
-  if (flags.zookeeper && command.getOptionValueSource('dataDir') === 'cli') {
-    throw new IdmintError(
-      'INVALID_REQUEST',
-      'restore takes --data-dir, or else --zookeeper or IDMINT_ZOOKEEPER, not both',
-    );
-  }
-  const margin = flags.margin.get(EVERY_KEYSPACE);
-  if (margin === undefined)
-    throw new IdmintError('INVALID_REQUEST', 'restore needs a --margin COUNT for the keyspaces not named');
-  const own = new Map([...flags.margin].filter(([name]) => name !== EVERY_KEYSPACE));
-  const saved = file === undefined ? undefined : await readBackup(file);
-  const store = await (flags.zookeeper
-    ? openZooKeeper(env, flags)
-    : openDataDirectory(env, dataDirOf(flags), 'standalone'));
-  const { resumesInMs, ...restored } = await restore(env, store, saved, margin, own, flags.abandon).finally(
-    () => store.close(),
-  );
+  checkStoreFlags(flags, command);
+  const margins = marginsOf(flags.margin);
+  const backup = file === undefined ? undefined : await readBackup(file);
+  const store = await openStore(flags);
+  const options = { backup, margins, abandoned: flags.abandon, confirmOld: flags.confirmOld };
+  const { resumesInMs, ...restored } = await restore(env, store, options).finally(() => store.close());
   await print(
     flags,
     restored,

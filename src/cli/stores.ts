@@ -1,7 +1,10 @@
+import { join } from 'node:path';
 import type { Environment } from '../base/environment';
 import { IdmintError } from '../base/errors';
 import { readCluster } from '../marks/cluster-record';
+import type { NodeDirectory } from '../marks/journal/journal';
 import { initCluster } from '../node/init-cluster';
+import { openDisk } from '../store/disk';
 import { EmbeddedStore } from '../store/embedded/embedded-store';
 import { PATHS } from '../store/paths';
 import type { Store } from '../store/store';
@@ -11,22 +14,29 @@ import { dataDirOf, type ServeOptions, type ZooKeeperFlags } from './options';
 export interface NodeStores {
   readonly store: Store;
   /** A cluster node's data directory. */
-  readonly local?: Store;
+  readonly local?: NodeDirectory;
   close(): Promise<void>;
 }
 
 export async function openNodeStores(env: Environment, options: ServeOptions): Promise<NodeStores> {
-  const directory = await openDataDirectory(
-    env,
-    dataDirOf(options),
-    options.zookeeper ? 'member' : 'standalone',
-  );
-  if (!options.zookeeper) {
-    if (!(await readCluster(directory))) await initCluster(env, directory);
-    return { store: directory, close: () => directory.close() };
+  const path = dataDirOf(options);
+  const directory = await openDataDirectory(env, path, options.zookeeper ? 'member' : 'standalone');
+  if (options.zookeeper) {
+    const store = await openZooKeeper(env, options);
+    const local = { store: directory, disk: openDisk(join(path, 'journal')) };
+    return { store, local, close: () => store.close().then(() => directory.close()) };
   }
-  const store = await openZooKeeper(env, options);
-  return { store, local: directory, close: () => store.close().then(() => directory.close()) };
+  if (!(await readCluster(directory))) {
+    // A container that has lost its volume looks just like a new one.
+    if (options.standalone) {
+      throw new IdmintError(
+        'NOT_SET_UP',
+        `${path} holds no keyspaces, and starting afresh could repeat IDs; check that the right volume is there, or if this is a new server, run once: idmint init --data-dir ${path}`,
+      );
+    }
+    await initCluster(env, directory);
+  }
+  return { store: directory, close: () => directory.close() };
 }
 
 export function openZooKeeper(
@@ -51,7 +61,7 @@ export async function openDataDirectory(
 ): Promise<Store> {
   const store = await EmbeddedStore.open(directory, clock);
   await store.createRoot();
-  if (role === 'standalone' ? await store.read(PATHS.witness) : await readCluster(store)) {
+  if (role === 'standalone' ? await store.read(PATHS.identity) : await readCluster(store)) {
     await store.close();
     throw new IdmintError(
       'INVALID_REQUEST',

@@ -1,14 +1,12 @@
-import type { Client, Metadata, MethodDefinition, ServiceError } from '@grpc/grpc-js';
-import { within } from '../base/async';
-import { systemClock } from '../base/environment';
+import type { Client, Metadata, MethodDefinition } from '@grpc/grpc-js';
 import { IdmintError } from '../base/errors';
 import { AdminService } from '../protocol/admin-services';
 import type { AdminServiceDefinition } from '../protocol/generated/idmint/v1/AdminService';
-import { errorOfStatus } from '../protocol/statuses';
 import { type ConnectionOptions, callUnary, metadataOf, serversOf } from './connection';
 import { dial } from './dial';
+import { messagesOf } from './server-stream';
 
-type Streamed = 'ListKeyspaces' | 'Backup';
+type Streamed = 'ListKeyspaces' | 'Backup' | 'Recover';
 type Unary =
   | `${'Create' | 'Preview' | 'Get' | 'Update' | 'Advance' | 'Detach' | 'Retire'}Keyspace`
   | 'ApplyKeyspaces'
@@ -16,6 +14,7 @@ type Unary =
   | 'ListScopes'
   | 'ListLedger'
   | 'GetStatus'
+  | 'GetNode'
   | 'Upgrade';
 type RequestOf<Name extends Unary | Streamed> = Parameters<
   AdminServiceDefinition[Name]['requestSerialize']
@@ -48,26 +47,24 @@ export class AdminClient {
   }
 
   /** Hands over the messages of a server stream, one at a time. The timeout is for each message, not for them all. */
-  read<Name extends Streamed>(name: Name, take: (message: ResponseOf<Name>) => unknown): Promise<void> {
+  read<Name extends Streamed>(
+    name: Name,
+    take: (message: ResponseOf<Name>) => unknown,
+    request?: RequestOf<Name>,
+  ): Promise<void> {
     const { path, requestSerialize, responseDeserialize } = methodOf(name);
     let begun = false;
     const readFrom = async (stub: Client, address: string, metadata: Metadata): Promise<void> => {
-      const stream = stub.makeServerStreamRequest(path, requestSerialize, responseDeserialize, {}, metadata);
-      const messages = stream[Symbol.asyncIterator]();
-      const explain = (error: Error): never => {
-        throw 'code' in error
-          ? errorOfStatus(address, error as ServiceError)
-          : new IdmintError('DEADLINE_EXCEEDED', `the idmint server at ${address} gave ${error.message}`);
-      };
-      try {
-        for (;;) {
-          const { done, value } = await within(systemClock, this.timeoutMs, messages.next()).catch(explain);
-          if (done) return;
-          begun = true;
-          await take(value);
-        }
-      } finally {
-        stream.on('error', () => undefined).cancel();
+      const stream = stub.makeServerStreamRequest(
+        path,
+        requestSerialize,
+        responseDeserialize,
+        request ?? {},
+        metadata,
+      );
+      for await (const message of messagesOf(address, this.timeoutMs, stream)) {
+        begun = true;
+        await take(message);
       }
     };
     return this.onAnyServer(readFrom, () => !begun);

@@ -22,6 +22,8 @@ const memberRecord = z.object({
   firstNumber: z.number().optional(),
   /** The newest format that it reads. Absent for idmint 0.1.0. */
   reads: z.number().optional(),
+  /** Names its data directory. Absent for idmint 0.1.0. */
+  nodeId: z.string().optional(),
 });
 
 export interface Member extends z.infer<typeof memberRecord> {
@@ -51,6 +53,7 @@ export class Membership {
   constructor(
     private readonly env: Environment,
     private readonly store: Store,
+    private readonly nodeId: string,
   ) {
     this.instance = env.random.hex(8);
     this.refreshing = new BackgroundTask(env, 'read the members', () => this.refresh());
@@ -83,6 +86,14 @@ export class Membership {
     return [...new Map([...this.known.values()].map((member) => [member.instance, member])).values()];
   }
 
+  /** The other processes that this node last knew, and those that the store lists. It needs no check of the store. */
+  async acquaintances(): Promise<Member[]> {
+    const listed = await inBatches(await this.store.list(PATHS.members), (child) => this.read(child));
+    const all = [...this.ring.members, ...listed].filter((member) => member !== undefined);
+    const others = all.filter(({ nodeId }) => nodeId !== undefined && nodeId !== this.nodeId);
+    return [...new Map(others.map((member) => [member.address, member])).values()];
+  }
+
   private async refresh(): Promise<number> {
     // Until the session has been checked and joined, the store may be an empty or a foreign one.
     if (!this.wanted) return Number.POSITIVE_INFINITY;
@@ -108,6 +119,7 @@ export class Membership {
       instance: this.instance,
       firstNumber: this.firstNumber,
       reads: FORMAT,
+      nodeId: this.nodeId,
     });
     const [outcome] = await this.store.commit([
       { type: 'create', path: `${PATHS.members}/${PREFIX}`, data, mode: 'ephemeral-sequential' },

@@ -33,7 +33,7 @@ export async function layOut(
     if (!failedWith(error, 'conflict')) throw error;
     const found = await readCluster(store);
     const holding = found ? `the cluster ${found.clusterId}` : "records that are not a whole cluster's";
-    throw new IdmintError('INVALID_REQUEST', `that root already holds ${holding}; nothing was changed`);
+    throw new IdmintError('INVALID_REQUEST', `that store already holds ${holding}; nothing was changed`);
   }
 }
 

@@ -1,4 +1,4 @@
-import type { Timeline } from './timeline';
+import { DAY_MS, type Timeline } from './timeline';
 
 /** How (tick, worker ID, sequence) become one number: the bits of a Snowflake ID, or the digits of a code. */
 export interface TickFormat {
@@ -22,3 +22,6 @@ export interface TickFormat {
 export const MAX_AHEAD_MS = 1_000;
 /** No call may need more than this much of a format's supply, or wait longer for a tick. */
 export const MAX_SUPPLY_MS = 2_000;
+
+/** Whether a tick lasts a day or more, which is too long to wait out after a restore. */
+export const hasLongTicks = ({ timeline }: TickFormat): boolean => timeline.tickMs >= DAY_MS;

@@ -1,13 +1,14 @@
-import type { Stored } from '../store/records';
-import type { ClusterRecord } from './cluster-record';
+import type { StoredCluster } from './cluster-record';
+import type { Tally } from './roster';
 
 /** Proof that the store was checked for lost writes on one session, with the cluster's record at one version. */
-export interface Permit extends Stored<ClusterRecord> {
-  readonly clusterId: string;
+export interface Permit extends StoredCluster {
   readonly session: number;
+  /** A standalone server has none, because its store checks itself. */
+  readonly tally?: Tally | undefined;
 }
 
-/** Lost writes that this node has found. Kept until a restore, because later writes by other nodes can hide them. */
+/** Lost writes that this node has found. They are remembered until the store has a newer generation. */
 export interface Loss {
   readonly generation: number;
   readonly reason: string;
@@ -26,6 +27,8 @@ export type FenceEvent =
   | { readonly type: 'checked'; readonly found: Permit; readonly loss?: Loss }
   /** The store holds no cluster, or another one. */
   | { readonly type: 'foreign store'; readonly reason: string }
+  /** A record is behind what this node has written to it. */
+  | { readonly type: 'record lost'; readonly loss: Loss }
   | { readonly type: 'record changed'; readonly permit: Permit };
 
 export function nextState(state: FenceState, event: FenceEvent): FenceState {
@@ -37,6 +40,8 @@ export function nextState(state: FenceState, event: FenceEvent): FenceState {
     }
     case 'foreign store':
       return { status: 'frozen', last: state.last, reason: event.reason, loss: lossIn(state) };
+    case 'record lost':
+      return { status: 'frozen', last: state.last, reason: event.loss.reason, loss: event.loss };
     case 'record changed':
       return state.status === 'open' && state.last === event.permit
         ? { status: 'outdated', last: state.last }
@@ -52,7 +57,6 @@ export function lossIn(state: FenceState, generation = 0): Loss | undefined {
 
 /** Whether the change is a freeze, a thaw or a restore. */
 export function isReset(before: FenceState, after: FenceState): boolean {
-  if (!after.last) return false;
-  const restored = after.last.record.generation !== before.last?.record.generation;
+  const restored = after.last?.record.generation !== before.last?.record.generation;
   return restored || (before.status === 'frozen') !== (after.status === 'frozen');
 }

@@ -10,6 +10,7 @@ import {
   StoreError,
 } from '../store/store';
 import type { Permit } from './fence-state';
+import type { JournalEntry } from './journal/entries';
 
 /** A ZooKeeper server keeps its last 500 transactions in memory, so large transactions would fill its heap. */
 const MAX_GROUP_BYTES = 64 * 1024;
@@ -25,6 +26,7 @@ const PARTS = 8;
 interface Write {
   readonly permit: Permit;
   readonly operations: readonly Operation[];
+  readonly entries: readonly JournalEntry[];
   resolve(outcomes: Outcome[] | undefined): void;
   reject(error: unknown): void;
 }
@@ -32,8 +34,10 @@ interface Write {
 export interface Permits {
   /** The permit with which writes may be sent now, if any. */
   current(): Permit | undefined;
-  /** The store has refused the permit: the cluster's record is at another version. */
+  /** The store has refused the permit: the cluster's record is at another version, or the tally is gone. */
   refused(permit: Permit): void;
+  /** Throws if the entries could not be written. */
+  journal(entries: readonly JournalEntry[]): void;
 }
 
 /**
@@ -42,6 +46,7 @@ export interface Permits {
  * 1. A write is sent only while its permit is the current one. So none is sent after this node has frozen.
  * 2. A write whose condition fails is dropped whole, and the others are sent again. It fails no other caller.
  * 3. Nothing is sent again after an unknown outcome.
+ * 4. No caller hears of its write before the journal has it.
  */
 export class GroupCommit {
   private readonly waiting: Write[] = [];
@@ -55,9 +60,13 @@ export class GroupCommit {
   ) {}
 
   /** Resolves with nothing if a condition failed, or the permit is out of date. Nothing was written then. */
-  commit(permit: Permit, operations: readonly Operation[]): Promise<Outcome[] | undefined> {
+  commit(
+    permit: Permit,
+    operations: readonly Operation[],
+    entries: readonly JournalEntry[] = [],
+  ): Promise<Outcome[] | undefined> {
     return new Promise((resolve, reject) => {
-      this.waiting.push({ permit, operations, resolve, reject });
+      this.waiting.push({ permit, operations, entries, resolve, reject });
       this.flushSoon();
     });
   }
@@ -111,12 +120,19 @@ export class GroupCommit {
     }
     const [first] = group;
     if (!first) return;
-    const { clusterId, version } = first.permit;
+    const { clusterId, version, tally } = first.permit;
     const operations: Operation[] = [{ type: 'check', path: PATHS.cluster(clusterId), version }];
+    if (tally) operations.push(tally.operation());
     for (const write of group) for (const operation of write.operations) operations.push(operation);
     try {
       const outcomes = await this.store.commit(operations);
-      let at = 1;
+      if (tally) {
+        tally.confirm(outcomes[1]?.version as number);
+        const entries: JournalEntry[] = [{ type: 'position', ...tally.position }];
+        for (const write of group) for (const entry of write.entries) entries.push(entry);
+        this.permits.journal(entries);
+      }
+      let at = fenceLength(first.permit);
       for (const write of group) {
         write.resolve(outcomes.slice(at, at + write.operations.length));
         at += write.operations.length;
@@ -134,8 +150,10 @@ export class GroupCommit {
   private dropFailed(group: readonly Write[], error: unknown): Write[] {
     const index = error instanceof StoreError ? error.index : undefined;
     const lostRace = failedWith(error, 'conflict', 'missing');
-    const culprit = index ? ownerOf(group, index - 1) : undefined;
-    if (index === 0 && lostRace) this.permits.refused((group[0] as Write).permit);
+    const { permit } = group[0] as Write;
+    const among = index === undefined ? undefined : index - fenceLength(permit);
+    const culprit = among !== undefined && among >= 0 ? ownerOf(group, among) : undefined;
+    if (among !== undefined && among < 0 && lostRace) this.permits.refused(permit);
     for (const write of culprit ? [culprit] : group) {
       if (lostRace) write.resolve(undefined);
       else write.reject(error);
@@ -143,6 +161,9 @@ export class GroupCommit {
     return culprit ? group.filter((write) => write !== culprit) : [];
   }
 }
+
+/** How many operations come before those of the writes: the check of the cluster's record, and the tally. */
+const fenceLength = ({ tally }: Permit): number => (tally ? 2 : 1);
 
 /** The write that the operation at this index belongs to. */
 function ownerOf(group: readonly Write[], index: number): Write | undefined {

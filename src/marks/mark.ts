@@ -2,12 +2,12 @@ import type { Environment } from '../base/environment';
 import { IdmintError, quote } from '../base/errors';
 import { LOST_RACE, retryLostRaces } from '../base/race';
 import { nameIn, PATHS } from '../store/paths';
-import { missingRecord, put, readRecord } from '../store/records';
+import { decode, encode, missingRecord, put, readRecord } from '../store/records';
 import type { Operation, Store } from '../store/store';
 import type { ClusterRecord } from './cluster-record';
 import type { Permit } from './fence-state';
+import type { JournalEntry } from './journal/entries';
 import { type MarkRecord, markRecord, NEW_MARK } from './mark-record';
-import type { Witness } from './witness';
 import type { WriteFence } from './write-fence';
 
 /** 2^32 writes take far longer than this, so a remembered version cannot have wrapped round to the same number. */
@@ -58,7 +58,6 @@ export interface MarkParts {
   readonly env: Environment;
   readonly store: Store;
   readonly fence: WriteFence;
-  readonly witness: Witness;
 }
 
 /** Opens the marks of one store. Each call gives a new object, with a token of its own. */
@@ -115,12 +114,13 @@ export class Mark {
   }
 
   private async tryMove(plan: MarkPlan): Promise<MarkMove | typeof LOST_RACE> {
-    const { env, fence, witness } = this.parts;
+    const { env, fence } = this.parts;
+    const { path } = this;
     const permit = fence.currentPermit() ?? (await fence.permit());
     const { remembered } = this;
     this.remembered = undefined;
     const recalled = remembered?.permit === permit && env.clock.monotonicMs() < remembered.untilMs;
-    const { record, version } = recalled ? remembered : await this.fetch();
+    const { record, version } = recalled ? remembered : await this.fetchChecked(permit);
     const before = this.stateOf(record);
     if (this.readsDue > 0) this.readsDue = before.ours ? this.readsDue - 1 : QUIET_READS;
     const change = plan(before, permit.record);
@@ -141,19 +141,47 @@ export class Mark {
       firstOpenPeriod: record.firstOpenPeriod,
       bases: record.bases,
     };
-    const operations = [put(markRecord, this.path, after, version)];
+    const write = put(markRecord, path, after, version);
+    const operations: Operation[] = [write];
+    const entries = [entryOf(write, record.value, change.value)];
     if (change.alongside) operations.push(...change.alongside);
-    if (version === undefined && this.birth) operations.push(...(await this.birth.conditions()));
-    const outcomes = await fence.commit(permit, operations);
+    for (const condition of version === undefined && this.birth ? await this.birth.conditions() : []) {
+      operations.push(condition);
+      if (condition.type === 'set')
+        entries.push({ type: 'mark', path: condition.path, data: condition.data });
+    }
+    // A give-back may land without a reply. The journal would then take the lower mark for a lost write.
+    if (after.value < record.value) this.journal('moved', { ...record, value: after.value });
+    const outcomes = await fence.commit(permit, operations, entries);
     if (!outcomes) {
       this.readsDue = QUIET_READS;
       return LOST_RACE;
     }
-    witness.wrote(this.path, after, change.value);
     const untilMs = env.clock.monotonicMs() + REMEMBER_MS;
     if (this.readsDue === 0)
       this.remembered = { record: after, version: outcomes[0]?.version, permit, untilMs };
     return { before, after };
+  }
+
+  /** Journals a mark that another process has written, before IDs are issued from what it has reserved for all. */
+  relyOn(record: MarkRecord): void {
+    this.journal('mark', record);
+  }
+
+  private journal(type: 'mark' | 'moved', record: MarkRecord): void {
+    const { path } = this;
+    this.parts.fence.journal?.append([{ type, path, data: encode(markRecord, path, record) }]);
+  }
+
+  /** No other node can give back what this one has reserved. So a mark below that has been set back. */
+  private async fetchChecked(permit: Permit): ReturnType<Mark['fetch']> {
+    const { fence } = this.parts;
+    const moved = fence.journal?.state.moves.get(this.path);
+    const found = await this.fetch();
+    const own = moved && decode(markRecord, 'the journal', moved.data);
+    if (own && (found.record.revision < own.revision || found.record.value < own.value))
+      fence.reportLoss(permit, `revision ${own.revision} of ${this.path} is gone`);
+    return found;
   }
 
   private async fetch(): Promise<{ record: MarkRecord; version?: number }> {
@@ -180,4 +208,13 @@ export class Mark {
       ours: token.startsWith(this.tokenPrefix),
     };
   }
+}
+
+function entryOf(
+  { path, data }: { path: string; data: string },
+  from: bigint,
+  to: bigint | undefined,
+): JournalEntry {
+  if (to === undefined) return { type: 'mark', path, data };
+  return to > from ? { type: 'moved', path, data, from: `${from}` } : { type: 'moved', path, data };
 }

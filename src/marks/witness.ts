@@ -1,124 +1,156 @@
-import { z } from 'zod';
 import { inBatches } from '../base/async';
-import { BackgroundTask } from '../base/background-task';
-import type { Environment } from '../base/environment';
-import { isCounter, PATHS } from '../store/paths';
-import { decimal, put, readRecord } from '../store/records';
-import type { Store } from '../store/store';
-import type { ClusterRecord } from './cluster-record';
+import { PATHS } from '../store/paths';
+import { failedWith, type Store } from '../store/store';
+import { type Cluster, type ClusterRecord, recoveryOf, type StoredCluster } from './cluster-record';
+import { comparePositions, type KnownNode, type Position } from './journal/entries';
+import type { Journal } from './journal/journal';
 import { closingOf, examineMark } from './mark-record';
+import { enrolling, readEnrolment, Tally } from './roster';
 
-const REMEMBERED_MARKS = 64;
-const SAVE_SPACING_MS = 250;
+/** Two transactions are under way at once, and each may have been split. */
+const MAX_UNCONFIRMED_WRITES = 32;
 
-export const witnessRecord = z.object({
-  nodeId: z.string(),
-  clusterId: z.string().optional(),
-  generation: z.number(),
-  writes: z.array(
-    z.tuple([z.string(), z.object({ revision: z.number(), token: z.string(), value: decimal })]),
-  ),
-});
-type WitnessRecord = z.infer<typeof witnessRecord>;
-
-type Write = WitnessRecord['writes'][number][1];
-
-/** What this node knows to have been in the store, so that it can tell when the store has gone back in time. */
-export class Witness {
-  /** Lasts as long as the data directory, which only one process can hold. */
+/** How far a node says that its confirmed writes have come. */
+export interface Testimony extends Position {
   readonly nodeId: string;
-  clusterId?: string;
-  private generation: number;
-  /** Oldest first. */
-  private readonly writes: Map<string, Write>;
-  private readonly saving: BackgroundTask;
+  readonly name: string;
+}
 
-  private constructor(
-    private readonly env: Environment,
-    private readonly local: Store | undefined,
-    record: WitnessRecord,
-    private version: number | undefined,
-  ) {
-    this.nodeId = record.nodeId;
-    this.clusterId = record.clusterId;
-    this.generation = record.generation;
-    this.writes = new Map(record.writes);
-    this.saving = new BackgroundTask(env, 'write to the data directory', () => this.save(), SAVE_SPACING_MS);
-  }
+export interface WitnessParts {
+  readonly store: Store;
+  readonly journal: Journal;
+  name(): string;
+  /** Has each member that can be reached record this node, and resolves with what those say of themselves. */
+  greet(self: KnownNode): Promise<Testimony[]>;
+  /** What a store of a newer generation lacks of the journal, if anything. */
+  audit(record: ClusterRecord): Promise<string | undefined>;
+}
 
-  /** @param local the data directory of a cluster node. A standalone server has none here: its store checks itself. */
-  static async load(env: Environment, local?: Store): Promise<Witness> {
-    const stored = local && (await readRecord(local, witnessRecord, PATHS.witness));
-    const fresh = { nodeId: local ? env.random.hex(8) : 'standalone', generation: 0, writes: [] };
-    return new Witness(env, local, stored?.record ?? fresh, stored?.version);
+export type Verdict = { readonly lost: string } | { readonly tally: Tally };
+
+/** Compares the store with this node's journal, and with what the other nodes say, before each permit. */
+export class Witness {
+  private hasEnrolled = false;
+
+  constructor(private readonly parts: WitnessParts) {}
+
+  get journal(): Journal {
+    return this.parts.journal;
   }
 
   /**
-   * Remembers a confirmed write.
-   * @param value absent if the write did not move the mark. The mark's value may then be another node's, and that node
-   *   may rightly give it back.
+   * Finds what the store has lost, or else enrols this node. The session must have passed a barrier.
+   * Resolves with nothing if another write came first.
    */
-  wrote(path: string, { revision, token }: Write, value = this.writes.get(path)?.value ?? 0n): void {
-    this.writes.delete(path);
-    this.writes.set(path, { revision, token, value });
-    if (this.writes.size > REMEMBERED_MARKS) this.writes.delete(this.writes.keys().next().value as string);
-    if (this.local) this.saving.kick();
+  async examine(cluster: StoredCluster): Promise<Verdict | undefined> {
+    const lostHere = await this.findOwnLoss(cluster);
+    if (lostHere) return { lost: lostHere };
+    const tally = await this.enrol(cluster);
+    if (!tally) return undefined;
+    // A node that knows of a loss may not have reached the store yet.
+    const lost = await this.findLoss(cluster, await this.parts.greet(tally.node));
+    return lost ? { lost } : { tally };
   }
 
-  /** What the store has lost, if anything. The session must have passed a barrier, so that its reads are not stale. */
-  async findLoss(store: Store, { generation }: ClusterRecord): Promise<string | undefined> {
-    if (generation < this.generation) return 'it is from before the last idmint restore';
-    const losses = await inBatches([...this.writes], async ([path, written]) => {
-      const examined = await examineMark(store, path);
-      // Nobody can reserve from a damaged mark, so it need not stop the other keyspaces.
-      if (examined?.damaged) return undefined;
-      const found = examined?.record;
-      if (!found && (await closingOf(store, path))) return undefined;
-      if (!found && generation > this.generation && isCounter(path)) {
-        const fields = { path, reserved: `${written.value}` };
-        this.env.log.error(
-          fields,
-          'the restore lacks a counter that was in use; made again, it must start above that',
-        );
-      }
-      return (generation > this.generation ? findShortMargin : findLostWrite)(path, written, found);
+  /** The other side of `greet`. It needs no store. */
+  hear(node: KnownNode): Testimony | undefined {
+    this.journal.rememberNodes([node]);
+    return this.ownTestimony();
+  }
+
+  private ownTestimony(): Testimony | undefined {
+    const { nodeId, state } = this.journal;
+    if (!state.position) return undefined;
+    const { generation, enrolment, writes } = state.position;
+    return { nodeId, name: this.parts.name(), generation, enrolment, writes };
+  }
+
+  private async findOwnLoss(cluster: Cluster): Promise<string | undefined> {
+    const { nodeId, state, identity } = this.journal;
+    const { record } = cluster;
+    const known = Math.max(state.cluster?.record.generation ?? 0, identity.record.generation);
+    if (record.generation < known) return 'it is from before the last recovery or restore';
+    if (record.generation > known)
+      return known === 0 || recoveryOf(record)?.nodeIds.includes(nodeId)
+        ? undefined
+        : this.parts.audit(record);
+    const others = [...state.nodes.values()].filter(
+      (node) => node.nodeId !== nodeId && !node.older && !node.covered,
+    );
+    const own = this.ownTestimony();
+    const testimonies = [...(own ? [own] : []), ...others.map((node) => ({ ...node, writes: 0 }))];
+    return (await this.findLoss(cluster, testimonies)) ?? this.findLostMark();
+  }
+
+  private async findLoss(
+    { record }: Cluster,
+    testimonies: readonly Testimony[],
+  ): Promise<string | undefined> {
+    const { store } = this.parts;
+    const relevant = testimonies.filter(({ generation }) => generation >= record.generation);
+    if (relevant.length === 0) return undefined;
+    // The writes that the others speak of may be newer than this session's last barrier.
+    await store.commit([{ type: 'check', path: PATHS.clusters }]);
+    const losses = await inBatches(relevant, async (said) => {
+      const found = await readEnrolment(store, said.nodeId);
+      return found && comparePositions(found, said) >= 0
+        ? undefined
+        : `the last writes of ${said.name} are gone`;
     });
     return losses.find(Boolean);
   }
 
-  async adopt(clusterId: string, { generation }: ClusterRecord): Promise<void> {
-    if (clusterId === this.clusterId && generation === this.generation) return;
-    this.clusterId = clusterId;
-    this.generation = generation;
-    this.writes.clear();
-    await this.saving.run();
+  /** idmint 0.1.0 had no tally, and remembered its last marks instead. */
+  private async findLostMark(): Promise<string | undefined> {
+    const { store } = this.parts;
+    const losses = await inBatches(this.journal.identity.record.writes, async ([path, { revision }]) => {
+      const found = await examineMark(store, path);
+      const isLost = found
+        ? !found.damaged && (found.record?.revision ?? 0) < revision
+        : !(await closingOf(store, path));
+      return isLost ? `revision ${revision} of ${path} is gone` : undefined;
+    });
+    return losses.find(Boolean);
   }
 
-  async stop(): Promise<void> {
-    await this.saving.settled();
-    await this.saving.stop();
+  /** Whether the store has more of this node's writes than a kill can have kept out of the journal. */
+  private isOlderCopy({ enrolment, writes }: Position): boolean {
+    const { nodeId, state } = this.journal;
+    const journalled = state.position?.enrolment === enrolment ? state.position.writes : 0;
+    return (
+      enrolment > (state.nodes.get(nodeId)?.enrolment ?? 0) || writes > journalled + MAX_UNCONFIRMED_WRITES
+    );
   }
 
-  private async save(): Promise<number> {
-    const { nodeId, clusterId, generation } = this;
-    const record = { nodeId, clusterId, generation, writes: [...this.writes] };
-    const outcomes = await this.local?.commit([put(witnessRecord, PATHS.witness, record, this.version)]);
-    this.version = outcomes?.[0]?.version;
-    return Number.POSITIVE_INFINITY;
+  private async enrol(cluster: StoredCluster): Promise<Tally | undefined> {
+    const { store, journal } = this.parts;
+    const { nodeId, state } = journal;
+    const before = await readEnrolment(store, nodeId);
+    if (!this.hasEnrolled && before && this.isOlderCopy(before))
+      journal.noteGap('its data directory is an older copy');
+    await journal.adopt(cluster);
+    const enrolment = Math.max(before?.enrolment ?? 0, state.nodes.get(nodeId)?.enrolment ?? 0) + 1;
+    const tally = new Tally({
+      nodeId,
+      name: this.parts.name(),
+      generation: cluster.record.generation,
+      enrolment,
+    });
+    // This comes first, so that no other journal knows of a later enrolment than this one does.
+    journal.append([{ type: 'node', ...tally.node }]);
+    const fence = {
+      type: 'check',
+      path: PATHS.cluster(cluster.clusterId),
+      version: cluster.version,
+    } as const;
+    try {
+      await store.commit([fence, ...(await enrolling(store, tally.node, before))]);
+    } catch (error) {
+      if (failedWith(error, 'conflict', 'missing')) return undefined;
+      throw error;
+    }
+    journal.append([{ type: 'position', ...tally.position }]);
+    this.hasEnrolled = true;
+    return tally;
   }
-}
-
-function findLostWrite(path: string, written: Write, found: Write | undefined): string | undefined {
-  const { revision = 0, token } = found ?? {};
-  const lost = revision < written.revision || (revision === written.revision && token !== written.token);
-  return lost ? `revision ${written.revision} of ${path} is gone` : undefined;
-}
-
-/**
- * Revisions cannot be compared across a restore, but a counter's value can: nobody else can give back what this node
- * reserved. A mark that is gone was lost with its keyspace or its period, and no margin would bring it back.
- */
-function findShortMargin(path: string, written: Write, found: Write | undefined): string | undefined {
-  if (!found || found.value >= written.value || !isCounter(path)) return undefined;
-  return `the margin of the last restore was at least ${written.value - found.value} too small for ${path}`;
 }

@@ -53,7 +53,9 @@ export class Inspector {
       ready: this.node.ready,
       storeConnected: store.session !== 0,
       frozen: fence.frozen,
-      clockSkewSeconds: Math.round(time.skewMs) / 1000,
+      journalProblem: this.journalProblem(),
+      // A node that started on an empty store has no skew yet.
+      clockSkewSeconds: Math.round(time.skewMs || 0) / 1000,
       autonomySeconds: this.autonomySeconds(),
       pools: pools.map(({ format, leases }) => ({
         pool: format.key,
@@ -104,6 +106,8 @@ export class Inspector {
     const members = ring.members.map(({ name, address, weight }, i) => {
       return { name, address, weight, share: shares[i] as number, health: reports[i]?.health ?? null };
     });
+    // A node that started on an empty store knows no members.
+    if (members.length === 0) members.push({ ...membership.self, share: 0, health: this.health() });
     const forecasts = await this.forecaster.ofMany(reports);
     // If the store is disconnected or frozen, every read fails. The member's own problem explains that better.
     const unread = store.session === 0 || fence.frozen ? [] : forecasts.filter(({ failure }) => failure);
@@ -128,6 +132,13 @@ export class Inspector {
   /** The forecasts of the keyspaces that `status` examines. */
   async forecasts(): Promise<Forecast[]> {
     return this.forecaster.ofMany(await this.gather(this.node.membership.ring.members));
+  }
+
+  private journalProblem(): string | undefined {
+    const { fence, keeper } = this.node;
+    const lacks = fence.journal?.state.copy?.lacks;
+    const copy = keeper?.failure ?? (lacks && `it lacks ${lacks}`);
+    return fence.journal?.failure ?? (copy && `its journal has no recent and whole full copy: ${copy}`);
   }
 
   private gather(members: readonly Member[], keyspace?: string): Promise<Reports> {
@@ -196,6 +207,7 @@ function problemsOf({ name, address, health }: Member__Output): string[] {
   if (health.frozen) return [`${name} is frozen: ${health.frozen}`];
   const lacking = health.pools.filter(({ workerIds }) => workerIds.length === 0);
   return [
+    health.journalProblem !== undefined && `${name}: ${health.journalProblem}`,
     !health.storeConnected && `${name} has no connection to the store`,
     Math.abs(health.clockSkewSeconds) * 1000 > MAX_SKEW_MS &&
       `${name}'s clock is ${Math.round(health.clockSkewSeconds)} s from the store's`,

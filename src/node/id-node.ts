@@ -1,9 +1,9 @@
 import { Counters } from '../allocation/counters/counters';
 import type { Database } from '../allocation/external/databases/database';
-import type { Table } from '../allocation/tables/table';
 import { TableMemory } from '../allocation/tables/table-memory';
 import { TABLE_SIZES, type TableParts } from '../allocation/tables/table-parts';
 import { Generators } from '../allocation/ticks/generators';
+import { within } from '../base/async';
 import { BackgroundTask } from '../base/background-task';
 import type { Environment } from '../base/environment';
 import { IdmintError, messageOf, quote } from '../base/errors';
@@ -12,29 +12,38 @@ import { type Identity, Membership } from '../cluster/membership';
 import { Timekeeper } from '../cluster/timekeeper';
 import { Upgrade } from '../cluster/upgrade';
 import { DEFINITION_RULES } from '../kinds/definitions';
+import { Journal, type NodeDirectory } from '../marks/journal/journal';
 import { Marks } from '../marks/mark';
 import { Witness } from '../marks/witness';
 import { WriteFence } from '../marks/write-fence';
+import { auditRestore } from '../recovery/audit';
+import { JournalKeeper } from '../recovery/journal-keeper';
 import type { Store } from '../store/store';
 import { Admin } from './admin';
 import { Forwarder } from './forwarder';
+import { JournalAdmin } from './journal-admin';
 import { Lifecycle, type LifecycleView } from './lifecycle';
 import { Minter } from './minter';
 import type { Peers } from './peers';
 import { Registry } from './registry';
 import { ScopeAdmin } from './scope-admin';
 
+/** A start waits this long for the journal's first full copy. A large one is finished while the node serves. */
+const FIRST_COPY_WAIT_MS = 2_000;
+
 export interface NodeOptions<P extends Peers> {
   readonly env: Environment;
   readonly store: Store;
   /** A cluster node's data directory. Without it the node is standalone, and `store` is that directory. */
-  readonly local?: Store;
+  readonly local?: NodeDirectory | undefined;
   /** How many worker IDs to hold in each layout. */
   readonly workerIds: number;
   /** The databases of external counters, by the names that `--database` gives them. */
   readonly databases?: ReadonlyMap<string, Database>;
   /** Default: `TABLE_SIZES`, and a cache of the usual size. */
   readonly tables?: Pick<TableParts, 'sizes' | 'memory'>;
+  /** How far the journal's logs grow before its full copy is renewed. */
+  readonly logBytes?: number;
   peers(membership: Membership, fence: WriteFence): P;
 }
 
@@ -58,32 +67,51 @@ export class IdNode<P extends Peers = Peers> {
   readonly admin: Admin;
   readonly scopeAdmin: ScopeAdmin;
   readonly upgrade: Upgrade;
+  readonly tables: Pick<TableParts, 'sizes' | 'memory'>;
+  readonly journalAdmin: JournalAdmin;
+  readonly keeper: JournalKeeper | undefined;
   private readonly life = new Lifecycle();
   readonly lifecycle: LifecycleView = this.life;
   private readonly joining: BackgroundTask;
 
   static async create<P extends Peers>(options: NodeOptions<P>): Promise<IdNode<P>> {
-    return new IdNode(options, await Witness.load(options.env, options.local));
+    return new IdNode(options, options.local && (await Journal.open(options.env, options.local)));
   }
 
   private constructor(
     private readonly options: NodeOptions<P>,
-    private readonly witness: Witness,
+    private readonly journal: Journal | undefined,
   ) {
     const { env, store, local, workerIds } = options;
     const { lifecycle, database } = this;
-    const { nodeId } = witness;
-    const fence = new WriteFence(env, store, witness);
-    const marks = new Marks({ env, store, fence, witness });
+    const nodeId = journal?.nodeId ?? 'standalone';
+    const tables = options.tables ?? { sizes: TABLE_SIZES, memory: new TableMemory() };
+    const offline = { env, store, ...tables };
     const time = new Timekeeper(env, store);
-    const membership = new Membership(env, store);
+    const membership = new Membership(env, store, nodeId);
+    const witness =
+      journal &&
+      new Witness({
+        store,
+        journal,
+        name: () => membership.self.name,
+        audit: (record) => auditRestore(offline, journal, record),
+        async greet(self) {
+          const greetings = (await membership.acquaintances()).map((member) =>
+            peers.greet(member, self).catch(() => undefined),
+          );
+          return (await Promise.all(greetings)).filter((testimony) => testimony !== undefined);
+        },
+      });
+    // A node that started on an empty store has never read the store's clock.
+    const fence = new WriteFence(env, store, witness, () => time.comparing.run());
+    const marks = new Marks({ env, store, fence });
     const catalogue = new Catalogue(env, store, fence, DEFINITION_RULES);
-    const peers = options.peers(membership, fence);
+    const peers: P = options.peers(membership, fence);
 
     const upgrade = new Upgrade({ env, store, fence, membership, standalone: !local });
 
-    const { sizes, memory } = options.tables ?? { sizes: TABLE_SIZES, memory: new TableMemory() };
-    const scopes = { env, store, fence, witness, memory, sizes, time, catalogue };
+    const scopes = { ...offline, fence, time, catalogue };
     const counters = new Counters({ env, store, upgrade, marks, membership, nodeId });
     const externals = { env, fence, marks, catalogue, database };
     const memberNumber = (): number => membership.number;
@@ -127,6 +155,19 @@ export class IdNode<P extends Peers = Peers> {
       counters,
       nodeId,
     });
+    this.tables = tables;
+    this.journalAdmin = new JournalAdmin({ ...offline, witness, fence, membership, peers });
+    this.keeper =
+      journal &&
+      new JournalKeeper({
+        ...offline,
+        journal,
+        fence,
+        time,
+        membership,
+        catalogue,
+        logBytes: options.logBytes,
+      });
     this.joining = new BackgroundTask(env, 'join the cluster', () => this.join());
   }
 
@@ -134,7 +175,7 @@ export class IdNode<P extends Peers = Peers> {
   get ready(): boolean {
     if (this.life.phase !== 'serving' || this.fence.frozen) return false;
     return (
-      this.store.session !== 0 ||
+      (this.store.session !== 0 && this.journal?.failure === undefined) ||
       this.generators.pools().some((pool) => pool.remainingMs() > 0) ||
       [...this.registry.keyspaces.values()].some(({ issuer }) => issuer.segments?.reservedCount)
     );
@@ -149,18 +190,21 @@ export class IdNode<P extends Peers = Peers> {
     );
   };
 
-  tableOf(name: string): Table | undefined {
-    return this.registry.open(this.catalogue.require(name)).scopes?.table;
-  }
-
-  /** Joins the cluster and claims worker IDs. */
+  /**
+   * Joins the cluster and claims worker IDs.
+   * If the store has lost this node's cluster, the node starts frozen, so that a recovery can ask for its journal.
+   */
   async start(identity: Identity): Promise<void> {
-    const { store, fence, joining } = this;
+    const { env, store, fence, joining, journal, keeper } = this;
     this.membership.self = identity;
-    await fence.identify();
+    const isForeign = await fence.identify().then(
+      () => false,
+      (error: unknown) => (fence.frozen && journal?.state.cluster ? true : Promise.reject(error)),
+    );
     store.onSessionChange(() => store.session !== 0 && joining.kick());
     fence.onReset(joining.kick);
-    await joining.run();
+    if (!isForeign) await joining.run();
+    if (keeper) await within(env.clock, FIRST_COPY_WAIT_MS, keeper.copying.settled()).catch(() => undefined);
     this.life.enter('serving');
   }
 
@@ -188,13 +232,14 @@ export class IdNode<P extends Peers = Peers> {
     this.life.enter('stopped');
     await this.registry.giveBackWorkerIds();
     await this.registry.closeTables();
+    await this.keeper?.stop();
     await Promise.all([
       this.upgrade.noting.stop(),
       this.time.comparing.stop(),
       this.catalogue.stop(),
       this.fence.stop(),
     ]);
-    await this.witness.stop();
+    await this.journal?.close();
   }
 
   /** Runs at the start, on each new session, and after a freeze or a restore. */
@@ -207,6 +252,7 @@ export class IdNode<P extends Peers = Peers> {
     await registry.review();
     await this.membership.join();
     if (!fence.frozen) await registry.claimWorkerIds();
+    this.keeper?.start();
     return Number.POSITIVE_INFINITY;
   }
 }

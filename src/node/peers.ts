@@ -1,7 +1,10 @@
 import type { Batch } from '../base/batch';
 import type { Member } from '../cluster/membership';
 import type { Past } from '../kinds/issuer';
+import type { KnownNode } from '../marks/journal/entries';
+import type { Testimony } from '../marks/witness';
 import type { CallRequest } from '../protocol/exchange-messages';
+import type { JournalSource } from '../recovery/recover';
 import type { CurrentRequest } from './call-checks';
 
 export interface ScopesAdvance {
@@ -14,7 +17,9 @@ export interface ScopesAdvance {
 }
 
 /** The network between nodes. Each call settles in bounded time, and is never sent twice. */
-export interface Peers {
+export interface Peers extends JournalSource {
+  /** The member's `Witness.hear`. */
+  greet(member: Member, self: KnownNode): Promise<Testimony | undefined>;
   /** False from a failure until the member answers again. */
   reachable(member: Member): boolean;
   /** Forwards a call to the member's `Minter.issue`. Calls that are made together share a message. */

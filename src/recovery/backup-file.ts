@@ -1,24 +1,16 @@
-import { createReadStream } from 'node:fs';
-import { createInterface } from 'node:readline';
-import { readText } from '../base/text-file';
-import { type Backup, parseBackup, tablesOf } from './backup';
+import { linesOf, readText } from '../base/text-file';
+import { decode } from '../store/records';
+import { type Backup, type Origin, originShape, parseBackup, tablesOf } from './backup';
+import { refusal } from './margins';
 import { checkSavedTables } from './saved-tables';
 
-/**
- * Checks a whole backup, in bounded memory. It must be a regular file, because a restore reads its tables again.
- * A backup without tables is one JSON document, which may have been indented over many lines.
- */
+/** Checks a whole backup, in bounded memory. It must be a regular file, because a restore reads its tables again. */
 export async function openBackup(file: string): Promise<Backup> {
-  let firstLine = '';
-  for await (const line of linesOf(file)) {
-    firstLine = line.replace(/^\uFEFF/, '');
-    break;
-  }
-  const isWholeLine = firstLine.startsWith('{"') && firstLine.endsWith('}');
-  const backup = parseBackup(isWholeLine ? firstLine : await readText(file));
+  const firstLine = await wholeFirstLine(file);
+  const backup = parseBackup(firstLine ?? (await readText(file)));
   const laterLines = async function* (): AsyncGenerator<string> {
     let skipped = false;
-    for await (const line of isWholeLine ? linesOf(file) : []) {
+    for await (const line of firstLine ? linesOf(file) : []) {
       if (skipped) yield line;
       skipped = true;
     }
@@ -26,15 +18,32 @@ export async function openBackup(file: string): Promise<Backup> {
   return { ...backup, tables: await checkSavedTables([...tablesOf(backup.keyspaces).keys()], laterLines) };
 }
 
-export function isComplete({ warnings, tables }: Backup): boolean {
-  return !warnings && [...(tables?.ends.values() ?? [])].every(({ summary }) => summary);
+/** Whose backup a file is. It checks nothing else. */
+export async function readOrigin(file: string): Promise<Origin> {
+  return decode(originShape, 'the backup', (await wholeFirstLine(file)) ?? (await readText(file)));
 }
 
-async function* linesOf(file: string): AsyncGenerator<string> {
-  const input = createReadStream(file);
-  try {
-    yield* createInterface({ input, crlfDelay: Number.POSITIVE_INFINITY });
-  } finally {
-    input.destroy();
+/** Nothing if the file is one JSON document that has been indented over many lines. */
+async function wholeFirstLine(file: string): Promise<string | undefined> {
+  for await (const line of linesOf(file)) {
+    const text = line.replace(/^\uFEFF/, '');
+    return text.startsWith('{"') && text.endsWith('}') ? text : undefined;
   }
+  return undefined;
+}
+
+/** A schedule that reaches the wrong server must not destroy the good backup. */
+export function refuseReplacing(earlier: Origin, { clusterId, formerIds = [], generation }: Origin): void {
+  if (![clusterId, ...formerIds].includes(earlier.clusterId))
+    throw refusal(
+      `it holds a backup of the cluster ${earlier.clusterId}, and this server is of ${clusterId}; check --server, or give another file`,
+    );
+  if (generation !== undefined && generation < (earlier.generation ?? 0))
+    throw refusal(
+      'it holds a backup from after a restore that this server has not had; check --server, or give another file',
+    );
+}
+
+export function isComplete({ warnings, tables }: Backup): boolean {
+  return !warnings && [...(tables?.ends.values() ?? [])].every(({ summary }) => summary);
 }

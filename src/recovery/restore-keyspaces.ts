@@ -1,38 +1,43 @@
 import { inBatches } from '../base/async';
-import { IdmintError, messageOf, quote } from '../base/errors';
+import { messageOf, quote } from '../base/errors';
 import { MAX_KEYSPACES } from '../base/limits';
 import { max } from '../base/spans';
 import { examineDefinition } from '../cluster/catalogue';
 import type { Definition } from '../formats/definition';
 import { widerLimits } from '../formats/table-settings';
+import { checkKeyspaceName } from '../formats/values';
 import { DEFINITION_RULES, revise } from '../kinds/definitions';
+import { checkWorkerRanges } from '../kinds/worker-ranges';
 import { readCluster } from '../marks/cluster-record';
 import { PATHS } from '../store/paths';
 import { put } from '../store/records';
 import type { Operation, Store } from '../store/store';
 import { abandonedDefinition, isAbandoned } from './abandoned';
 import { type Backup, nameOf } from './backup';
-import { keyspaceNames } from './take-backup';
-
-export const refusal = (message: string): IdmintError =>
-  new IdmintError('INVALID_REQUEST', `${message}; nothing was changed`);
+import { refusal } from './margins';
+import { keyspaceNames } from './read-state';
 
 /**
  * The keyspaces of the store and the backup together, and the writes that put them into the store.
  * @param abandoned the keyspaces that may be retired if neither has a whole definition of them
+ * @param isNewer whether the backup is known to be at least as new as the store
  */
 export async function mergeKeyspaces(
   store: Store,
   backup: Backup | undefined,
   abandoned: readonly string[],
+  isNewer: boolean,
 ): Promise<{ definitions: Definition[]; writes: Operation[] }> {
   const saved = new Map(
     backup?.keyspaces.map((entry) => [nameOf(entry), 'unreadable' in entry ? undefined : entry]),
   );
   const present = new Set(await keyspaceNames(store));
-  const names = [...new Set([...present, ...saved.keys()])];
-  if (names.length > MAX_KEYSPACES) throw refusal(`a cluster holds ${MAX_KEYSPACES} keyspaces at most`);
   const cluster = await readCluster(store);
+  // A node freezes the cluster if a restore lacks a keyspace that it remembers. Only then can such a name be meant.
+  const remembered = cluster?.record.frozen ? abandoned : [];
+  for (const name of remembered) checkKeyspaceName(name);
+  const names = [...new Set([...present, ...saved.keys(), ...remembered])];
+  if (names.length > MAX_KEYSPACES) throw refusal(`a cluster holds ${MAX_KEYSPACES} keyspaces at most`);
   const isOwnBackup = [cluster?.clusterId, ...(cluster?.record.formerIds ?? [])].includes(backup?.clusterId);
   const merged = await inBatches(names, async (name) => {
     const stored = await examineDefinition(store, DEFINITION_RULES, name);
@@ -41,7 +46,9 @@ export async function mergeKeyspaces(
     if (!ours && present.has(name) && theirs && !isOwnBackup)
       throw refusal(`keyspace ${quote(name)} is damaged, and a backup of another cluster cannot replace it`);
     const definition = withoutUnfinishedDetach(
-      ours && theirs ? merge(ours, theirs, isOwnBackup) : (ours ?? theirs ?? abandon(name, abandoned)),
+      ours && theirs
+        ? mergeWithStored(ours, theirs, isOwnBackup, isNewer)
+        : (ours ?? theirs ?? abandon(name, abandoned)),
     );
     return {
       definition,
@@ -56,6 +63,7 @@ export async function mergeKeyspaces(
   const stray = abandoned.find((name) => !definitions[names.indexOf(name)]?.retired);
   if (stray !== undefined) throw refusal(`--abandon names ${quote(stray)}, which is not a lost keyspace`);
   refuseRivals(definitions);
+  checkWorkerRanges([], definitions);
   return { definitions, writes: merged.flatMap(({ write }) => write) };
 }
 
@@ -87,10 +95,29 @@ function abandon(name: string, abandoned: readonly string[]): Definition {
   );
 }
 
-function merge(stored: Definition, saved: Definition, isOwnBackup: boolean): Definition {
-  // In another cluster's backup, the same name is another keyspace.
-  if (isOwnBackup && isAbandoned(stored)) return stored;
-  if (isOwnBackup && isAbandoned(saved)) return { ...stored, retired: true };
+function mergeWithStored(
+  stored: Definition,
+  saved: Definition,
+  isOwnBackup: boolean,
+  isNewer: boolean,
+): Definition {
+  if (isOwnBackup) return isNewer ? mergeOwn(saved, stored) : mergeOwn(stored, saved);
+  // In another cluster's backup, the same name is another keyspace, and its retirement must not stop this cluster's.
+  if (saved.retired && !stored.retired && DEFINITION_RULES.hasCounter(stored)) {
+    throw refusal(
+      `keyspace ${quote(nameOf(stored))} is retired in the backup, which is of another cluster, and is in use here; retire it here first, or restore into an empty root`,
+    );
+  }
+  return merge(stored, { ...saved, retired: stored.retired && saved.retired });
+}
+
+/** Two copies of one keyspace of one cluster. The first one's `spread` stays. */
+export function mergeOwn(first: Definition, second: Definition): Definition {
+  if (isAbandoned(first)) return first;
+  return isAbandoned(second) ? { ...first, retired: true } : merge(first, second);
+}
+
+function merge(stored: Definition, saved: Definition): Definition {
   try {
     if (stored.scrambleKey !== saved.scrambleKey || stored.offsetMinutes !== saved.offsetMinutes) {
       throw new Error('their scramble keys or UTC offsets differ');

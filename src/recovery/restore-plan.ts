@@ -1,27 +1,36 @@
 import { isAttached } from '../allocation/external/external-counter';
 import { inBatches } from '../base/async';
-import type { Environment } from '../base/environment';
 import { quote } from '../base/errors';
-import { max } from '../base/spans';
+import { max, min } from '../base/spans';
 import { baseOf } from '../formats/bases';
 import type { Definition } from '../formats/definition';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import { kindOf } from '../kinds/table';
+import type { ClusterRecord } from '../marks/cluster-record';
 import { examineMark, markRecord, NEW_MARK } from '../marks/mark-record';
 import { isCounter, nameIn, PATHS, periodIn } from '../store/paths';
 import { put, putEmpty } from '../store/records';
-import type { Operation, Store } from '../store/store';
-import { type Backup, tablesOf } from './backup';
-import { mergeKeyspaces, refusal } from './restore-keyspaces';
+import type { Operation } from '../store/store';
+import { type Backup, nameOf, tablesOf } from './backup';
+import { MarginChoice, type Margins } from './margins';
+import type { OfflineParts } from './offline-tables';
+import { markPaths } from './read-state';
+import { mergeKeyspaces } from './restore-keyspaces';
 import { basesAfter, mergeUnmarked, nextPeriodOf } from './restore-periods';
+import { skipWorkers } from './restore-pools';
 import { examineTable, type TablePlan } from './restore-tables';
-import { markPaths } from './take-backup';
 
-/** More IDs than a counter can have reserved since the newer of the store's state and the backup. */
-export interface Margins {
-  readonly general: bigint;
-  /** By keyspace, in place of the general one. */
-  readonly own: ReadonlyMap<string, bigint>;
+export interface RestoreInput {
+  /** A backup, or what the journals hold. */
+  readonly backup: Backup | undefined;
+  /** Absent if the backup is known to have everything. */
+  readonly margins: Margins | undefined;
+  /** Keyspaces whose definitions are lost, to be retired. */
+  readonly abandoned: readonly string[];
+  /** The cluster's record, as it will be while frozen. */
+  readonly record: ClusterRecord;
+  /** A time that no node's clock has passed. */
+  readonly latestMs: number;
 }
 
 export interface RestorePlan {
@@ -30,43 +39,59 @@ export interface RestorePlan {
   /** A parent comes before its children. */
   readonly writes: readonly Operation[];
   readonly tables: readonly TablePlan[];
+  readonly saved: Backup['tables'];
+  readonly poolsNotBeforeMs: Record<string, number>;
 }
 
 /**
  * Plans a restore, and writes nothing. Every mark ends at the higher of its values in the store and in the backup.
  * A counter's mark then gets a margin on top.
- * @param latestMs a time that no node's clock has passed
- * @param upgraded whether calls may have named dates, and so have used any open period or the next
  */
-export async function planRestore(
-  env: Environment,
-  store: Store,
-  backup: Backup | undefined,
-  margins: Margins,
-  abandoned: readonly string[],
-  latestMs: number,
-  upgraded: boolean,
-): Promise<RestorePlan> {
-  const { definitions, writes } = await mergeKeyspaces(store, backup, abandoned);
+export async function planRestore(parts: OfflineParts, input: RestoreInput): Promise<RestorePlan> {
+  const { store } = parts;
+  const { backup, record, latestMs } = input;
+  const margins = new MarginChoice(input.margins);
+  const { definitions, writes } = await mergeKeyspaces(store, backup, input.abandoned, margins.isExact);
   const counting = new Map(
-    definitions.filter(DEFINITION_RULES.hasCounter).map((each) => [each.settings.name, each]),
+    definitions.filter(DEFINITION_RULES.hasCounter).map((each) => [nameOf(each), each]),
   );
-  for (const name of margins.own.keys()) {
-    if (!counting.has(name))
-      throw refusal(`--margin names ${quote(name)}, which is no sequence or code keyspace`);
+  margins.refuseStrays([...counting.keys()]);
+  const { horizons, poolsNotBeforeMs } = await skipWorkers(
+    { store, record, backup },
+    definitions,
+    margins,
+    latestMs,
+  );
+  const marks = await planMarks(parts, input, margins, counting, horizons);
+  const tables: TablePlan[] = [];
+  for (const [name, definition] of tablesOf(definitions)) {
+    const { found, highest } = await examineTable(parts, definition, backup?.tables?.ends.get(name), margins);
+    const lastPeriod = nextPeriodOf(definition, latestMs) ?? 0;
+    const margin = marginOf(margins, definition, highest.get(Math.max(0, lastPeriod - 1)));
+    tables.push({ name, definition, margin, lastPeriod, found });
   }
+  margins.refuseUnmet();
+  return {
+    tables,
+    saved: backup?.tables,
+    poolsNotBeforeMs,
+    keyspaces: definitions.length,
+    counters: [...counting.values()].filter((definition) => sizeOf(definition) > 0n).length,
+    writes: [...writes, ...marks],
+  };
+}
+
+async function planMarks(
+  { env, store }: OfflineParts,
+  { backup, record, latestMs }: RestoreInput,
+  margins: MarginChoice,
+  counting: ReadonlyMap<string, Definition>,
+  horizons: ReadonlyMap<string, bigint>,
+): Promise<Operation[]> {
   const saved = backup?.marks ?? {};
-  for (const [name, definition] of counting) {
-    const mark = saved[PATHS.counter(name)];
-    if (isAttached(definition) && (!mark || ('lagging' in mark && mark.lagging)) && !margins.own.has(name)) {
-      throw refusal(
-        `nothing says how far the database counter of keyspace ${quote(name)} had come; give --margin ${name}=0 if it was never detached, or else ${name}=N with N above its highest ID`,
-      );
-    }
-  }
-  const inUse = [...counting.values()].map((definition) => countersInUse(definition, latestMs));
+  const inUse = margins.isExact ? [] : [...counting.values()].map((each) => countersInUse(each, latestMs));
   const current = new Set(inUse.map((paths) => paths.at(-1)));
-  const known = [...(await markPaths(store)), ...Object.keys(saved), ...inUse.flat()];
+  const known = [...(await markPaths(store)), ...Object.keys(saved), ...inUse.flat(), ...horizons.keys()];
   // A backup may hold only the counter of a keyspace that was made while it was taken.
   // That counter is left out, because without a definition it would block the name.
   const paths = [...new Set(known)].filter((path) => !isCounter(path) || counting.has(nameIn(path))).sort();
@@ -77,92 +102,68 @@ export async function planRestore(
   const unmarked = await mergeUnmarked(store, [...counting.keys()], saved);
   const marks = await inBatches(paths, async (path) => {
     const stored = await examineMark(store, path);
-    if (isCounter(path) && periodIn(path) < (unmarked.get(nameIn(path))?.firstOpenPeriod ?? 0))
-      return stored ? { type: 'remove' as const, path } : [];
+    const name = nameIn(path);
+    const definition = isCounter(path) ? counting.get(name) : undefined;
+    const { firstOpenPeriod, bases = [] } = (definition && unmarked.get(name)) || {};
+    if (periodIn(path) < (firstOpenPeriod ?? 0)) return stored ? { type: 'remove' as const, path } : [];
     const entry = saved[path];
     // A lost horizon needs no margin: the cluster's `notBeforeMs` stands in for it.
-    if (!isCounter(path) && !entry && !stored?.damaged) return [];
+    if (!definition && !entry && !stored?.damaged && !horizons.has(path)) return [];
     const copy = entry && 'value' in entry ? entry : undefined;
-    const { value, revision, floor = 0n, holders } = stored?.record ?? NEW_MARK;
-    const { firstOpenPeriod, bases = [] } = (isCounter(path) && unmarked.get(nameIn(path))) || {};
-    const highest = max(max(value, copy?.value ?? 0n), baseOf(bases, periodIn(path)));
-    const definition = isCounter(path) ? counting.get(nameIn(path)) : undefined;
-    const gone = !stored && !entry && path === PATHS.counter(nameIn(path));
-    const unreadable = (stored && !stored.record) || (entry && !copy);
-    if (definition && (gone || unreadable) && !margins.own.has(nameIn(path)))
-      throw gone ? counterGone(path) : counterUnreadable(path, highest);
-    const margin = definition ? marginOf(definition, margins, current.has(path) ? highest : undefined) : 0n;
+    const { value, revision, floor = 0n, holders = [], day } = stored?.record ?? NEW_MARK;
+    const highest = [value, copy?.value, horizons.get(path)].reduce<bigint>(
+      (a, b = 0n) => max(a, b),
+      baseOf(bases, periodIn(path)),
+    );
+    const isOwnMark = definition && path === PATHS.counter(name);
+    if (isOwnMark && isAttached(definition) && copy?.limit === undefined)
+      margins.require(name, positionUnknown(name));
+    if (isOwnMark && !stored && !entry) margins.require(name, counterGone(name));
+    if (definition && ((stored && !stored.record) || (entry && !copy)))
+      margins.require(name, counterUnreadable(path, highest));
+    const margin = definition
+      ? marginOf(margins, definition, current.has(path) ? highest : undefined, copy?.limit)
+      : 0n;
+    const allHolders = [
+      ...new Map([...holders, ...(copy?.holders ?? [])].map((each) => [each.nodeId, each])).values(),
+    ];
     // `window` and `drawn` are left out, because neither can be trusted any more.
     const moved = {
       value: highest + margin,
       revision: revision + 1,
       token: env.random.hex(8),
       floor: max(floor, copy?.floor ?? 0n),
-      holders,
-      ...(definition &&
-        path === PATHS.counter(nameIn(path)) && {
-          firstOpenPeriod,
-          bases: basesAfter(definition, bases, upgraded ? margin : 0n, latestMs),
-        }),
+      holders: allHolders.length > 0 ? allHolders : undefined,
+      day: copy && copy.value > value ? copy.day : day,
+      // Only in an upgraded cluster may calls have named dates, and so have used any open period or the next.
+      ...(isOwnMark && {
+        firstOpenPeriod,
+        bases: basesAfter(definition, bases, record.upgraded ? margin : 0n, latestMs),
+      }),
     };
     return put(markRecord, path, moved, stored?.version);
   });
-  const tables: TablePlan[] = [];
-  for (const [name, definition] of tablesOf(definitions)) {
-    const { found, highest } = await examineTable(
-      env,
-      store,
-      definition,
-      backup?.tables?.ends.get(name),
-      margins.own.has(definition.settings.name),
-    );
-    const lastPeriod = nextPeriodOf(definition, latestMs) ?? 0;
-    tables.push({
-      name,
-      definition,
-      margin: marginOf(definition, margins, highest.get(Math.max(0, lastPeriod - 1))),
-      lastPeriod,
-      found,
-    });
-  }
-  return {
-    tables,
-    keyspaces: definitions.length,
-    counters: [...counting.values()].filter((definition) => sizeOf(definition) > 0n).length,
-    writes: [...writes, ...newPools.flat(), ...marks.flat()],
-  };
+  return [...newPools.flat(), ...marks.flat()];
 }
 
-function counterGone(path: string): Error {
-  const name = nameIn(path);
-  return refusal(
-    `the counter of keyspace ${quote(name)} is gone; give a backup that has it, or --margin ${name}=N with N above all it ever reserved`,
-  );
-}
+const positionUnknown = (name: string): string =>
+  `nothing says how far the database counter of keyspace ${quote(name)} had come, and how far it can go; give --margin ${name}=0 if it was never detached, or else ${name}=N with N above its highest ID`;
+
+const counterGone = (name: string): string =>
+  `the counter of keyspace ${quote(name)} is gone; give a backup that has it, or --margin ${name}=N with N above all it ever reserved`;
 
 /** The copy that can be read may be far older than the one that the general margin was chosen for. */
-function counterUnreadable(path: string, highest: bigint): Error {
-  return refusal(
-    `the counter ${path} is damaged in the store or in the backup, and is known only up to a count of ${highest}; give --margin ${nameIn(path)}=N with N above all it has reserved beyond that`,
-  );
-}
+const counterUnreadable = (path: string, highest: bigint): string =>
+  `the counter ${path} is damaged in the store or in the backup, and is known only up to a count of ${highest}; give --margin ${nameIn(path)}=N with N above all it has reserved beyond that`;
 
 /**
- * The margin for one keyspace.
- * The general margin is a guess about the busiest keyspace, so it is refused if it would use up a small one.
- * @param value how far it has come in the current period, in its furthest scope; absent for other periods
+ * @param value how far the keyspace has come in the current period, in its furthest scope; absent for other periods
+ * @param limit how far its external counter can go
  */
-function marginOf(definition: Definition, { general, own }: Margins, value?: bigint): bigint {
-  const { name } = definition.settings;
-  const given = own.get(name);
-  if (given !== undefined) return given;
-  const left = value === undefined || definition.retired ? 0n : sizeOf(definition) - value;
-  if (left > 0n && general >= left) {
-    throw refusal(
-      `a margin of ${general} would use up keyspace ${quote(name)}, which has ${left} IDs left; give it its own with --margin ${name}=N`,
-    );
-  }
-  return general;
+function marginOf(margins: MarginChoice, definition: Definition, value?: bigint, limit?: bigint): bigint {
+  const size =
+    limit !== undefined && isAttached(definition) ? min(limit, sizeOf(definition)) : sizeOf(definition);
+  return margins.of(nameOf(definition), value === undefined || definition.retired ? 0n : size - value);
 }
 
 /** How many IDs a keyspace's counter has, in all or in one period. */

@@ -10,20 +10,19 @@ import {
 } from '../allocation/scopes/restore-steps';
 import type { Step } from '../allocation/tables/draft';
 import { END_OF_KEYS, forEachRow } from '../allocation/tables/rows';
-import { Table } from '../allocation/tables/table';
+import type { Table } from '../allocation/tables/table';
 import { TableMemory } from '../allocation/tables/table-memory';
-import { TABLE_SIZES, type TableParts } from '../allocation/tables/table-parts';
 import { tableCreation } from '../allocation/tables/table-records';
 import { chunks, inBatches } from '../base/async';
 import type { Environment } from '../base/environment';
 import { isDamage, quote } from '../base/errors';
 import { type Definition, tableNameOf } from '../formats/definition';
 import { isKind, kindOf } from '../kinds/table';
-import type { Permit } from '../marks/fence-state';
 import { PATHS } from '../store/paths';
 import type { Operation, Store } from '../store/store';
-import { refusal } from './restore-keyspaces';
-import type { SavedTables, TableEnd } from './saved-tables';
+import type { SavedTables, TableEnd } from './backup';
+import type { MarginChoice } from './margins';
+import { type OfflineParts, tableToRead, tableToWrite } from './offline-tables';
 
 /** Enough steps to fill a round. */
 const STEPS_AT_ONCE = 2_000;
@@ -39,31 +38,28 @@ export interface TablePlan {
   readonly found: 'whole' | 'absent' | 'damaged';
 }
 
-/**
- * Reads a table to its end, and writes nothing.
- * It refuses if part of the table is lost and the keyspace has no margin of its own, since the general one may be
- * too small.
- */
+/** Reads a table to its end, and writes nothing. If part of it is lost, the general margin may be too small. */
 export async function examineTable(
-  env: Environment,
-  store: Store,
+  parts: OfflineParts,
   definition: Definition,
   saved: TableEnd | undefined,
-  hasOwnMargin: boolean,
+  margins: MarginChoice,
 ): Promise<Pick<TablePlan, 'found'> & { highest: HighestCounts }> {
   const { name } = definition.settings;
-  const table = new Table(offlineParts(env, store, []), tableNameOf(definition));
+  const table = tableToRead(parts, tableNameOf(definition));
   const highest = new Map(saved?.highest);
-  const found = (await store.read(PATHS.table(table.name))) ? await verify(table, highest) : 'absent';
-  const isLost = found === 'damaged' || (saved ? !saved.summary : found === 'absent');
-  if (!isLost || hasOwnMargin) return { found, highest };
-  const outcome =
-    found === 'damaged'
-      ? 'the store, and are made again from the backup alone'
-      : 'the store or in the backup';
-  throw refusal(
-    `the scopes or receipts of keyspace ${quote(name)} are damaged or gone in ${outcome}; give --margin ${name}=N with N above all that one scope has used since the last whole copy`,
-  );
+  const found = (await parts.store.read(PATHS.table(table.name))) ? await verify(table, highest) : 'absent';
+  if (found === 'damaged' || (saved ? !saved.summary : found === 'absent')) {
+    const outcome =
+      found === 'damaged'
+        ? 'the store, and are made again from the backup alone'
+        : 'the store or in the backup';
+    margins.require(
+      name,
+      `the scopes or receipts of keyspace ${quote(name)} are damaged or gone in ${outcome}; give --margin ${name}=N with N above all that one scope has used since the last whole copy`,
+    );
+  }
+  return { found, highest };
 }
 
 async function verify(table: Table, highest: HighestCounts): Promise<'whole' | 'damaged'> {
@@ -79,24 +75,20 @@ async function verify(table: Table, highest: HighestCounts): Promise<'whole' | '
   }
 }
 
-/**
- * Merges the backup's tables into the store's, and moves every scope on by its margin.
- * @param freeze the condition that the restore's own freeze still holds
- */
+/** Merges the backup's tables into those of a frozen store, and moves every scope on by its margin. */
 export async function restoreTables(
-  env: Environment,
-  store: Store,
-  freeze: Operation,
+  given: OfflineParts,
   plans: readonly TablePlan[],
   saved: SavedTables | undefined,
 ): Promise<void> {
-  const parts = offlineParts(env, store, [freeze]);
-  const tables = new Map(plans.map(({ name }) => [name, new Table(parts, name)]));
+  const { env, store } = given;
+  const parts = { ...given, memory: given.memory ?? new TableMemory() };
+  const tables = new Map(plans.map(({ name }) => [name, tableToWrite(parts, name)]));
   const tableOf = (name: string): Table => tables.get(name) as Table;
   try {
     await inBatches(plans, async ({ name, definition, found }) => {
-      if (found === 'damaged') await removeTable(store, freeze, name);
-      if (found !== 'whole') await store.commit([freeze, ...tableCreation(name, definition)]);
+      if (found === 'damaged') await removeTable(store, name);
+      if (found !== 'whole') await store.commit(tableCreation(name, definition));
       const summary = saved?.ends.get(name)?.summary;
       if (summary && tables.has(name)) await tableOf(name).run(summaryStep(summary));
     });
@@ -112,8 +104,7 @@ export async function restoreTables(
     for (const plan of plans) {
       const table = tableOf(plan.name);
       // An earlier restore may have skipped numbers that this backup has receipts for.
-      if (plan.found === 'whole' && plan.definition.settings.gapless && saved?.ends.has(plan.name))
-        await trimJumps(table);
+      if (plan.definition.settings.gapless && saved?.ends.has(plan.name)) await trimJumps(table);
       await addMargin(env, table, plan);
     }
   } finally {
@@ -127,7 +118,8 @@ async function addMargin(
   { definition, margin, lastPeriod }: TablePlan,
 ): Promise<void> {
   if (margin === 0n && (await table.summary()).bases.length === 0) return;
-  const series = { definition, time: { safeMs: clock.wallMs, latestMs: clock.wallMs } };
+  const nowMs = (): number => clock.wallMs();
+  const series = { definition, time: { safeMs: nowMs, latestMs: nowMs } };
   // A sequence has no such end, since its max may have been raised.
   const end = isKind(definition, 'code') ? kindOf(definition).counter(definition)?.size : undefined;
   const steps = new StepQueue();
@@ -138,7 +130,7 @@ async function addMargin(
 }
 
 /** Runs a step for each row, many at a time. */
-class StepQueue {
+export class StepQueue {
   private waiting: [Table, Step<void>][] = [];
 
   async add(table: Table, rows: string, stepOf: (key: string, value: string) => Step<void>): Promise<void> {
@@ -151,24 +143,12 @@ class StepQueue {
   }
 }
 
-async function removeTable(store: Store, freeze: Operation, name: string): Promise<void> {
+async function removeTable(store: Store, name: string): Promise<void> {
   const paths: string[] = [];
   for (const parent of [PATHS.pages(name), PATHS.log(name)]) {
     for (const child of await store.list(parent)) paths.push(`${parent}/${child}`);
     if (await store.read(parent)) paths.push(parent);
   }
   for (const chunk of chunks([...paths, PATHS.table(name)], REMOVALS_PER_COMMIT))
-    await store.commit([freeze, ...chunk.map((path): Operation => ({ type: 'remove', path }))]);
-}
-
-/** No node writes while the cluster is frozen, so these tables need no write fence, and a conflict is an error. */
-function offlineParts(env: Environment, store: Store, conditions: readonly Operation[]): TableParts {
-  const permit = {} as Permit;
-  const fence: TableParts['fence'] = {
-    permit: async () => permit,
-    currentPermit: () => permit,
-    commit: async (_, operations) =>
-      (await store.commit([...conditions, ...operations])).slice(conditions.length),
-  };
-  return { env, store, fence, memory: new TableMemory(), sizes: TABLE_SIZES };
+    await store.commit(chunk.map((path): Operation => ({ type: 'remove', path })));
 }

@@ -1,38 +1,27 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { COUNT_ROWS, COUNTS_PATTERN, type HighestCounts, noteHighest } from '../allocation/scopes/counts';
-import { ENTRY_ROWS, parseEntry } from '../allocation/scopes/entries';
+import { parseEntry } from '../allocation/scopes/entries';
 import { forEachRow } from '../allocation/tables/rows';
-import type { Table } from '../allocation/tables/table';
-import { rowsText, summaryShape } from '../allocation/tables/table-records';
-import { chunks } from '../base/async';
-import { IdmintError, isDamage, quote } from '../base/errors';
+import { rowsText, type Summary, summaryShape } from '../allocation/tables/table-records';
+import { type IdmintError, quote } from '../base/errors';
 import { jsonLine } from '../base/json-line';
 import { decode, encode, withFormat2 } from '../store/records';
+import { damagedAt, type SavedTables, type TableEnd } from './backup';
+import type { TablePiece } from './read-state';
 
 // After its first line, a backup has lines with the rows of each table, and one more line that ends each table.
-
-const TABLES_AT_ONCE = 32;
-const PIECES_READ_AHEAD = 8;
 
 const rowsLine = z.object({ keyspace: z.string(), rows: rowsText });
 const endLine = z.object({
   keyspace: z.string(),
-  /** Of all its rows together, so that a missing line or a changed digit is noticed. */
+  /** Of all its rows and its summary, so that a missing line or a changed digit is noticed. */
   sha256: z.string(),
   summary: summaryShape.optional(),
   /** In place of the summary, if the table could not be read to its end. */
   warning: z.string().optional(),
 });
 const tableLine = withFormat2(z.union([rowsLine, endLine]));
-export type TableEnd = z.infer<typeof endLine> & { readonly highest: HighestCounts };
-
-/** The tables of a backup that has been checked. */
-export interface SavedTables {
-  readonly ends: ReadonlyMap<string, TableEnd>;
-  /** Reads the file again. */
-  rows(): AsyncIterable<z.infer<typeof rowsLine>>;
-}
 
 export interface BackupPiece {
   readonly text: string;
@@ -41,47 +30,23 @@ export interface BackupPiece {
 
 const lineOf = (line: z.infer<typeof tableLine>): string => jsonLine(encode(tableLine, 'the backup', line));
 
-/**
- * Calls go on meanwhile. The counts are read before the ledger, so the ledger explains every saved count.
- * The rows that find a receipt by its key are left out, because a restore can make them again.
- */
-export async function* saveTable(table: Table): AsyncGenerator<BackupPiece> {
-  const keyspace = table.name;
-  const hash = createHash('sha256');
-  try {
-    // Each scan catches up by itself, because a page of counts may be newer than the log that this node has read.
-    for (const { from, to } of [COUNT_ROWS, ENTRY_ROWS]) {
-      for await (const rows of table.scan(from, to)) {
-        hash.update(rows);
-        if (rows !== '') yield { text: lineOf({ keyspace, rows }) };
-      }
-    }
-    const summary = await table.summary();
-    yield { text: lineOf({ keyspace, sha256: hash.digest('hex'), summary }) };
-  } catch (error) {
-    if (!isDamage(error)) throw error;
-    const warning = `the backup lacks some scopes or receipts of keyspace ${quote(keyspace)}: ${error.message}`;
-    yield { text: lineOf({ keyspace, sha256: hash.digest('hex'), warning }), warnings: [warning] };
-  }
-}
+const summaryText = (summary: Summary | undefined): string =>
+  summary ? encode(summaryShape, 'the backup', summary) : '';
 
-/** `saveTable` for each. Many are begun at once, because a small table takes more round trips than it has pages. */
-export async function* saveTables(tables: readonly Table[]): AsyncGenerator<BackupPiece> {
-  const begin = async (table: Table): Promise<[BackupPiece[], AsyncGenerator<BackupPiece>]> => {
-    const saving = saveTable(table);
-    const first: BackupPiece[] = [];
-    while (first.length < PIECES_READ_AHEAD) {
-      const { done, value } = await saving.next();
-      if (done) break;
-      first.push(value);
+/** @param pieces must have one table after the other */
+export async function* saveTables(pieces: AsyncIterable<TablePiece>): AsyncGenerator<BackupPiece> {
+  let hash = createHash('sha256');
+  for await (const piece of pieces) {
+    if ('rows' in piece) {
+      hash.update(piece.rows);
+      yield { text: lineOf(piece) };
+    } else if ('summary' in piece) {
+      yield { text: lineOf({ ...piece, sha256: hash.update(summaryText(piece.summary)).digest('hex') }) };
+    } else {
+      const warning = `the backup lacks ${piece.warning}`;
+      yield { text: lineOf({ ...piece, warning, sha256: hash.digest('hex') }), warnings: [warning] };
     }
-    return [first, saving];
-  };
-  for (const some of chunks(tables, TABLES_AT_ONCE)) {
-    for (const [first, rest] of await Promise.all(some.map(begin))) {
-      yield* first;
-      yield* rest;
-    }
+    if (!('rows' in piece)) hash = createHash('sha256');
   }
 }
 
@@ -90,8 +55,7 @@ export async function checkSavedTables(
   names: readonly string[],
   lines: () => AsyncIterable<string>,
 ): Promise<SavedTables> {
-  const damaged = (name: string, why: string): IdmintError =>
-    new IdmintError('DAMAGED_STATE', `the backup is damaged at keyspace ${quote(name)}: ${why}`);
+  const damaged = (name: string, why: string): IdmintError => damagedAt(`keyspace ${quote(name)}`, why);
   const parsed = async function* (): AsyncGenerator<z.infer<typeof tableLine>> {
     for await (const text of lines())
       if (text.trim() !== '') yield decode(tableLine, 'a line of the backup', text);
@@ -112,9 +76,9 @@ export async function checkSavedTables(
       });
       hash.update(line.rows);
     } else {
-      if (line.sha256 !== hash.digest('hex'))
+      if (line.sha256 !== hash.update(summaryText(line.summary)).digest('hex'))
         throw damaged(keyspace, 'some of its rows are missing or altered');
-      ends.set(keyspace, { ...line, highest: highest.get(keyspace) as HighestCounts });
+      ends.set(keyspace, { summary: line.summary, highest: highest.get(keyspace) as HighestCounts });
     }
   }
   const unfinished = names.find((name) => !ends.has(name));

@@ -27,12 +27,16 @@ export const PATHS = {
   logEntry: (name: string, number: number): string => `/tables/${name}/log/${number}`,
   pages: (name: string): string => `/tables/${name}/pages`,
   page: (name: string, child: string): string => `/tables/${name}/pages/${child}`,
+  nodes: '/nodes',
+  node: (nodeId: string): string => `/nodes/${nodeId}`,
+  tallies: '/tallies',
+  tally: (nodeId: string, enrolment: number): string => `/tallies/${nodeId}.${enrolment}`,
   olderMembers: '/older-members',
   pools: '/pools',
   pool: (key: string): string => `/pools/${key}`,
   worker: (key: string, worker: number): string => `/pools/${key}/${worker}`,
   /** In a cluster node's data directory. */
-  witness: '/witness',
+  identity: '/witness',
 };
 
 export const isCounter = (path: string): boolean => path.startsWith(`${PATHS.counters}/`);

@@ -105,8 +105,8 @@ export function put<T extends object>(
   schema: z.ZodType<T>,
   path: string,
   record: NoInfer<T>,
-  version?: number,
-): Operation {
+  version?: number | 'any',
+): Operation & { readonly data: string } {
   const data = encode(schema, `the record ${path}`, record);
   return version === undefined ? { type: 'create', path, data } : { type: 'set', path, data, version };
 }

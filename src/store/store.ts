@@ -51,9 +51,15 @@ export type CreateMode = 'sequential' | 'ephemeral-sequential';
 
 export type Operation =
   | { readonly type: 'create'; readonly path: string; readonly data: string; readonly mode?: CreateMode }
-  | { readonly type: 'set'; readonly path: string; readonly data: string; readonly version: number }
+  /** With the version `'any'`, it is conditional only on the record being there. */
+  | { readonly type: 'set'; readonly path: string; readonly data: string; readonly version: number | 'any' }
   | { readonly type: 'check'; readonly path: string; readonly version?: number }
   | { readonly type: 'remove'; readonly path: string };
+
+/** The version that the record must have, if the operation names one. */
+export function conditionOf(operation: Operation): number | undefined {
+  return 'version' in operation && operation.version !== 'any' ? operation.version : undefined;
+}
 
 export interface Outcome {
   /** The record's path; for a sequential one, with its number. */

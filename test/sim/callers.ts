@@ -102,8 +102,9 @@ export class Callers {
   private mayRefuse(keyspace: Keyspace, { code, reason }: IdmintError, made: boolean) {
     if (reason === 'KEYSPACE_NOT_FOUND') return keyspace === LATECOMER && !made;
     if (reason === 'KEYSPACE_RETIRED') return keyspace === LATECOMER && this.latecomer === 'perhaps retired';
+    if (code === 'OUT_OF_RANGE' && this.cluster.losses?.happened) return true;
     if (reason === 'KEYSPACE_EXHAUSTED') return this.nearlySpent(keyspace);
-    // No run loses a confirmed write, so any other freeze is a false alarm.
+    // Any other freeze is a false alarm.
     if (reason === 'FROZEN') return this.cluster.wasFrozen;
     // Load alone can fill the tiny layouts.
     return code === 'UNAVAILABLE' && (this.faulty || !keyspace.counts);

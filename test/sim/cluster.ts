@@ -4,8 +4,10 @@ import { parseSpec } from '../../dist/formats/keyspace-spec';
 import { DEFINITION_RULES, define } from '../../dist/kinds/definitions';
 import { IdNode } from '../../dist/node/id-node';
 import { PATHS } from '../../dist/store/paths';
+import { DataDirectory } from './disk';
 import { Ensemble } from './ensemble';
 import { Host } from './host';
+import type { Losses } from './losses';
 import { Network } from './network';
 import { StoreLink } from './store-link';
 import { tinyTables } from './tables/parts';
@@ -31,7 +33,7 @@ export interface Machine {
   readonly address: string;
   readonly name: string;
   readonly workerIds: number;
-  disk: Ensemble;
+  disk: DataDirectory;
   clockErrorMs: number;
   leapMs: number;
   /** From the other nodes; the store has links of its own. */
@@ -71,9 +73,12 @@ export class Cluster {
   suspendedMs = 0;
   hasTables = false;
   wasFrozen = false;
+  /** Set in the runs in which the store loses writes. */
+  losses?: Losses;
   /** The chance of each, per message. */
   odds: Partial<Record<MessageFault, number>> = {};
   private boots = 0;
+  private addresses = 0;
 
   /** @param assembled sees each node before it starts */
   constructor(
@@ -117,7 +122,7 @@ export class Cluster {
 
   /** Why the cluster's record says that issuing is frozen. */
   get frozen(): string | undefined {
-    return JSON.parse(this.ensemble.read(PATHS.cluster(CLUSTER_ID)).data).frozen;
+    return JSON.parse(this.ensemble.read(PATHS.cluster(CLUSTER_ID))?.data ?? '{}').frozen;
   }
 
   /** Without a reason, it thaws the cluster. */
@@ -130,13 +135,13 @@ export class Cluster {
   }
 
   addMachine(name: string, workerIds: number) {
-    const address = (10 + this.machines.length).toString(36);
+    const address = (10 + this.addresses++).toString(36);
     const { leapMs } = this;
     const machine = {
       address,
       name,
       workerIds,
-      disk: new Ensemble(),
+      disk: new DataDirectory(this.world),
       clockErrorMs: 0,
       leapMs,
       isolatedUntilMs: 0,
@@ -146,28 +151,39 @@ export class Cluster {
   }
 
   async boot(machine: Machine) {
-    if (machine.process) return;
+    if (machine.process || !this.machines.includes(machine)) return;
     const { address, name, workerIds } = machine;
     const host = new Host(this.world, `${address}.${++this.boots}`, machine);
     const process = new Process(machine, host, new StoreLink(this, host));
     machine.process = process;
     this.world.count('processes');
-    process.node = await IdNode.create({
-      env: host.env,
-      store: process.store,
-      local: machine.disk.direct(() => host.wallMs()),
-      workerIds,
-      tables: this.hasTables ? tinyTables(this.world) : undefined,
-      peers: () => new Network(this, machine, host),
-    });
-    this.assembled(process);
     try {
+      process.node = await IdNode.create({
+        env: host.env,
+        store: process.store,
+        local: { store: machine.disk.records.direct(() => host.wallMs()), disk: machine.disk.open(host) },
+        workerIds,
+        tables: this.hasTables ? tinyTables(this.world) : undefined,
+        logBytes: this.losses ? this.world.dice.scale(2_000, 200_000) : undefined,
+        peers: () => new Network(this, machine, host),
+      });
+      this.assembled(process);
       await process.node.start({ name, address, weight: WEIGHT });
       process.ready = true;
     } catch (error) {
-      if (error.code !== 'UNAVAILABLE') this.world.fail(`crash: ${host.label} could not start: ${error}`);
+      const isExcused = this.losses?.happened && ['NOT_SET_UP', 'DAMAGED_STATE'].includes(error.reason);
+      if (error.code !== 'UNAVAILABLE' && !isExcused)
+        this.world.fail(`crash: ${host.label} could not start: ${error}`);
       this.kill(process, 500);
     }
+  }
+
+  /** The machine goes away for good, with its data directory. */
+  remove(machine: Machine) {
+    this.world.fault('machine gone for good', machine.address);
+    this.machines.splice(this.machines.indexOf(machine), 1);
+    this.losses?.hurtJournal();
+    if (machine.process) this.kill(machine.process, 0);
   }
 
   /** A supervisor starts another after `downMs`. */

@@ -1,5 +1,6 @@
 import {
   applyEach,
+  conditionOf,
   type Entry,
   type Operation,
   type Outcome,
@@ -19,7 +20,8 @@ interface Slot {
   readonly parent?: Slot;
   readonly history: { readonly transaction: number; znode?: Znode }[];
   readonly children: Map<string, Slot>;
-  nextSequence: number;
+  /** The transaction of each sequential child. */
+  sequences: number[];
 }
 
 /** ZooKeeper's records, quirks included: versions have 32 bits, and -1 as a condition matches any. */
@@ -72,6 +74,19 @@ export class Ensemble {
     }
   }
 
+  /** Puts every record back as it was after a transaction; 0 wipes them. Returns the sessions that own some. */
+  rollBack(transaction: number) {
+    const owners = new Set<object>();
+    this.latest++;
+    for (const slot of this.slots.values()) {
+      const znode = znodeOf(slot, transaction);
+      if (znode?.owner) owners.add(znode.owner);
+      slot.history.push({ transaction: this.latest, znode });
+      slot.sequences = slot.sequences.filter((made) => made <= transaction);
+    }
+    return owners;
+  }
+
   /** As if each record had been written billions of times. Only before anyone has read a version. */
   age(version: () => number) {
     for (const { history } of this.slots.values()) {
@@ -105,11 +120,11 @@ export class Ensemble {
       const { data, mode } = operation;
       const parent = this.slotOf(path.slice(0, path.lastIndexOf('/')));
       if (!this.read(parent.path)) throw new StoreError('missing', `the parent of ${path} is missing`);
-      const sequence = mode && parent.nextSequence++;
+      const sequence = mode && parent.sequences.push(this.latest) - 1;
       const slot = this.slotOf(mode ? path + String(sequence).padStart(10, '0') : path);
       if (this.read(slot.path)) throw new StoreError('conflict', `${path} exists already`);
       // A directory that is made again counts from 0.
-      slot.nextSequence = 0;
+      slot.sequences = [];
       write(slot, { data, version: 0, owner: mode === 'ephemeral-sequential' ? session : undefined });
       return { path: slot.path, version: 0, sequence };
     }
@@ -120,7 +135,7 @@ export class Ensemble {
       write(this.slotOf(path), undefined);
       return { path };
     }
-    if ((operation.version ?? ANY_VERSION) !== ANY_VERSION && operation.version !== znode.version)
+    if (![ANY_VERSION, znode.version].includes(conditionOf(operation) ?? ANY_VERSION))
       throw new StoreError('conflict', `the version of ${path} has changed`);
     if (operation.type === 'check') return { path };
     const version = (znode.version + 1) | 0;
@@ -133,7 +148,7 @@ export class Ensemble {
     if (!slot) {
       const cut = path.lastIndexOf('/');
       const parent = path ? this.slotOf(path.slice(0, cut)) : undefined;
-      slot = { path, parent, history: [], children: new Map(), nextSequence: 0 };
+      slot = { path, parent, history: [], children: new Map(), sequences: [] };
       parent?.children.set(path.slice(cut + 1), slot);
       this.slots.set(path, slot);
     }

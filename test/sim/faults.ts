@@ -1,7 +1,7 @@
 import type { Callers } from './callers';
 import type { WrongClocks } from './checker';
 import { type Cluster, type Machine, MESSAGE_FAULTS, type Process } from './cluster';
-import { Ensemble } from './ensemble';
+import { DataDirectory } from './disk';
 import { SESSION_TIMEOUT_MS } from './store-link';
 
 const YEAR_MS = 365 * 86_400_000;
@@ -20,7 +20,16 @@ export class Faults {
     crash: (process, durationMs) => this.cluster.kill(process, durationMs / 4),
     'crash that loses the disk': (process, durationMs) => {
       this.cluster.kill(process, durationMs / 4);
-      process.machine.disk = new Ensemble();
+      process.machine.disk = new DataDirectory(this.cluster.world);
+      this.cluster.losses?.hurtJournal();
+    },
+    'loss of power': (process, durationMs) => {
+      this.cluster.kill(process, durationMs / 4);
+      process.machine.disk.losePower();
+      this.cluster.losses?.hurtJournal();
+    },
+    'full disk': ({ machine }, durationMs) => {
+      machine.disk.fullUntilMs = this.cluster.world.nowMs + durationMs;
     },
     'clean restart': (process, durationMs) => this.restart(process, durationMs / 4),
     pause: (process, durationMs) => this.pause(process, durationMs, false),
@@ -62,7 +71,11 @@ export class Faults {
     private readonly wrongClocks: WrongClocks,
   ) {
     const { dice } = cluster.world;
-    const others = Object.keys(this.kinds).filter((kind) => !kind.endsWith('clock'));
+    // A thaw by hand would undo a real freeze.
+    const unfit = cluster.losses
+      ? ['freeze', ...(cluster.losses.allowsMargins ? [] : ['crash that loses the disk', 'loss of power'])]
+      : [];
+    const others = Object.keys(this.kinds).filter((kind) => !kind.endsWith('clock') && !unfit.includes(kind));
     this.chosen = [dice.pick(others), ...others.filter(() => dice.chance(0.25))];
     for (const kind of ['clean restart', 'admin call']) if (dice.chance(0.3)) this.chosen.push(kind);
     if (wrongClocks === 'nodes' || wrongClocks === 'both') this.chosen.push("step of a node's clock");
@@ -116,6 +129,7 @@ export class Faults {
   }
 
   private pause({ host, store }: Process, durationMs: number, suspended: boolean) {
+    this.cluster.losses?.silenced.add(host);
     host.pause(durationMs, suspended);
     if (suspended) this.cluster.suspendedMs += durationMs;
     if (durationMs > SESSION_TIMEOUT_MS)
@@ -123,6 +137,7 @@ export class Faults {
   }
 
   private isolate({ machine }: Process, durationMs: number) {
+    this.cluster.losses?.silenced.add(machine);
     machine.isolatedUntilMs = this.cluster.world.nowMs + durationMs;
   }
 

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { simulate, subjectOf } from './simulate';
+import { hasLosses, simulate, subjectOf } from './simulate';
 
 const PROGRESS_SEEDS = 10_000;
 
@@ -14,7 +14,7 @@ async function main() {
   const replay = Boolean(process.env.SEED);
   const first = setting(replay ? 'SEED' : 'FIRST', 1);
   const last = replay ? first : first + setting('SEEDS', 1_000) - 1;
-  // With "marks", "tables" or "successions", the other runs are skipped. A mutant is then found sooner.
+  // With "marks", "tables", "successions" or "losses", the other runs are skipped. A mutant is then found sooner.
   const only = replay ? undefined : process.env.ONLY;
   const totals = new Map<string, number>();
   let digest = 0;
@@ -26,7 +26,7 @@ async function main() {
   if (!replay) Error.stackTraceLimit = 0;
 
   for (let seed = first; seed <= last; seed++) {
-    if (only && subjectOf(seed) !== only) continue;
+    if (only && (hasLosses(seed) ? 'losses' : subjectOf(seed)) !== only) continue;
     const result = await simulate(seed, replay ? console.log : undefined);
     // Node reports unhandled rejections only between turns of its event loop.
     await setImmediate();

@@ -1,5 +1,6 @@
 import { IdmintError } from '../../dist/base/errors';
 import type { Member } from '../../dist/cluster/membership';
+import type { JournalEntry, KnownNode } from '../../dist/marks/journal/entries';
 import type { CurrentRequest, IssueRequest } from '../../dist/node/call-checks';
 import type { IdNode } from '../../dist/node/id-node';
 import type { Peers, ScopesAdvance } from '../../dist/node/peers';
@@ -44,12 +45,35 @@ export class Network implements Peers {
     });
   }
 
-  private call<T>({ address, instance }: Member, work: (node: IdNode) => Promise<T>) {
+  greet(member: Member, self: KnownNode) {
+    return this.call(member, async (node) => {
+      node.lifecycle.refuseUnlessRunning();
+      return node.journalAdmin.hear(self);
+    });
+  }
+
+  survey(address: string) {
+    return this.call({ address }, async (node) => {
+      node.lifecycle.refuseUnlessRunning();
+      return node.journalAdmin.survey();
+    });
+  }
+
+  async *readJournal(address: string) {
+    yield* await this.call({ address }, async (node) => {
+      node.lifecycle.refuseUnlessRunning();
+      const lines: JournalEntry[][] = [];
+      for await (const entries of node.journalAdmin.readJournal()) lines.push(entries);
+      return lines;
+    });
+  }
+
+  private call<T>({ address, instance }: Partial<Member>, work: (node: IdNode) => Promise<T>) {
     const { cluster, from, host } = this;
     const { world } = cluster;
     const to = cluster.machines.find((machine) => machine.address === address);
-    const target = to.process;
-    const linked = () => world.nowMs >= Math.max(from.isolatedUntilMs, to.isolatedUntilMs);
+    const target = to?.process;
+    const linked = () => world.nowMs >= Math.max(from.isolatedUntilMs, to?.isolatedUntilMs ?? 0);
     return new Promise<T>((resolve, reject) => {
       let answered = false;
       let lost = !linked();

@@ -12,6 +12,8 @@ import {
   LATECOMER,
   strictSequence,
 } from './keyspaces';
+import { Losses } from './losses';
+import { Operator } from './operator';
 import { SILENCE_LIMIT_MS } from './store-link';
 import { Succession } from './succession';
 import { TableCallers } from './tables/callers';
@@ -37,9 +39,12 @@ export type Subject = 'marks' | 'tables' | 'successions';
 export const subjectOf = (seed: number): Subject =>
   seed % 3 === 0 ? 'tables' : seed % 9 === 4 ? 'successions' : 'marks';
 
+/** In every fourth run the store also loses writes. */
+export const hasLosses = (seed: number) => seed % 4 === 1;
+
 /** One run: load under faults, then calm, in which all must serve again. The seed decides everything. */
 export async function simulate(seed: number, trace?: (line: string) => void): Promise<Result> {
-  const run = new Run(new World(seed, trace), subjectOf(seed));
+  const run = new Run(new World(seed, trace), subjectOf(seed), hasLosses(seed));
   const { world, checker } = run;
   await world.run(run.play());
   return { violation: world.violation, counts: world.counts, digest: checker.digest };
@@ -53,6 +58,7 @@ class Run {
   /** One run in eight has none. */
   private readonly faults?: Faults;
 
+  private readonly operator?: Operator;
   private readonly tables?: TableCallers;
   private readonly succession?: Succession;
   private readonly specs: readonly Keyspace['spec'][];
@@ -62,10 +68,11 @@ class Run {
   constructor(
     readonly world: World,
     subject: Subject,
+    withLosses: boolean,
   ) {
     const withTables = subject === 'tables';
     const { dice } = world;
-    const faulty = dice.chance(7 / 8);
+    const faulty = withLosses || dice.chance(7 / 8);
     const clocks = faulty ? dice.pick<WrongClocks>(['none', 'none', 'nodes', 'store', 'both']) : 'none';
     this.leaps = withTables && clocks === 'both' && dice.chance(0.7);
     // Tables have one ordinary keyspace beside them, so that their writes share transactions with a mark's.
@@ -81,6 +88,12 @@ class Run {
     if (subject === 'successions') this.succession = new Succession(this.cluster, this.callers, this.checker);
     const specs = [...this.keyspaces, ...tables].map(({ spec }) => spec);
     this.specs = this.succession ? [...specs, this.succession.old] : specs;
+    // A margin relies on the clocks, and does not bring back a lost retirement.
+    const allowsMargins = clocks === 'none' && subject !== 'successions';
+    if (withLosses) {
+      this.cluster.losses = new Losses(this.cluster, allowsMargins);
+      this.operator = new Operator(this.cluster, this.callers, this.cluster.losses);
+    }
     if (faulty) this.faults = new Faults(this.cluster, this.callers, clocks);
     world.count(faulty ? 'runs with faults' : 'runs without faults');
     world.note?.('', `${faulty ? 'faults' : 'no faults'}; wrong clocks: ${clocks}`);
@@ -99,10 +112,11 @@ class Run {
       cluster.boot(machine);
     }
     this.scheduleLoad();
-    await world.sleep(LOAD_UNTIL_MS + 100);
+    await Promise.all([world.sleep(LOAD_UNTIL_MS + 100), this.operator && this.playLosses()]);
     faults?.end();
     // A link that went silent takes a while to be noticed.
     if (faults) await world.sleep(Math.max(faults.endMs - world.nowMs, SILENCE_LIMIT_MS));
+    while (this.operator && !this.operator.isDone) await world.sleep(250);
     world.note?.('', 'calm');
     this.tables?.stop();
     await this.recover();
@@ -133,6 +147,29 @@ class Run {
         cluster.stop(dice.pick(cluster.ready()), dice.between(300, 1_000));
       });
     }
+  }
+
+  /** One or two losses under load. Some runs have a later one too, long after a node has left for good. */
+  private async playLosses() {
+    const { world, cluster, operator, faults } = this;
+    const { dice } = world;
+    const burst = () => (this.tables ?? this.succession ?? this.callers).burst();
+    const lose = async (atMs: number) => {
+      await world.sleep(atMs - world.nowMs - 100);
+      for (const delayMs of [0, 60, 90, 400, 2_000, 5_000]) world.after(delayMs, burst);
+      await world.sleep(100);
+      cluster.losses.strike();
+      for (let left = dice.pick([1, 1, 2]); left > 0; left--) operator.repair();
+      world.after(dice.scale(100, 5_000), () => faults.strike());
+    };
+    world.after(dice.between(LOAD_FROM_MS, LOAD_UNTIL_MS / 2), () => operator.takeBackup());
+    const leaves = cluster.losses.allowsMargins && cluster.machines.length > 1 && dice.chance(0.4);
+    if (leaves)
+      world.after(dice.between(3_000, LOAD_UNTIL_MS / 2), () => cluster.remove(dice.pick(cluster.machines)));
+    if (!leaves || dice.chance(0.3)) await lose(dice.between(2_000, LOAD_UNTIL_MS));
+    if (leaves || dice.chance(0.3))
+      await lose(leaves ? dice.between(25_000, 45_000) : world.nowMs + dice.scale(200, 10_000));
+    await world.sleep(5_100);
   }
 
   private async recover() {
@@ -166,7 +203,7 @@ class Run {
 
   private async serves(process: Process, keyspace: Keyspace) {
     const refusal = await this.callers.draw(process, keyspace, 1);
-    return !refusal || refusal.reason === 'KEYSPACE_EXHAUSTED';
+    return !refusal || refusal.code === 'OUT_OF_RANGE';
   }
 
   /** By now each node that does not answer is truly stopped. */

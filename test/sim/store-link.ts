@@ -20,6 +20,8 @@ class Session {
     readonly number: number,
     /** The transaction that its server has caught up with. */
     public seen: number,
+    /** A store that is wiped or put back knows no earlier session. */
+    readonly life: number,
   ) {}
 }
 
@@ -71,23 +73,37 @@ export class StoreLink implements Store {
   commit(operations: readonly Operation[]) {
     const { cluster, host } = this;
     const { ensemble, world } = cluster;
-    const marks = operations.filter((each) => 'data' in each && each.data.includes('"revision":')).length;
+    const tally = operations.find(({ path }) => path.startsWith('/tallies/'));
+    // All others are a restore's or a recovery's.
+    const reserves = tally?.type === 'set' && operations[1] === tally;
+    const marks = reserves
+      ? operations.filter((each) => 'data' in each && each.data.includes('"revision":')).length
+      : 0;
     const sender = cluster.machines.find(({ process }) => process?.store === this)?.process;
     if (marks > 0 && sender?.node.fence.frozen)
       world.fail(`frozen: ${host.label} sent a write after it froze`);
-    return this.call((session) => {
+    let transaction = 0;
+    const committing = this.call((session) => {
       try {
         const outcomes = ensemble.commit(operations, cluster.storeMs(), session);
+        transaction = ensemble.latest;
         if (marks > 0 && cluster.frozen)
           world.fail(`frozen: a write by ${host.label} landed in a frozen store`);
         if (marks > 1) world.count('writes that shared a transaction', marks);
         countTableWrites(world, operations);
         world.note?.(host.label, `wrote ${describe(operations)}`);
+        cluster.losses?.landed(operations, reserves ? sender : undefined);
         return outcomes;
       } finally {
         session.seen = ensemble.latest;
       }
     }, true);
+    if (tally && sender)
+      committing.then(
+        () => cluster.losses?.confirmed(sender, transaction),
+        () => undefined,
+      );
+    return committing;
   }
 
   async createRoot() {}
@@ -151,7 +167,7 @@ export class StoreLink implements Store {
       this.host.deliver(this.cutUntilMs - world.nowMs, () => this.connect());
       return;
     }
-    this.current = new Session(++this.sessions, ensemble.latest);
+    this.current = new Session(++this.sessions, ensemble.latest, this.cluster.losses?.life);
     world.note?.(this.host.label, `has session ${this.sessions}`);
     for (const listener of [this.sessionListeners, ...this.watches.values()].flat()) listener();
   }
@@ -193,7 +209,7 @@ export class StoreLink implements Store {
         });
       };
       const arrive = (reply: typeof answer) => {
-        if (session.expired) return;
+        if (session.expired || session.life !== cluster.losses?.life) return;
         try {
           const value = work(session);
           reply(() => resolve(value));
@@ -221,7 +237,9 @@ const MISHAPS = ['lost write', 'late write', 'lost reply'] as const;
 const unavailable = () => new StoreError('unavailable', 'no answer from the store');
 
 function describe(operations: readonly Operation[]) {
-  const writes = operations.filter(({ type }) => type !== 'check');
+  const writes = operations.filter(
+    (each) => each.type !== 'check' && !('version' in each && each.version === 'any'),
+  );
   const texts = writes.map((each) => `${each.type} ${each.path} ${'data' in each ? each.data : ''}`);
   return texts.length > 2 ? `${texts[0]} and ${texts.length - 1} more` : texts.join('; ') || 'a barrier';
 }

@@ -55,6 +55,8 @@ export class World {
   readonly counts: Record<string, number> = {};
   /** The first promise that was broken. It ends the run. */
   violation?: string;
+  /** Set when something has happened that no promise covers. It ends the run too. */
+  private excused = false;
   /** Absent unless a trace is wanted, so that `note?.(…)` costs nothing. */
   readonly note?: (who: string, what: string) => void;
   /** The next one is last. */
@@ -90,7 +92,14 @@ export class World {
     this.note?.(who, `FAULT ${name} ${detail}`);
   }
 
+  excuse(what: string) {
+    if (!this.excused) this.count(what);
+    this.note?.('', `END ${what}`);
+    this.excused = true;
+  }
+
   fail(violation: string) {
+    if (this.excused) return;
     this.note?.('', `VIOLATION ${violation}`);
     this.violation ??= violation;
   }
@@ -102,7 +111,7 @@ export class World {
     for (let done = 0; ; done++) {
       // Asked for from a promise callback, a tick comes only when no such callback is left.
       await new Promise((resolve) => process.nextTick(resolve));
-      if (ended || this.violation) return;
+      if (ended || this.violation || this.excused) return;
       const event = this.events.pop();
       if (!event || done > MAX_EVENTS) return this.fail('stall: the run does not end');
       this.nowMs = event.atMs;

@@ -19,19 +19,18 @@ import { recordJump, type Series } from './series';
 // The steps by which a restore brings a backup into a table. Each only moves counts forward, so it may run twice.
 
 /** Takes over the later of the first open periods, and the higher of the bases. */
+export function mergeSummary(summary: Summary, saved: Summary): void {
+  const firstOpenPeriod = Math.max(summary.firstOpenPeriod, saved.firstOpenPeriod);
+  const periods = [...new Set([...summary.periods, ...saved.periods])].filter(
+    (period) => period >= firstOpenPeriod,
+  );
+  summary.bases = higherBases(summary.bases, saved.bases);
+  summary.firstOpenPeriod = firstOpenPeriod;
+  summary.periods = periods.sort((a, b) => a - b);
+}
+
 export function summaryStep(saved: Summary): Step<void> {
-  return {
-    keys: [],
-    apply({ summary }) {
-      const firstOpenPeriod = Math.max(summary.firstOpenPeriod, saved.firstOpenPeriod);
-      const periods = [...new Set([...summary.periods, ...saved.periods])].filter(
-        (period) => period >= firstOpenPeriod,
-      );
-      summary.bases = higherBases(summary.bases, saved.bases);
-      summary.firstOpenPeriod = firstOpenPeriod;
-      summary.periods = periods.sort((a, b) => a - b);
-    },
-  };
+  return { keys: [], apply: ({ summary }) => mergeSummary(summary, saved) };
 }
 
 export function countsStep(key: string, savedRow: string): Step<void> {

@@ -1,6 +1,5 @@
 import type { Environment } from '../../base/environment';
 import { MIB } from '../../base/limits';
-import type { Witness } from '../../marks/witness';
 import type { WriteFence } from '../../marks/write-fence';
 import type { Store } from '../../store/store';
 import type { TableMemory } from './table-memory';
@@ -29,8 +28,7 @@ export const TABLE_SIZES: TableSizes = {
 export interface TableParts {
   readonly env: Environment;
   readonly store: Store;
-  readonly fence: Pick<WriteFence, 'permit' | 'currentPermit' | 'commit'>;
-  readonly witness?: Pick<Witness, 'wrote'>;
+  readonly fence: Pick<WriteFence, 'permit' | 'currentPermit' | 'commit' | 'journal' | 'reportLoss'>;
   readonly memory: TableMemory;
   readonly sizes: TableSizes;
 }

@@ -51,11 +51,14 @@ export const pagePath = (table: string, start: string): string =>
 export const startOfPage = (child: string): string =>
   Buffer.from(child.slice(PAGE_PREFIX.length), 'base64url').toString();
 
-export function tableCreation(
-  name: string,
-  { starts = [], firstOpenPeriod = 0 }: Pick<Definition, 'starts' | 'firstOpenPeriod'> = {},
-): Operation[] {
-  const summary = { scopes: 0, receiptBytes: 0, periods: [], firstOpenPeriod, bases: starts };
+type Beginning = Pick<Definition, 'starts' | 'firstOpenPeriod'>;
+
+export function firstSummary({ starts = [], firstOpenPeriod = 0 }: Beginning = {}): Summary {
+  return { scopes: 0, receiptBytes: 0, periods: [], firstOpenPeriod, bases: starts };
+}
+
+export function tableCreation(name: string, beginning?: Beginning): Operation[] {
+  const summary = firstSummary(beginning);
   return [
     put(headRecord, PATHS.table(name), { ...NEW_MARK, tail: '', summary }),
     putEmpty(PATHS.log(name)),

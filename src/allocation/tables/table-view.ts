@@ -2,8 +2,9 @@ import { inBatches } from '../../base/async';
 import { sleep } from '../../base/environment';
 import { isDamage } from '../../base/errors';
 import type { Permit } from '../../marks/fence-state';
+import type { JournalEntry } from '../../marks/journal/entries';
 import { PATHS } from '../../store/paths';
-import { missingRecord, readRecord, requireRecord, type Stored } from '../../store/records';
+import { encode, missingRecord, readRecord, requireRecord, type Stored } from '../../store/records';
 import { KnownRows } from './known-rows';
 import type { Page, Row } from './page';
 import { PageIndex } from './page-index';
@@ -25,6 +26,11 @@ const LONG_LOG_ENTRIES = 32;
 const ROOM_POLL_MS = 20;
 const MAX_ROOM_WAIT_MS = 2_000;
 
+/** How many of a table's log entries this node has journalled, or has found folded. It outlasts the views. */
+export interface Journalled {
+  entries: number;
+}
+
 /** Another node has folded the log, so the view must be loaded again. */
 export class OutdatedView extends Error {}
 
@@ -34,6 +40,7 @@ export class OutdatedView extends Error {}
  * 1. The fold record is read before the head, so this view knows of every change that the pages held then.
  * 2. A page may be newer than the view. Whatever follows from such a page fails its condition on the head.
  * 3. A page or an entry that is missing means "load again" or damage, and never "empty".
+ * 4. What it reads of the log goes into the journal first. The writer may have died before it could journal it.
  */
 export class TableView {
   /** The length of the entries that are not folded yet. */
@@ -52,16 +59,24 @@ export class TableView {
     public fold: Stored<{ first: number }>,
     public head: Stored<Head>,
     readonly index: PageIndex,
+    private readonly journalled: Journalled,
   ) {
     this.known = new KnownRows(index, parts.memory);
   }
 
-  static async load(parts: TableParts, name: string, permit: Permit): Promise<TableView> {
+  static async load(
+    parts: TableParts,
+    name: string,
+    permit: Permit,
+    journalled: Journalled,
+  ): Promise<TableView> {
     const { store, memory } = parts;
+    const written = parts.fence.journal?.state.revisions.get(name) ?? 0;
     const fold = await requireRecord(store, foldRecord, PATHS.pages(name));
     const head = await requireRecord(store, headRecord, PATHS.table(name));
+    refuseIfSetBack(parts, permit, name, written, head.record);
     const index = new PageIndex((await store.list(PATHS.pages(name))).map(startOfPage));
-    const view = new TableView(parts, name, permit, fold, head, index);
+    const view = new TableView(parts, name, permit, fold, head, index, journalled);
     const replay = (): Promise<void> => view.replay(fold.record.first, head, true);
     await (Number(head.record.value) - fold.record.first > LONG_LOG_ENTRIES
       ? memory.loading.run(replay)
@@ -76,6 +91,7 @@ export class TableView {
       requireRecord(store, foldRecord, PATHS.pages(this.name)),
       requireRecord(store, headRecord, PATHS.table(this.name)),
     ]);
+    refuseIfSetBack(this.parts, this.permit, this.name, this.head.record.revision, head.record);
     // Only loading again frees the changes that another node has folded.
     if (record.first !== this.fold.record.first && !this.folding) throw this.outdated();
     if (head.record.token !== this.head.record.token) await this.replay(Number(this.head.record.value), head);
@@ -117,6 +133,7 @@ export class TableView {
 
   private async replay(first: number, head: Stored<Head>, waitsForRoom = false): Promise<void> {
     const { env, store, memory } = this.parts;
+    const { name: table, journalled } = this;
     try {
       const numbers = Array.from({ length: Number(head.record.value) - first }, (_, i) => first + i);
       const entries = await inBatches(numbers, async (number) => {
@@ -131,21 +148,28 @@ export class TableView {
       )
         await sleep(env.clock, ROOM_POLL_MS);
       let sincePause = 0;
-      for (const { record } of entries) {
+      for (const [i, { record }] of entries.entries()) {
         if (sincePause > REPLAY_SLICE) {
           await sleep(env.clock, 0);
           sincePause = 0;
         }
+        if (first + i >= journalled.entries) this.journal([{ type: 'rows', table, rows: record.rows }]);
         forEachRow(record.rows, this.apply);
         this.logLength += record.rows.length;
         sincePause += record.rows.length;
       }
+      this.journal([{ type: 'head', table, data: encode(headRecord, table, head.record) }]);
+      journalled.entries = Number(head.record.value);
       forEachRow(head.record.tail, this.apply);
       this.head = head;
     } catch (error) {
       this.discard();
       throw error;
     }
+  }
+
+  private journal(entries: readonly JournalEntry[]): void {
+    this.parts.fence.journal?.append(entries);
   }
 
   private readonly apply = (key: string, value: string): void => {
@@ -181,4 +205,14 @@ export class TableView {
     if (version !== this.fold.version || this.folding) throw this.outdated();
     return missingRecord(path);
   }
+}
+
+function refuseIfSetBack(
+  { fence }: TableParts,
+  permit: Permit,
+  name: string,
+  known: number,
+  head: Head,
+): void {
+  if (head.revision < known) fence.reportLoss(permit, `revision ${known} of ${PATHS.table(name)} is gone`);
 }

@@ -2,6 +2,7 @@ import { MAX_WAIT_MS } from '../../base/coalescer';
 import { IdmintError, quote, toIdmintError } from '../../base/errors';
 import { Mutex } from '../../base/mutex';
 import { LOST_RACE, retryLostRaces } from '../../base/race';
+import type { JournalEntry } from '../../marks/journal/entries';
 import { PATHS } from '../../store/paths';
 import { put, requireRecord } from '../../store/records';
 import type { Operation } from '../../store/store';
@@ -49,6 +50,7 @@ export class Table implements Loaded {
   private readonly folder: Folder;
   private readonly tokenPrefix: string;
   private writes = 0;
+  private readonly journalled = { entries: 0 };
 
   constructor(
     private readonly parts: TableParts,
@@ -178,7 +180,7 @@ export class Table implements Loaded {
 
   /** Resolves with false if another write came first. */
   private async append(view: TableView, draft: Draft): Promise<boolean> {
-    const { fence, witness, sizes } = this.parts;
+    const { fence, sizes } = this.parts;
     const path = PATHS.table(this.name);
     const { record, version } = view.head;
     this.behind = true;
@@ -186,7 +188,8 @@ export class Table implements Loaded {
       this.behind = !(await fence.commit(view.permit, [{ type: 'check', path, version }]));
       return !this.behind;
     }
-    const rows = record.tail + draft.rows();
+    const changes = draft.rows();
+    const rows = record.tail + changes;
     const spills = rows.length > sizes.tail;
     const head: Head = {
       value: spills ? record.value + 1n : record.value,
@@ -195,12 +198,18 @@ export class Table implements Loaded {
       tail: spills ? '' : rows,
       summary: draft.summary,
     };
-    const operations: Operation[] = [put(headRecord, path, head, version)];
+    const write = put(headRecord, path, head, version);
+    const operations: Operation[] = [write];
     if (spills) operations.push(put(entryRecord, PATHS.logEntry(this.name, Number(record.value)), { rows }));
-    const outcomes = await fence.commit(view.permit, operations);
+    const entries: JournalEntry[] = [
+      { type: 'rows', table: this.name, rows: changes, revision: head.revision },
+    ];
+    if (head.summary.firstOpenPeriod !== record.summary.firstOpenPeriod)
+      entries.push({ type: 'head', table: this.name, data: write.data });
+    const outcomes = await fence.commit(view.permit, operations, entries);
     if (!outcomes) return false;
     this.behind = false;
-    witness?.wrote(path, head);
+    this.journalled.entries = Number(head.value);
     draft.confirm();
     view.head = { record: head, version: outcomes[0]?.version as number };
     if (spills) view.logLength += rows.length;
@@ -224,7 +233,7 @@ export class Table implements Loaded {
     if (view?.discarded === false) {
       if (this.behind) await view.catchUp();
     } else {
-      view = await TableView.load(this.parts, this.name, permit);
+      view = await TableView.load(this.parts, this.name, permit, this.journalled);
       this.view = view;
       this.touch();
       if (this.closed) this.unload();

@@ -130,7 +130,7 @@ export class FallbackCounter {
     let waitMs = 0;
     this.window = undefined;
     let open: Window | undefined;
-    const { after } = await this.mark.move((state, cluster) => {
+    const { before, after } = await this.mark.move((state, cluster) => {
       waitMs = 0;
       open = this.usableWindow(state, cluster);
       if (open) return undefined;
@@ -152,6 +152,8 @@ export class FallbackCounter {
         alongside: [putEmpty(`${this.mark.path}/${directory}`)],
       };
     });
+    // The node that reserved the window may have died before it could journal it.
+    if (open && !after) this.mark.relyOn(before);
     this.window = open;
     if (after && open) this.tidy(this.sweep(open));
     return waitMs;

@@ -1,12 +1,12 @@
 import type { TickFormat } from '../../formats/tick-format';
-import type { ClusterRecord } from '../../marks/cluster-record';
+import { type ClusterRecord, notBeforeMsOf } from '../../marks/cluster-record';
 import type { Mark } from '../../marks/mark';
 import type { MarkRecord } from '../../marks/mark-record';
 import type { TickRange } from './tick-cursor';
 
 /** The worker ID's horizon: its last tick that is already reserved. */
-export function horizonOf(format: TickFormat, { value }: MarkRecord, { notBeforeMs }: ClusterRecord): number {
-  return Math.max(Number(value), format.timeline.tickAt(notBeforeMs));
+export function horizonOf(format: TickFormat, { value }: MarkRecord, cluster: ClusterRecord): number {
+  return Math.max(Number(value), format.timeline.tickAt(notBeforeMsOf(cluster, format.key)));
 }
 
 /** A span of one worker ID's ticks, reserved by this process. */

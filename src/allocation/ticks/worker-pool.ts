@@ -4,7 +4,7 @@ import type { Range } from '../../base/batch';
 import type { Environment } from '../../base/environment';
 import { LOST_RACE, retryLostRaces } from '../../base/race';
 import type { Timekeeper } from '../../cluster/timekeeper';
-import type { TickFormat } from '../../formats/tick-format';
+import { hasLongTicks, type TickFormat } from '../../formats/tick-format';
 import type { Mark, Marks } from '../../marks/mark';
 import type { WriteFence } from '../../marks/write-fence';
 import { PATHS } from '../../store/paths';
@@ -168,7 +168,8 @@ export class WorkerPool {
   private async claim(): Promise<number> {
     const { env, fence, time, memberNumber } = this.parts;
     const { format, size } = this;
-    const firstChoice = memberNumber() % Math.min(size, FIRST_CHOICES);
+    // Long ticks take the lowest free worker ID, so that a restore knows which ones to skip.
+    const firstChoice = hasLongTicks(format) ? 0 : memberNumber() % Math.min(size, FIRST_CHOICES);
     const workers = Array.from(
       { length: Math.min(size, MAX_TRIED) },
       (_, i) => format.firstWorker + ((firstChoice + i) % size),

@@ -1,15 +1,18 @@
 import type { handleUnaryCall, ServerUnaryCall } from '@grpc/grpc-js';
-import { chunks } from '../../base/async';
-import { MAX_PAGE_SIZE, MIB } from '../../base/limits';
+import { formatAddress, parseAddress } from '../../base/address';
+import { chunks, heartbeats } from '../../base/async';
+import { IdmintError } from '../../base/errors';
+import { MAX_PAGE_SIZE } from '../../base/limits';
 import type { AdminServiceHandlers } from '../../protocol/generated/idmint/v1/AdminService';
 import type { AdvanceScopesResponse } from '../../protocol/generated/idmint/v1/AdvanceScopesResponse';
 import type { CreateKeyspaceResponse } from '../../protocol/generated/idmint/v1/CreateKeyspaceResponse';
 import type { KeyspaceSpec__Output } from '../../protocol/generated/idmint/v1/KeyspaceSpec';
+import type { Margins } from '../../recovery/margins';
 import { takeBackup } from '../../recovery/take-backup';
 import { authorize, type Caller, mayUse, requireRight } from '../access/access';
 import { type Gateway, KEYSPACE_BYTES } from '../gateway';
 import { recipientOf, unary } from './calls';
-import { paged } from './paged-call';
+import { paged, piecesOf } from './paged-call';
 
 const KEYSPACES_PER_PAGE = 1_000;
 /** What a scope or a ledger entry may take, in a request or in an answer. */
@@ -144,16 +147,51 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
     Backup: paged(
       gateway,
       (caller) => authorize(caller, 'admin'),
-      async function* (caller) {
-        for await (const { text, warnings = [] } of takeBackup(node)) {
+      async function* (caller, { final }) {
+        for await (const { text, warnings = [] } of takeBackup(node, final)) {
           if (warnings.length > 0)
             node.env.log.warn({ warnings: warnings.slice(0, 10) }, 'a backup could not read everything');
-          const bytes = Buffer.from(text);
-          for (let at = 0; at === 0 || at < bytes.length; at += MIB)
-            yield { chunk: bytes.subarray(at, at + MIB), warnings: at === 0 ? warnings : [] };
+          for (const [i, chunk] of piecesOf(text).entries())
+            yield { chunk, warnings: i === 0 ? warnings : [] };
         }
-        node.env.log.info({ by: caller.name }, 'took a backup');
+        node.env.log.info({ by: caller.name, final }, 'took a backup');
+      },
+    ),
+    GetNode: on(
+      () => [undefined],
+      async () => node.membership.self,
+    ),
+    Recover: paged(
+      gateway,
+      (caller) => authorize(caller, 'admin'),
+      async function* (caller, { addresses, margin, margins, dryRun, force }) {
+        const findings: string[] = [];
+        const report = (finding: string): void => {
+          findings.push(finding);
+          node.env.log.info({ by: caller.name, finding }, 'a recovery is under way');
+        };
+        const recovering = node.journalAdmin.recover({
+          addresses: addresses.map((address) => formatAddress(parseAddress(address))),
+          margins: marginsOf(margin, margins),
+          dryRun,
+          force,
+          report,
+        });
+        for await (const _ of heartbeats(node.env.clock, recovering)) yield { findings: findings.splice(0) };
+        yield { findings };
+        yield { result: await recovering };
       },
     ),
   };
+}
+
+function marginsOf(general: string | undefined, own: Record<string, string>): Margins | undefined {
+  const margins = new Map(Object.entries(own).map(([name, margin]) => [name, BigInt(margin)]));
+  if (general === undefined && margins.size === 0) return undefined;
+  if (general === undefined || [BigInt(general), ...margins.values()].some((margin) => margin < 0n))
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      'give a margin of 0 or more for the keyspaces that have none of their own',
+    );
+  return { general: BigInt(general), own: margins };
 }

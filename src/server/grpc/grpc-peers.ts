@@ -7,7 +7,10 @@ import { callUnary, type UnaryCall } from '../../client/connection';
 import { Departures } from '../../client/departures';
 import { dial } from '../../client/dial';
 import { Link } from '../../client/link';
+import { messagesOf } from '../../client/server-stream';
 import type { Member, Membership } from '../../cluster/membership';
+import { entriesOf, type JournalEntry, type KnownNode } from '../../marks/journal/entries';
+import type { Testimony } from '../../marks/witness';
 import type { WriteFence } from '../../marks/write-fence';
 import type { Report, Reporters } from '../../monitoring/report';
 import type { CurrentRequest } from '../../node/call-checks';
@@ -16,13 +19,20 @@ import { PeerService } from '../../protocol/admin-services';
 import type { CallRequest } from '../../protocol/exchange-messages';
 import type { AdvanceResponse__Output } from '../../protocol/generated/idmint/v1/AdvanceResponse';
 import type { CurrentResponse__Output } from '../../protocol/generated/idmint/v1/CurrentResponse';
+import type { GreetResponse__Output } from '../../protocol/generated/idmint/v1/GreetResponse';
 import type { PeerServiceClient } from '../../protocol/generated/idmint/v1/PeerService';
 import type { ReportResponse__Output } from '../../protocol/generated/idmint/v1/ReportResponse';
+import type { SurveyResponse__Output } from '../../protocol/generated/idmint/v1/SurveyResponse';
 import type { SyncResponse__Output } from '../../protocol/generated/idmint/v1/SyncResponse';
 import { PEER_HEADER } from '../../protocol/headers';
+import type { Survey } from '../../recovery/recover';
 import type { Certificates } from '../access/tls';
 
 const CALL_TIMEOUT_MS = 2_000;
+/** A node waits this long for a silent member before it reserves. */
+const GREETING_TIMEOUT_MS = 1_000;
+/** After a restore, a node may first have to compare its whole journal with the store. */
+const RECOVERY_TIMEOUT_MS = 60_000;
 const ADVANCE_TIMEOUT_MS = 15_000;
 
 export class GrpcPeers implements Peers, Reporters {
@@ -107,12 +117,50 @@ export class GrpcPeers implements Peers, Reporters {
     )) as Report;
   }
 
+  async greet(member: Member, node: KnownNode): Promise<Testimony | undefined> {
+    const response = await this.call<GreetResponse__Output>(
+      member,
+      (stub) =>
+        (...rest) =>
+          stub.greet({ node }, ...rest),
+      GREETING_TIMEOUT_MS,
+    );
+    return response.node ?? undefined;
+  }
+
+  survey(address: string): Promise<Survey> {
+    return this.call<SurveyResponse__Output>(
+      { address },
+      (stub) =>
+        (...rest) =>
+          stub.survey({}, ...rest),
+      RECOVERY_TIMEOUT_MS,
+    );
+  }
+
+  async *readJournal(address: string): AsyncGenerator<JournalEntry[]> {
+    const { stub, hangUp } = dial(PeerService, address, this.certificates?.asClient);
+    const pieces: Buffer[] = [];
+    try {
+      for await (const { chunk, endsLine } of messagesOf(
+        address,
+        RECOVERY_TIMEOUT_MS,
+        stub.readJournal({}, this.metadata()),
+      )) {
+        pieces.push(chunk);
+        if (endsLine) yield entriesOf(Buffer.concat(pieces.splice(0)).toString()) ?? [{ type: 'damage' }];
+      }
+    } finally {
+      hangUp();
+    }
+  }
+
   /**
    * Each call opens its own connection: these calls are rare, and a cluster may have too many nodes
    * to stay connected to each.
    */
   private call<Response>(
-    { address }: Member,
+    { address }: Pick<Member, 'address'>,
     call: (stub: PeerServiceClient) => UnaryCall<Response>,
     timeoutMs = CALL_TIMEOUT_MS,
   ): Promise<Response> {

@@ -1,6 +1,7 @@
 import type { handleServerStreamingCall, ServerWritableStream } from '@grpc/grpc-js';
 import { within } from '../../base/async';
 import { IdmintError } from '../../base/errors';
+import { MIB } from '../../base/limits';
 import type { Caller } from '../access/access';
 import type { Gateway } from '../gateway';
 import { callerOf, recipientOf, statusOf } from './calls';
@@ -12,7 +13,7 @@ const STALLED_MS = 60_000;
 export function paged<Request, Response>(
   gateway: Gateway,
   check: (caller: Caller) => void,
-  pages: (caller: Caller) => AsyncIterable<Response>,
+  pages: (caller: Caller, request: Request) => AsyncIterable<Response>,
 ): handleServerStreamingCall<Request, Response> {
   return (call) =>
     gateway.run(
@@ -22,7 +23,7 @@ export function paged<Request, Response>(
         const caller = callerOf(gateway, call);
         check(caller);
         return gateway.overview(recipientOf(call), async () => {
-          for await (const page of pages(caller)) {
+          for await (const page of pages(caller, call.request)) {
             if (call.cancelled) return;
             if (!call.write(page))
               await within(gateway.node.env.clock, STALLED_MS, drained(call)).catch(stalled);
@@ -31,6 +32,14 @@ export function paged<Request, Response>(
       },
       (error) => (error ? call.emit('error', statusOf(error)) : call.end()),
     );
+}
+
+/** Text in pieces that each fit into a message. Empty text is one piece. */
+export function piecesOf(text: string): Buffer[] {
+  const bytes = Buffer.from(text);
+  return Array.from({ length: Math.ceil(bytes.length / MIB) || 1 }, (_, i) =>
+    bytes.subarray(i * MIB, (i + 1) * MIB),
+  );
 }
 
 function drained(call: ServerWritableStream<unknown, never>): Promise<void> {

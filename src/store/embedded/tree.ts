@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { checkedPath } from '../paths';
-import { applyEach, type Entry, type Operation, type Outcome, StoreError } from '../store';
+import { applyEach, conditionOf, type Entry, type Operation, type Outcome, StoreError } from '../store';
 
 const SEQUENCE_DIGITS = 10;
 
@@ -90,7 +90,7 @@ export class Tree {
       changes.set(path, undefined);
       return { path };
     }
-    if (operation.version !== undefined && operation.version !== record.version) {
+    if ((conditionOf(operation) ?? record.version) !== record.version) {
       throw new StoreError('conflict', `the version of ${path} has changed`);
     }
     if (operation.type === 'check') return { path };

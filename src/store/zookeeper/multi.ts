@@ -1,4 +1,4 @@
-import type { Operation } from '../store';
+import { conditionOf, type Operation } from '../store';
 
 // ZooKeeper's `multi` on the wire. The library's own codec allocates 10 KB for each operation, which took half of a
 // node's time under strict load, and it sends version 0 as "any version".
@@ -50,7 +50,7 @@ export class MultiWriter {
     this.text(absolutePath);
     if ('data' in operation) this.text(operation.data);
     if (operation.type !== 'create') {
-      this.int(operation.type === 'remove' ? NO_CONDITION : (operation.version ?? NO_CONDITION));
+      this.int(conditionOf(operation) ?? NO_CONDITION);
       return;
     }
     // A list of one access rule.

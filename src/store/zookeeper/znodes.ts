@@ -2,6 +2,7 @@ import type { Exception, Stat } from 'node-zookeeper-client';
 import { IdmintError } from '../../base/errors';
 import { checkedPath, invalidPath } from '../paths';
 import {
+  conditionOf,
   type Entry,
   failedWith,
   OPERATION_BYTES,
@@ -121,7 +122,7 @@ export class Znodes {
       if ('data' in operation) bytes += Buffer.byteLength(operation.data);
       if (operation.type === 'create') bytes += ruleBytes;
       // NaN would be sent as 0 and a fraction would be rounded, which changes the condition.
-      const version = 'version' in operation ? (operation.version ?? 0) : 0;
+      const version = conditionOf(operation) ?? 0;
       if (version !== (version | 0)) throw new StoreError('conflict', `no record has version ${version}`);
     }
     if (bytes > MAX_REQUEST_BYTES) {

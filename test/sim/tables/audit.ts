@@ -3,7 +3,8 @@ import { parseEntry } from '../../../dist/allocation/scopes/entries';
 import { forEachRow } from '../../../dist/allocation/tables/rows';
 import type { IdNode } from '../../../dist/node/id-node';
 import type { LedgerEntry } from '../../../dist/protocol/generated/idmint/v1/LedgerEntry';
-import { saveTable } from '../../../dist/recovery/saved-tables';
+import { readTables } from '../../../dist/recovery/read-state';
+import { saveTables } from '../../../dist/recovery/saved-tables';
 import { placeOf, type TableKeyspace } from './keyspaces';
 import type { Series } from './series';
 
@@ -43,7 +44,7 @@ function beginLedgerCheck(series: Series) {
       if (number > next && explainsAll(keyspace)) fail(`does not explain the ID before ${id}`);
       reached.set(day, last);
       if (jump) {
-        if (jump !== 'advance' || !series.pasts.has(last))
+        if (!series.mayForget(0) && (jump !== 'advance' || !series.pasts.has(last)))
           fail(`has a jump to ${lastId} that nobody asked for`);
         continue;
       }
@@ -66,7 +67,9 @@ export async function auditBackup(node: IdNode, all: readonly Series[]) {
   const { keyspace } = all[0];
   const checks = all.map(beginBackupCheck);
   let rows = '';
-  for await (const { text, warnings } of saveTable(node.tableOf(keyspace.spec.name))) {
+  for await (const { text, warnings } of saveTables(
+    readTables({ ...node, ...node.tables }, [keyspace.spec.name]),
+  )) {
     if (warnings) return all[0].fail('backup', `is damaged: ${warnings}`);
     rows += JSON.parse(text).rows ?? '';
   }

@@ -110,7 +110,8 @@ export class TableCallers {
     if (roll <= 10) return this.current(process, series);
     if (roll <= 14) return this.advance(process, series);
     if (roll <= 17) return this.ledger(process, all, dice.pick([0, 0, 20]));
-    if (roll <= 20) return this.backup(process, all);
+    // This reads without a permit. Where the store loses writes, the operator takes whole backups instead.
+    if (roll <= 20 && !this.cluster.losses) return this.backup(process, all);
     const earlier = roll <= 32 && dice.pick([...series.requests.values()]);
     if (earlier) return this.attempt(process, series, earlier);
     const { daily, gapless } = series.keyspace;
@@ -188,6 +189,7 @@ export class TableCallers {
 
   private mayForget({ rememberMs }: TableKeyspace, writtenMs: number) {
     const { cluster, wrongClocks } = this;
+    if (writtenMs <= cluster.losses?.marginUsedMs) return true;
     // A node and a store that agree on a wrong time cannot know better.
     if (wrongClocks === 'both') return Number.isFinite(rememberMs);
     // A node that was suspended is behind by both of its clocks.
