@@ -129,9 +129,15 @@ export class IdBuffer {
   close(): void {
     this.closed = true;
     this.cancelTimer?.();
+    this.discard();
+    this.source.closed();
+  }
+
+  /** Drops what it holds, and fetches anew. */
+  discard(): void {
     this.stock = [];
     this.left = this.numbersLeft = 0;
-    this.source.closed();
+    this.prefetch();
   }
 
   private refuseIfClosed(): void {

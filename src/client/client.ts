@@ -94,7 +94,10 @@ export class IdmintClient {
     checkOptions(options, CLIENT_OPTIONS);
     if (typeof options.tls === 'object') checkOptions(options.tls, TLS_OPTIONS);
     this.timeoutMs = checkTimeout(options.timeoutMs ?? 10_000);
-    this.router = new Router(options, options.waitForReady ?? true);
+    this.router = new Router(options, options.waitForReady ?? true, () => {
+      // The new generation may issue what the buffers hold, if they got it after the backup was taken.
+      for (const buffer of this.buffers) buffer.discard();
+    });
     this.dispatcher = new Dispatcher(this.router);
   }
 

@@ -3,6 +3,7 @@ import { backoffMs, systemClock, systemRandom } from '../base/environment';
 import { type IdmintError, toIdmintError } from '../base/errors';
 import type { IdServiceClient } from '../protocol/generated/idmint/v1/IdService';
 import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
+import { generationIn } from '../protocol/generations';
 import { IdService } from '../protocol/id-service';
 import { type ConnectionOptions, callUnary, type UnaryCall } from './connection';
 import type { Departures } from './departures';
@@ -35,6 +36,8 @@ export interface LinkOptions {
   metadata(): Metadata;
   /** Returns an error if nothing from this node may be used. */
   topology(address: string, topology: Topology__Output): IdmintError | undefined;
+  /** The same, for the generation that comes with each answer. */
+  generation?(address: string, generation: number): IdmintError | undefined;
 }
 
 /** The way to one node, for a client or for a node that forwards. It never retries. */
@@ -80,7 +83,11 @@ export class Link {
       pinger = setInterval(() => this.ping().catch(giveUp), UNARY_PING_MS).unref();
       callUnary<Response>(address, options.metadata(), UNARY_LIMIT_MS, (...rest) => {
         sent = call(this.connect())(...rest);
-        return sent;
+        return sent.on('metadata', (headers: Metadata) => {
+          const generation = generationIn(headers);
+          const unusable = generation !== undefined && options.generation?.(address, generation);
+          if (unusable) giveUp(unusable);
+        });
       }).then(resolve, (error: IdmintError) =>
         reject(error.code === 'DEADLINE_EXCEEDED' ? silenceOf(address) : error),
       );
@@ -188,6 +195,7 @@ export class Link {
         this.version = topology.version;
         return options.topology(address, topology);
       },
+      generation: (generation) => options.generation?.(address, generation),
       served: () => {
         this.state = 'up';
         // Only IDs reset the count, so that a node that answers pings but refuses calls is tried less and less often.

@@ -1,10 +1,11 @@
-import type { ClientDuplexStream, ServiceError } from '@grpc/grpc-js';
+import type { ClientDuplexStream, Metadata, ServiceError } from '@grpc/grpc-js';
 import type { Batch } from '../base/batch';
 import { asksTooMuch, IdmintError } from '../base/errors';
 import { type AnswerReader, encodeCalls, readAnswers } from '../protocol/exchange-messages';
 import type { ExchangeRequest } from '../protocol/generated/idmint/v1/ExchangeRequest';
 import type { ExchangeResponse__Output } from '../protocol/generated/idmint/v1/ExchangeResponse';
 import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
+import { generationIn } from '../protocol/generations';
 import { errorOfStatus } from '../protocol/statuses';
 import { type Call, mergeCalls } from './merged-call';
 import { SentCalls } from './sent-calls';
@@ -24,6 +25,8 @@ export interface NodeStreamEvents {
   patience(): number;
   /** Returns an error if nothing from this node may be used. */
   topology(topology: Topology__Output): IdmintError | undefined;
+  /** Like `topology`. It is asked for every message, because another node may have told of a newer generation. */
+  generation(generation: number): IdmintError | undefined;
   /** The node has sent IDs. */
   served(): void;
   /** Passes on the calls that were still unsent when the stream stopped taking new ones. */
@@ -41,6 +44,7 @@ export class NodeStream implements AnswerReader {
   private readonly sent = new SentCalls();
   private pings: { resolve(): void; reject(error: IdmintError): void }[] = [];
   private readonly timer = setInterval(() => this.beat(), BEAT_MS).unref();
+  private generation: number | undefined = undefined;
   private writing = false;
   private beats = 0;
   private quietBeats = 0;
@@ -55,6 +59,9 @@ export class NodeStream implements AnswerReader {
     private readonly call: ClientDuplexStream<ExchangeRequest, ExchangeResponse__Output>,
     private readonly events: NodeStreamEvents,
   ) {
+    call.on('metadata', (headers: Metadata) => {
+      this.generation = generationIn(headers);
+    });
     call.on('data', (message: ExchangeResponse__Output) => this.hear(message));
     // Wait one turn, because answers that came before the error are still being delivered.
     call.on('error', (error: ServiceError) => setImmediate(() => this.fail(errorOfStatus(address, error))));
@@ -128,9 +135,13 @@ export class NodeStream implements AnswerReader {
     if (this.over) return;
     this.quietBeats = 0;
     this.heard = true;
-    const stranger = message.topology && this.events.topology(message.topology);
-    if (stranger) {
-      this.fail(stranger);
+    const { events, generation } = this;
+    // The cluster is checked first, so that the generation of another cluster never counts.
+    const unusable =
+      (message.topology && events.topology(message.topology)) ||
+      (generation !== undefined && events.generation(generation));
+    if (unusable) {
+      this.fail(unusable);
       return;
     }
     if (this.pings.length > 0) for (const { resolve } of this.pings.splice(0)) resolve();

@@ -3,7 +3,8 @@ import { IdmintError, toIdmintError } from '../base/errors';
 import type { DiscoverResponse__Output } from '../protocol/generated/idmint/v1/DiscoverResponse';
 import type { IdServiceClient } from '../protocol/generated/idmint/v1/IdService';
 import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
-import { CLUSTER_HEADER } from '../protocol/headers';
+import { olderGeneration } from '../protocol/generations';
+import { CLUSTER_HEADER, GENERATION_HEADER } from '../protocol/headers';
 import {
   type ConnectionOptions,
   channelArguments,
@@ -50,6 +51,8 @@ export class Router {
   /** Spreads clients over the owners. */
   private readonly preference = systemRandom.fraction();
   private clusterId?: string;
+  /** The newest generation of that cluster that any node has told. */
+  private generation = 0;
   private searching?: Promise<Link>;
   private searches = 0;
   private closed?: IdmintError;
@@ -57,6 +60,8 @@ export class Router {
   constructor(
     private readonly options: ConnectionOptions,
     private readonly waitForReady: boolean,
+    /** It is called before any answer of the new generation is used. */
+    private readonly onNewGeneration: () => void,
   ) {
     // Bad certificates and tokens fail here, not on some later call.
     channelArguments(options.tls, '');
@@ -192,9 +197,11 @@ export class Router {
         departures: this.departures,
         tls: () => tls,
         topology: (from, topology) => this.checkCluster(from, topology),
+        generation: (from, generation) => this.checkGeneration(from, generation),
         metadata: () => {
           const metadata = metadataOf(token);
           if (this.clusterId) metadata.set(CLUSTER_HEADER, this.clusterId);
+          if (this.generation) metadata.set(GENERATION_HEADER, `${this.generation}`);
           return metadata;
         },
       });
@@ -210,6 +217,16 @@ export class Router {
       'WRONG_CLUSTER',
       `${address} belongs to the cluster ${clusterId}, not to ${this.clusterId}`,
     );
+  }
+
+  /** A server that was replaced through a backup may go on serving under the same identity, and count the same IDs. */
+  private checkGeneration(address: string, generation: number): IdmintError | undefined {
+    if (generation < this.generation) return olderGeneration(address);
+    if (generation > this.generation) {
+      this.generation = generation;
+      this.onNewGeneration();
+    }
+    return undefined;
   }
 }
 

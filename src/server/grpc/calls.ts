@@ -7,8 +7,10 @@ import {
   status,
 } from '@grpc/grpc-js';
 import { IdmintError } from '../../base/errors';
+import type { WriteFence } from '../../marks/write-fence';
 import type { Method } from '../../monitoring/metrics';
-import { CLUSTER_HEADER, PEER_HEADER, REASON_TRAILER } from '../../protocol/headers';
+import { olderGeneration } from '../../protocol/generations';
+import { CLUSTER_HEADER, GENERATION_HEADER, PEER_HEADER, REASON_TRAILER } from '../../protocol/headers';
 import { type Caller, tokenOf } from '../access/access';
 import type { Recipient } from '../budgets/answer-budget';
 import type { Gateway } from '../gateway';
@@ -24,16 +26,38 @@ export function statusOf({ code, reason, message }: IdmintError): StatusObject {
 export function callerOf({ node, access }: Gateway, call: Call): Caller {
   const header = (name: string): string | undefined => call.metadata.get(name)[0] as string | undefined;
   node.lifecycle.refuseUnlessRunning();
-  const expected = header(CLUSTER_HEADER);
-  if (expected !== undefined && expected !== node.fence.cluster.clusterId) {
+  checkExpected(node.fence, header(CLUSTER_HEADER), header(GENERATION_HEADER));
+  const secret = header(PEER_HEADER);
+  if (secret !== undefined) return access.identifyPeer(secret);
+  return access.identify(tokenOf(header('authorization')), () => call.getAuthContext()?.sslPeerCertificate);
+}
+
+function checkExpected(fence: WriteFence, clusterId?: string, generation?: string): void {
+  if (clusterId !== undefined && clusterId !== fence.cluster.clusterId) {
     throw new IdmintError(
       'WRONG_CLUSTER',
       'this node belongs to another cluster than the one that the caller has been using',
     );
   }
-  const secret = header(PEER_HEADER);
-  if (secret !== undefined) return access.identifyPeer(secret);
-  return access.identify(tokenOf(header('authorization')), () => call.getAuthContext()?.sslPeerCertificate);
+  if (generation === undefined) return;
+  if (!/^\d+$/.test(generation))
+    throw new IdmintError('INVALID_REQUEST', `the header ${GENERATION_HEADER} must be a whole number`);
+  if (Number(generation) <= fence.cluster.record.generation) return;
+  // A store that was put back from an old copy has an old generation too, and the freeze says what to do about that.
+  fence.refuseIfFrozen();
+  throw olderGeneration('this node');
+}
+
+/** Sends the answer's headers, and returns the generation in them. gRPC retries no call that has got headers. */
+export function tellGeneration(
+  { node }: Gateway,
+  call: Pick<ServerUnaryCall<unknown, unknown>, 'sendMetadata'>,
+): number {
+  const { generation } = node.fence.cluster.record;
+  const headers = new Metadata();
+  headers.set(GENERATION_HEADER, `${generation}`);
+  call.sendMetadata(headers);
+  return generation;
 }
 
 export function recipientOf(
@@ -61,6 +85,10 @@ export function unary<Request, Response>(
       method,
       () => call.getPeer(),
       () => handle(call.request, callerOf(gateway, call), call),
-      (error, response) => (error ? callback(statusOf(error)) : callback(null, response)),
+      (error, response) => {
+        if (error) return callback(statusOf(error));
+        tellGeneration(gateway, call);
+        callback(null, response);
+      },
     );
 }

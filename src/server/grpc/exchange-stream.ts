@@ -1,11 +1,12 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
 import { type Batch, BatchCursor } from '../../base/batch';
-import type { IdmintError } from '../../base/errors';
+import { IdmintError } from '../../base/errors';
 import { AnswerWriter, type CallRequest, decodeCalls } from '../../protocol/exchange-messages';
 import type { ExchangeRequest__Output } from '../../protocol/generated/idmint/v1/ExchangeRequest';
 import type { ExchangeResponse } from '../../protocol/generated/idmint/v1/ExchangeResponse';
 import type { Caller } from '../access/access';
 import type { Answer, Gateway } from '../gateway';
+import { tellGeneration } from './calls';
 import { RequestStream, type Room } from './request-stream';
 
 /** A stream that owes answers and has sent nothing for a whole tick sends an empty message. */
@@ -35,6 +36,8 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
   private writing = false;
   private flushSet = false;
   private sentSinceTick = false;
+  /** The generation that the stream's headers have told to a client. */
+  private generation: number | undefined = undefined;
 
   constructor(gateway: Gateway, call: ServerDuplexStream<ExchangeRequest__Output, ExchangeResponse>) {
     super(gateway, call);
@@ -44,6 +47,8 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
 
   protected take(request: ExchangeRequest__Output, caller: Caller): void {
     const { gateway } = this;
+    if (!caller.peer) this.generation ??= tellGeneration(gateway, this.call);
+    if (this.abortIfOutdated()) return;
     const { clock } = gateway.node.env;
     const startMs = clock.monotonicMs();
     let calls: CallRequest[];
@@ -73,6 +78,15 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
     }
     this.flush();
     gateway.metrics.observeMany('Stream', clock.monotonicMs() - startMs, atOnce);
+  }
+
+  /** Headers are sent only once, so a client learns of a new generation by opening a new stream. */
+  private abortIfOutdated(): boolean {
+    const { generation } = this;
+    if (generation === undefined || generation === this.gateway.node.fence.cluster.record.generation)
+      return false;
+    this.abort(new IdmintError('STARTING', 'this node has entered another generation; open a new stream'));
+    return true;
   }
 
   private readonly recipient = (): Room => {
@@ -109,7 +123,7 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
   /** One message is written at a time, so the answers that come meanwhile share the next. */
   private readonly flush = (): void => {
     this.flushSet = false;
-    if (this.writing || !this.call.writable) return;
+    if (this.writing || !this.call.writable || this.abortIfOutdated()) return;
     this.addLongAnswers();
     const { writer, completed, roomsToFree } = this;
     if (writer.size === 0 && !this.pinged) return;

@@ -96,6 +96,12 @@ export abstract class RequestStream<Request, Response> implements PausedStream {
     this.endIfPaid();
   }
 
+  /** Ends the stream without the answers that it owes. */
+  protected abort(error: IdmintError): void {
+    this.end(error);
+    if (!this.call.writableEnded) this.call.emit('error', statusOf(error));
+  }
+
   private read(request: Request): void {
     const { gateway, call } = this;
     // The caller is identified again after each change of the tokens, so that a withdrawn token ends its streams.
