@@ -32,6 +32,8 @@ const WAKE_GRID_MS = 500;
 const MAX_WAKE_MS = 3_600_000;
 /** IDs leave the stock in slices, so that a take is one comparison and one addition. */
 const MAX_SLICE = 4_096;
+/** The share of `minSize` that is fetched on top, as the spare. */
+const SPARE_SHARE = 0.1;
 
 /** IDs that were fetched ahead, for hot loops and for defaults that cannot await. Unused ones are a gap. */
 export class IdBuffer {
@@ -44,6 +46,15 @@ export class IdBuffer {
   /** When the slice expires. */
   private expiresMs = 0;
   private stock: { readonly cursor: BatchCursor; readonly expiresMs: number }[] = [];
+  /**
+   * This many of the newest IDs in stock are held back, and each failed take frees half of them.
+   * So a burst that empties the buffer does not also fail the callers who come before the refill.
+   */
+  private spare = 0;
+  /** How many of the IDs that `fill` has promised are not taken yet. */
+  private promised = 0;
+  /** When the newest IDs expire. */
+  private lastExpiresMs = 0;
   private readonly timed: boolean;
   private readonly maxAgeMs: number;
   private readonly minSize: number;
@@ -123,6 +134,7 @@ export class IdBuffer {
       // A fetch that is already under way has its own size and deadline, so its failure does not fail this caller.
       await (this.refilling?.catch(() => undefined) ?? this.refill(count - this.available, leftMs));
     }
+    this.promised = Math.max(this.promised, count - this.left - this.numbersLeft);
   }
 
   /** Drops what is left, and stops fetching. */
@@ -136,7 +148,7 @@ export class IdBuffer {
   /** Drops what it holds, and fetches anew. */
   discard(): void {
     this.stock = [];
-    this.left = this.numbersLeft = 0;
+    this.left = this.numbersLeft = this.spare = this.promised = 0;
     this.prefetch();
   }
 
@@ -144,7 +156,7 @@ export class IdBuffer {
     if (this.closed) throw new IdmintError('CLIENT_CLOSED', 'the buffer is closed');
   }
 
-  /** Counts the IDs in stock, after dropping the expired ones. */
+  /** Counts the IDs in stock without the spare, after dropping the expired ones. */
   private countStock(): number {
     const nowMs = this.timed ? systemClock.monotonicMs() : 0;
     if (nowMs >= this.expiresMs && this.timed) this.left = this.numbersLeft = 0;
@@ -152,7 +164,8 @@ export class IdBuffer {
       this.stock.shift();
     let count = 0;
     for (const { cursor } of this.stock) count += cursor.left;
-    return count;
+    this.spare = Math.min(this.spare, count);
+    return count - this.spare;
   }
 
   private slice(): Range {
@@ -167,19 +180,37 @@ export class IdBuffer {
     if (rest.count > 0) return rest;
     const [oldest] = this.stock;
     this.refuseIfClosed();
-    if (!oldest) {
-      const { failure } = this;
-      if (failure && failure.code !== 'UNAVAILABLE' && failure.code !== 'DEADLINE_EXCEEDED') throw failure;
-      throw new IdmintError(
-        'BUFFER_EMPTY',
-        `the buffer of ${quote(this.source.keyspace)} is empty; await its fill() or next()`,
-        { cause: failure },
-      );
+    if (!oldest || inStock === 0) {
+      this.spare >>= 1;
+      throw this.whyEmpty();
     }
     const range = oldest.cursor.takeRange(Math.min(MAX_SLICE, Math.ceil(inStock / 8)));
     this.expiresMs = oldest.expiresMs;
     this.taken.total += range.count;
+    this.promised -= range.count;
     return range;
+  }
+
+  private whyEmpty(): IdmintError {
+    const { failure } = this;
+    if (failure && failure.code !== 'UNAVAILABLE' && failure.code !== 'DEADLINE_EXCEEDED') return failure;
+    const empty = (why: string): IdmintError =>
+      new IdmintError(
+        'BUFFER_EMPTY',
+        `the buffer of ${quote(this.source.keyspace)} is empty, because ${why}`,
+        {
+          cause: failure,
+        },
+      );
+    if (failure) return empty(`its last refill failed: ${failure.message}`);
+    if (this.promised > 0 || systemClock.monotonicMs() >= this.lastExpiresMs) {
+      return empty(
+        `its IDs grew older than maxAgeMs (${this.maxAgeMs}) before they were taken; raise maxAgeMs, or work in smaller batches`,
+      );
+    }
+    return empty(
+      `more IDs were taken at once than it held; raise minSize (${this.minSize}) to twice the largest burst, or await fill(count) before one`,
+    );
   }
 
   private sliceNumbers(): void {
@@ -208,6 +239,8 @@ export class IdBuffer {
     this.refilling = this.fetch(least, timeoutMs)
       .catch((error: unknown) => {
         this.failure = toIdmintError(error);
+        // No refill is in sight, and the spare may be the last IDs of the keyspace.
+        this.spare = 0;
         this.retryAtMs = systemClock.monotonicMs() + WAKE_GRID_MS;
         this.wakeIn(backoffMs(systemRandom, this.failures++, 2_000, 16_000));
         throw error;
@@ -220,11 +253,17 @@ export class IdBuffer {
 
   private async fetch(least: number, timeoutMs: number): Promise<void> {
     const expiresMs = systemClock.monotonicMs() + this.maxAgeMs;
-    const ranges = await this.reserve(Math.max(least, this.target()), least, timeoutMs);
+    const count = Math.max(least, this.target());
+    const withSpare =
+      count + Math.max(0, Math.ceil(Math.min(this.minSize, count) * SPARE_SHARE) - this.spare);
+    const ranges = await this.reserve(Math.min(withSpare, this.source.facts.maxCount), least, timeoutMs);
     this.refuseIfClosed();
     // This drops expired stock, which nothing else does while nobody takes IDs.
     this.countStock();
-    this.stock.push({ cursor: new BatchCursor(batchOf(ranges)), expiresMs });
+    const cursor = new BatchCursor(batchOf(ranges));
+    this.stock.push({ cursor, expiresMs });
+    this.spare += Math.max(0, cursor.left - count);
+    this.lastExpiresMs = expiresMs;
     this.failure = undefined;
     this.failures = this.retryAtMs = 0;
     if (this.timed) this.wakeIn(this.maxAgeMs / 2);

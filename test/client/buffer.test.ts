@@ -25,8 +25,34 @@ test('take is synchronous until the buffer is empty, and a refill follows by its
   const buffer = await sequenceBuffer('plain');
   expect(takeAll(buffer)).toEqual(upTo(1_000));
   expect(() => buffer.take()).toThrow(withReason('BUFFER_EMPTY'));
-  await eventually(() => buffer.available > 0);
+  await eventually(() => buffer.available >= 1_000);
   expect(buffer.take()).toBe(1_001n);
+});
+
+test('a burst that empties the buffer names minSize, and leaves IDs for the callers after it', async () => {
+  const buffer = await sequenceBuffer('burst');
+  const burst = () => Array.from({ length: 2_500 }, () => buffer.take());
+  for (const expected of [1_001n, 1_051n]) {
+    expect(burst).toThrow(/more IDs were taken at once .* minSize \(1000\)/);
+    expect(buffer.take()).toBe(expected);
+  }
+});
+
+test('IDs that fill promised and that expired are blamed on maxAgeMs, though refills came meanwhile', async () => {
+  const buffer = await client.buffer('default', { maxAgeMs: 1_000 });
+  await buffer.fill(50_000);
+  await delay(1_010);
+  await eventually(() => buffer.available > 0);
+  expect(() => Array.from({ length: 50_000 }, () => buffer.take())).toThrow(/older than maxAgeMs \(1000\)/);
+  buffer.close();
+});
+
+test('discard drops what the buffer holds, so that it obeys an advance', async () => {
+  const buffer = await sequenceBuffer('advanced');
+  buffer.take();
+  await node.admin.call('AdvanceKeyspace', { name: 'advanced', past: '5000' });
+  buffer.discard();
+  expect(await buffer.next()).toBe(5_001n);
 });
 
 test('fill makes room for a long loop without a pause', async () => {
@@ -57,7 +83,7 @@ test('a quiet buffer stays small', async () => {
   const buffer = await sequenceBuffer('quiet', {}, { minSize: 100 });
   for (let i = 0; i < 5; i++) buffer.take();
   await delay(50);
-  expect(await client.next('quiet')).toBe(101n);
+  expect(await client.next('quiet')).toBe(111n);
 });
 
 test('take and takeNumber share one order, and takeNumber refuses IDs that may pass 2^53', async () => {
@@ -97,6 +123,7 @@ test('an ID that holds a time is never handed out after maxAgeMs, and an idle bu
   expect(Date.parse(time as string)).toBeGreaterThan(idleSinceMs);
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1_010);
   expect(() => buffer.take()).toThrow(withReason('BUFFER_EMPTY'));
+  expect(() => buffer.take()).toThrow(/older than maxAgeMs \(1000\)/);
   buffer.close();
 });
 
