@@ -17,8 +17,8 @@ import type { DecodeResponse__Output } from '../protocol/generated/idmint/v1/Dec
 import { type BufferOptions, IdBuffer } from './buffer';
 import type { ConnectionOptions } from './connection';
 import { Dispatcher, type Extractor } from './dispatcher';
-import { checkExact, checkNumeric } from './numbers';
-import { checkOptions } from './options';
+import { checkExact, checkNumeric, exactText } from './numbers';
+import { checkConnectionOptions, checkOptions, checkTimeout } from './options';
 import { retrying } from './retry';
 import { type KeyspaceFacts, Router } from './router';
 
@@ -58,9 +58,6 @@ export interface CodeOptions {
 export interface TextOptions extends NextOptions, CodeOptions {}
 export interface CurrentOptions extends ScopeOptions, CodeOptions {}
 
-const MAX_TIMEOUT_MS = 2 ** 31 - 1;
-const CLIENT_OPTIONS = ['servers', 'token', 'tls', 'timeoutMs', 'waitForReady'];
-const TLS_OPTIONS = ['ca', 'cert', 'key', 'serverName'];
 const CALL_OPTIONS = ['timeoutMs', 'signal'];
 const NEXT_OPTIONS = ['scope', 'idempotencyKey', ...CALL_OPTIONS];
 const TEXT_OPTIONS = [...NEXT_OPTIONS, 'date', 'shardKey'];
@@ -91,8 +88,7 @@ export class IdmintClient {
   private readonly buffers = new Set<IdBuffer>();
 
   constructor(options: ClientOptions = {}) {
-    checkOptions(options, CLIENT_OPTIONS);
-    if (typeof options.tls === 'object') checkOptions(options.tls, TLS_OPTIONS);
+    checkConnectionOptions(options, ['timeoutMs', 'waitForReady']);
     this.timeoutMs = checkTimeout(options.timeoutMs ?? 10_000);
     this.router = new Router(options, options.waitForReady ?? true, () => {
       // The new generation may issue what the buffers hold, if they got it after the backup was taken.
@@ -255,19 +251,6 @@ export class IdmintClient {
   }
 }
 
-function checkTimeout(timeoutMs: number): number {
-  if (typeof timeoutMs === 'number' && timeoutMs > 0 && timeoutMs <= MAX_TIMEOUT_MS) return timeoutMs;
-  throw new IdmintError(
-    'INVALID_REQUEST',
-    `timeoutMs must be above 0 and at most ${MAX_TIMEOUT_MS}, not ${timeoutMs}`,
-  );
-}
-
 function shardKeyOf(options: CodeOptions | undefined): string | undefined {
   return options?.shardKey === undefined ? undefined : `${parseShardKey(exactText(options.shardKey))}`;
-}
-
-function exactText(value: bigint | number | string): string {
-  if (typeof value !== 'number' || Number.isSafeInteger(value)) return String(value);
-  throw new IdmintError('INVALID_REQUEST', `${value} is not exact as a number; pass a bigint or a string`);
 }

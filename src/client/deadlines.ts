@@ -54,6 +54,12 @@ export class Deadlines<T extends Timed<T>> {
     return items.reverse();
   }
 
+  /** Call this only when there are no items. */
+  stop(): void {
+    this.cancelAlarm?.();
+    this.alarmMs = Number.POSITIVE_INFINITY;
+  }
+
   /** Starts the timeouts of all items of one turn together, because reading the clock is a tenth of a call's cost. */
   private readonly startTimeouts = (): void => {
     this.startSet = false;

@@ -110,6 +110,7 @@ export class Dispatcher {
 
   failAll(error: IdmintError): void {
     for (const call of this.pending.all()) this.fail(call, error);
+    this.pending.stop();
   }
 
   answered(call: PendingCall, cursor: BatchCursor): void {

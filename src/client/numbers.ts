@@ -17,3 +17,8 @@ export function checkExact(id: bigint): number {
   if (id <= MAX_EXACT) return Number(id);
   throw new IdmintError('WRONG_KIND', `the ID ${id} is not exact as a number; use bigints for its keyspace`);
 }
+
+export function exactText(value: bigint | number | string): string {
+  if (typeof value !== 'number' || Number.isSafeInteger(value)) return String(value);
+  throw new IdmintError('INVALID_REQUEST', `${value} is not exact as a number; pass a bigint or a string`);
+}

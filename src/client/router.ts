@@ -5,13 +5,7 @@ import type { IdServiceClient } from '../protocol/generated/idmint/v1/IdService'
 import type { Topology__Output } from '../protocol/generated/idmint/v1/Topology';
 import { olderGeneration } from '../protocol/generations';
 import { CLUSTER_HEADER, GENERATION_HEADER } from '../protocol/headers';
-import {
-  type ConnectionOptions,
-  channelArguments,
-  metadataOf,
-  serversOf,
-  type UnaryCall,
-} from './connection';
+import { type ConnectionOptions, metadataOf, serversOf, type UnaryCall } from './connection';
 import { Departures } from './departures';
 import { Link } from './link';
 
@@ -63,9 +57,6 @@ export class Router {
     /** It is called before any answer of the new generation is used. */
     private readonly onNewGeneration: () => void,
   ) {
-    // Bad certificates and tokens fail here, not on some later call.
-    channelArguments(options.tls, '');
-    metadataOf(options.token);
     this.seeds = serversOf(options).map((address) => this.linkTo(address));
   }
 
