@@ -1,7 +1,5 @@
 import type { Command } from 'commander';
-import { about } from '../base/errors';
 import { MIB } from '../base/limits';
-import { readText } from '../base/text-file';
 import { rateText } from '../base/wording';
 import { ALPHABET_NAMES } from '../formats/alphabet';
 import type { KeyspaceSpec, Kind } from '../formats/keyspace-spec';
@@ -223,10 +221,8 @@ export function addKeyspaceCommands(program: Command): void {
 }
 
 async function apply(file: string, flags: ClientFlags & { dryRun?: boolean }): Promise<void> {
-  const { parseSpecs } = await import('../formats/keyspace-spec.js');
-  const { parseYamlList } = await import('../formats/yaml-list.js');
-  const text = await readText(file, { stdin: true });
-  const specs = about(file, () => parseSpecs(parseYamlList(text, 'keyspaces')));
+  const { readKeyspaceFile } = await import('./keyspace-file.js');
+  const specs = await readKeyspaceFile(file, { stdin: true });
   const applied = await (await connectAdmin(flags)).call('ApplyKeyspaces', { specs, dryRun: flags.dryRun });
   const details = new Map<string, string>();
   for (const { keyspace, setting, oldValue, newValue } of applied.changes)

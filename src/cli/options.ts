@@ -81,6 +81,8 @@ export function dataDirOf({ dataDir }: { readonly dataDir?: string }): string {
 export interface ServeOptions extends ZooKeeperFlags, ListenerOptions {
   readonly dataDir?: string;
   readonly standalone?: boolean;
+  readonly ephemeral?: boolean;
+  readonly keyspaces?: string;
   readonly name?: string;
   readonly advertise?: Address;
   readonly weight: number;
@@ -111,6 +113,15 @@ export const SERVE_OPTIONS: readonly OptionRow[] = [
   {
     flag: '--standalone',
     help: 'confirms that a server beyond loopback is meant to run without ZooKeeper',
+  },
+  {
+    flag: '--ephemeral',
+    help: 'for tests only: stores nothing, and REPEATS IDS after each start; it counts only as a flag, and its variable is refused',
+  },
+  {
+    flag: '--keyspaces <file>',
+    help: 'YAML or JSON with keyspaces to create or update at the start, as "keyspace apply" does',
+    parse: matching(/./, 'a path'),
   },
   {
     flag: '--name <name>',
