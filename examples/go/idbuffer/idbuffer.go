@@ -1,0 +1,90 @@
+// Package idbuffer hands out IDs that are fetched ahead. Copy it into your application.
+package idbuffer
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	idmintv1 "example/idmint/v1"
+)
+
+// Buffer counts through one batch of IDs while it fetches the next. Goroutines may share it.
+type Buffer struct {
+	client  idmintv1.IdServiceClient
+	request *idmintv1.ReserveRequest
+
+	mutex  sync.Mutex
+	ranges []*idmintv1.Range
+	used   int32 // How many IDs of ranges[0] are taken.
+	refill *refill
+}
+
+// A refill's answer and err may be read once done is closed.
+type refill struct {
+	done   chan struct{}
+	answer *idmintv1.ReserveResponse
+	err    error
+}
+
+// New makes a buffer that fetches size IDs at a time.
+func New(client idmintv1.IdServiceClient, keyspace string, size int32) *Buffer {
+	return &Buffer{client: client, request: &idmintv1.ReserveRequest{Keyspace: keyspace, Count: size}}
+}
+
+// Next waits only if both batches are used up. It returns an error if the fetch then fails, or if ctx ends.
+func (b *Buffer) Next(ctx context.Context) (int64, error) {
+	for {
+		id, pending := b.take()
+		if pending == nil {
+			return id, nil
+		}
+		// Callers wait outside the lock, so that one failure ends the wait of them all.
+		select {
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		case <-pending.done:
+			if pending.err != nil {
+				return 0, pending.err
+			}
+		}
+	}
+}
+
+// take returns an ID, or else the refill to wait for.
+func (b *Buffer) take() (int64, *refill) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if len(b.ranges) == 0 {
+		if b.refill == nil {
+			b.refill = b.reserve()
+		}
+		select {
+		case <-b.refill.done:
+			// A fetch that has failed has no ranges. It may have failed long ago, so this caller gets a new one.
+			b.ranges, b.refill = b.refill.answer.GetRanges(), b.reserve()
+		default:
+		}
+		if len(b.ranges) == 0 {
+			return 0, b.refill
+		}
+	}
+	current := b.ranges[0]
+	id := current.First + int64(b.used)*current.Step
+	if b.used++; b.used == current.Count {
+		b.ranges, b.used = b.ranges[1:], 0
+	}
+	return id, nil
+}
+
+func (b *Buffer) reserve() *refill {
+	next := &refill{done: make(chan struct{})}
+	go func() {
+		defer close(next.done)
+		// The fetch serves all callers, so no caller's context may cancel it.
+		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		defer cancel()
+		next.answer, next.err = b.client.Reserve(ctx, b.request)
+	}()
+	return next
+}

@@ -1,0 +1,49 @@
+"""IDs that are fetched ahead. Copy this file into your application."""
+
+import os
+import threading
+from collections import deque
+
+import grpc
+from idmint.v1.id_service_pb2 import ReserveRequest
+from idmint.v1.id_service_pb2_grpc import IdServiceStub
+
+
+class IdBuffer:
+    """Counts through one batch of `size` IDs while it fetches the next. Threads may share it, but processes may not."""
+
+    def __init__(self, stub: IdServiceStub, keyspace: str, size: int) -> None:
+        request = ReserveRequest(keyspace=keyspace, count=size)
+        self._reserve = lambda: stub.Reserve.future(request, timeout=10)
+        self._pid = os.getpid()
+        self._ids: deque[int] = deque()
+        self._lock = threading.Lock()
+        self._refill: grpc.Future | None = None
+
+    def next(self) -> int:
+        """Waits only if both batches are used up. Raises grpc.RpcError if the fetch then fails."""
+        if os.getpid() != self._pid:
+            raise RuntimeError("this IdBuffer was copied by a fork, and would repeat IDs; make one in each process")
+        while True:
+            try:
+                # A deque is thread-safe by itself, and a lock here would make many threads far slower.
+                return self._ids.popleft()
+            except IndexError:
+                pass
+            self._restock()
+
+    def _restock(self) -> None:
+        with self._lock:
+            if self._ids:
+                return
+            refill = self._refill
+            # A fetch that has failed may have done so long ago, so this caller gets a new one.
+            if refill is None or (refill.done() and refill.exception()):
+                refill = self._refill = self._reserve()
+            elif refill.done():
+                # This comes first, so that an interrupt cannot make the same batch count twice.
+                self._refill = self._reserve()
+                for each in refill.result().ranges:
+                    self._ids.extend(range(each.first, each.first + each.count * each.step, each.step))
+        # Callers wait outside the lock, so that one failure ends the wait of them all.
+        refill.result()
