@@ -31,11 +31,8 @@ export async function serve(options: ServeOptions): Promise<void> {
   setFlagsFromString('--no-allocation-site-pretenuring');
   checkServeOptions(options);
   const stopAsked = Promise.race(['SIGTERM', 'SIGINT'].map(listenFor));
-  const env: Environment = {
-    clock: systemClock,
-    random: systemRandom,
-    log: await createLogger(options.logLevel),
-  };
+  const log = await createLogger(options.logLevel);
+  const env: Environment = { clock: systemClock, random: systemRandom, log };
   const { keyspaces: file, ephemeral } = options;
   const declaration = file ? { source: file, specs: await readKeyspaceFile(file) } : undefined;
   const databases = await openDatabases(env.clock, options.database ?? []);
@@ -53,13 +50,15 @@ export async function serve(options: ServeOptions): Promise<void> {
   announce(env, options, node.membership.self.name, listeners);
   warnOfMissingDatabases(node, databases);
   if (exposedAddress(options) && options.tokens && !certificates)
-    env.log.warn({}, 'tokens cross the network in the clear; set --tls-cert and --tls-key');
+    log.warn({}, 'tokens cross the network in the clear; set --tls-cert and --tls-key');
 
-  env.log.info({ signal: await stopAsked }, 'stopping');
+  log.info({ signal: await stopAsked }, 'stopping');
   drain();
   await sleep(env.clock, options.drainDelay * 1000);
-  if (await stop()) env.log.info({}, 'stopped');
-  else env.log.warn({}, 'stopped before all was given back; that leaves gaps, never duplicates');
+  if (await stop()) log.info({}, 'stopped');
+  else log.warn({}, 'stopped before all was given back; that leaves gaps, never duplicates');
+  // Lines that are unwritten at the exit would be retried for ever, if their reader has closed the pipe.
+  await new Promise((resolve) => log.flush(resolve));
 }
 
 /** Keeps listening afterwards, so that a second signal does not cut the stop short. */
@@ -94,7 +93,9 @@ async function createLogger(level: string): Promise<pino.Logger> {
   const settings: pino.LoggerOptions = { level, base: undefined, timestamp: pino.stdTimeFunctions.isoTime };
   if (process.stdout.isTTY)
     return pino(settings, (await import('pino-pretty')).default({ singleLine: true, sync: true }));
-  return pino({ ...settings, formatters: { level: (label) => ({ level: label }) } });
+  // Without a minLength, `flush` does not wait.
+  const output = pino.destination({ minLength: 1 });
+  return pino({ ...settings, formatters: { level: (label) => ({ level: label }) } }, output);
 }
 
 function announce({ log }: Environment, options: ServeOptions, name: string, listeners: Listeners): void {
