@@ -1,5 +1,6 @@
 import { cpSync, existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { exampleUnder } from '../../support/doc-examples';
 import { startNode } from '../../support/nodes';
 import { cleanUp, ROOT, run, tempDirectory } from '../../support/process';
 
@@ -7,7 +8,8 @@ const TIMEOUT_MS = 600_000;
 jest.setTimeout(TIMEOUT_MS);
 
 const CONSUMER = `
-import { IdmintClient, IdmintError, type Range } from 'idmint';
+import { IdmintAdmin, IdmintClient, IdmintError, type Keyspace, type Range } from 'idmint';
+import { startTestServer, type TestServer } from 'idmint/testing';
 
 async function main(servers: string): Promise<void> {
   const client = new IdmintClient({ servers });
@@ -15,7 +17,10 @@ async function main(servers: string): Promise<void> {
   const ranges: Range[] = await client.reserve('default', 1);
   const reason = await client.next('absent').catch((error) => error instanceof IdmintError && error.reason);
   await client.close();
-  console.log(typeof id, ranges.length, reason);
+  const server: TestServer = await startTestServer({ keyspaces: [{ name: 'a', kind: 'sequence', start: 5n }] });
+  const keyspace: Keyspace = await new IdmintAdmin({ servers: server.address }).getKeyspace('a');
+  await server.close();
+  console.log(typeof id, ranges.length, reason, keyspace.spec.start);
 }
 main(process.argv[2] ?? '');
 `;
@@ -80,8 +85,57 @@ describe.each(['a tarball', 'a git URL'])('installed from %s', (source) => {
     await succeed(project, join(ROOT, 'node_modules/.bin/tsc'), ...flags.split(' '), ...files);
     for (const file of ['esm.mjs', 'commonjs.cjs'])
       expect(await succeed(project, process.execPath, file, node.address)).toBe(
-        'bigint 1 KEYSPACE_NOT_FOUND',
+        'bigint 1 KEYSPACE_NOT_FOUND 5',
       );
+  });
+});
+
+describe('in a project with test runners', () => {
+  const EXAMPLE = exampleUnder('testing.md', "In the test's own process", 'js');
+  const asCommonJs = (source: string) =>
+    source.replace(/^import (.*) from (.*);/gm, 'const $1 = require($2);');
+  const JEST = ['node_modules/jest/bin/jest.js', '--detectOpenHandles'];
+  let project: string;
+
+  beforeAll(async () => {
+    project = tempDirectory();
+    writeFileSync(join(project, 'package.json'), '{ "private": true }');
+    await install(project, sources['a tarball'], 'jest@30', 'vitest@4');
+  });
+
+  const forJest = EXAMPLE.replace('node:test', '@jest/globals');
+  // Vitest itself cannot be required, so its CommonJS tests use its global functions.
+  const withGlobals = EXAMPLE.replace(/^.*node:test.*$/m, '');
+  test.each([
+    ['node.test.mjs', EXAMPLE, ['--test', '--test-reporter=tap'], '# pass 1'],
+    ['node.test.cjs', asCommonJs(EXAMPLE), ['--test', '--test-reporter=tap'], '# pass 1'],
+    ['jest.test.mjs', forJest, ['--experimental-vm-modules', ...JEST], '1 passed'],
+    ['jest.test.cjs', asCommonJs(withGlobals), JEST, '1 passed'],
+    [
+      'vitest.test.mjs',
+      EXAMPLE.replace('node:test', 'vitest'),
+      ['node_modules/vitest/vitest.mjs', 'run'],
+      '1 passed',
+    ],
+    [
+      'vitest.test.cjs',
+      asCommonJs(withGlobals),
+      ['node_modules/vitest/vitest.mjs', 'run', '--globals'],
+      '1 passed',
+    ],
+  ])("the manual's example passes as %s, and leaves nothing open", async (file, source, runner, passed) => {
+    writeFileSync(join(project, file), source);
+    const { code, stdout, stderr } = await run([process.execPath, ...runner, `./${file}`], {
+      cwd: project,
+      env: { NO_COLOR: '1' },
+    });
+    expect({ code, output: stdout + stderr }).toEqual({ code: 0, output: expect.stringContaining(passed) });
+    expect(stdout + stderr).not.toMatch(/open handle|did not exit|timed out|torn down/i);
+  });
+
+  test('the OpenAPI file is in the package', async () => {
+    const program = "fs.readFileSync(require.resolve('idmint/proto/openapi.yaml'), 'utf8')";
+    expect(await succeed(project, process.execPath, '-p', program)).toMatch(/^openapi: 3/);
   });
 });
 
