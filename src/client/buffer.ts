@@ -65,6 +65,7 @@ export class IdBuffer {
   private failures = 0;
   /** Why the last fetch failed, if it did. */
   private failure?: IdmintError;
+  private discards = 0;
   private closed = false;
 
   constructor(
@@ -149,6 +150,7 @@ export class IdBuffer {
   discard(): void {
     this.stock = [];
     this.left = this.numbersLeft = this.spare = this.promised = 0;
+    this.discards++;
     this.prefetch();
   }
 
@@ -182,7 +184,7 @@ export class IdBuffer {
     this.refuseIfClosed();
     if (!oldest || inStock === 0) {
       this.spare >>= 1;
-      throw this.whyEmpty();
+      throw this.emptyError();
     }
     const range = oldest.cursor.takeRange(Math.min(MAX_SLICE, Math.ceil(inStock / 8)));
     this.expiresMs = oldest.expiresMs;
@@ -191,25 +193,24 @@ export class IdBuffer {
     return range;
   }
 
-  private whyEmpty(): IdmintError {
+  private emptyError(): IdmintError {
     const { failure } = this;
     if (failure && failure.code !== 'UNAVAILABLE' && failure.code !== 'DEADLINE_EXCEEDED') return failure;
-    const empty = (why: string): IdmintError =>
-      new IdmintError(
-        'BUFFER_EMPTY',
-        `the buffer of ${quote(this.source.keyspace)} is empty, because ${why}`,
-        {
-          cause: failure,
-        },
-      );
-    if (failure) return empty(`its last refill failed: ${failure.message}`);
+    const message = `the buffer of ${quote(this.source.keyspace)} is empty, because ${this.causeOfEmptiness()}`;
+    return new IdmintError('BUFFER_EMPTY', message, { cause: failure });
+  }
+
+  private causeOfEmptiness(): string {
+    if (this.failure) return `its last refill failed: ${this.failure.message}`;
     if (this.promised > 0 || systemClock.monotonicMs() >= this.lastExpiresMs) {
-      return empty(
-        `its IDs grew older than maxAgeMs (${this.maxAgeMs}) before they were taken; raise maxAgeMs, or work in smaller batches`,
+      return (
+        `its IDs grew older than maxAgeMs (${this.maxAgeMs}) before they were taken; ` +
+        'raise maxAgeMs, or work in smaller batches'
       );
     }
-    return empty(
-      `more IDs were taken at once than it held; raise minSize (${this.minSize}) to twice the largest burst, or await fill(count) before one`,
+    return (
+      'more IDs were taken at once than it held; ' +
+      `raise minSize (${this.minSize}) to twice the largest burst, or await fill(count) before one`
     );
   }
 
@@ -252,12 +253,15 @@ export class IdBuffer {
   }
 
   private async fetch(least: number, timeoutMs: number): Promise<void> {
+    const { discards } = this;
     const expiresMs = systemClock.monotonicMs() + this.maxAgeMs;
     const count = Math.max(least, this.target());
     const withSpare =
       count + Math.max(0, Math.ceil(Math.min(this.minSize, count) * SPARE_SHARE) - this.spare);
     const ranges = await this.reserve(Math.min(withSpare, this.source.facts.maxCount), least, timeoutMs);
     this.refuseIfClosed();
+    // IDs that were on their way during a discard are as outdated as those that it dropped.
+    if (discards !== this.discards) return this.fetch(least, timeoutMs);
     // This drops expired stock, which nothing else does while nobody takes IDs.
     this.countStock();
     const cursor = new BatchCursor(batchOf(ranges));

@@ -55,6 +55,14 @@ test('discard drops what the buffer holds, so that it obeys an advance', async (
   expect(await buffer.next()).toBe(5_001n);
 });
 
+test('discard also drops a refill that is on its way', async () => {
+  const buffer = await sequenceBuffer('refilling');
+  takeAll(buffer);
+  buffer.discard();
+  // The first fetch ended at 1,100 with its spare, and the second at 2,100 or later.
+  expect(await buffer.next()).toBeGreaterThan(2_100n);
+});
+
 test('fill makes room for a long loop without a pause', async () => {
   const buffer = await client.buffer();
   await buffer.fill(200_000);
