@@ -22,15 +22,15 @@ paths:
       summary: Issues IDs of any kind.
       description: It takes no body.
       parameters:
-        - $ref: '#/components/parameters/keyspace'
+        - $ref: "#/components/parameters/keyspace"
         - name: count
           in: query
           description: How many IDs. A Snowflake keyspace gives at most what its layout can supply in two seconds.
           schema: { type: integer, minimum: 1, maximum: 100000, default: 1 }
-        - $ref: '#/components/parameters/shard_key'
-        - $ref: '#/components/parameters/scope'
-        - $ref: '#/components/parameters/date'
-        - $ref: '#/components/parameters/format'
+        - $ref: "#/components/parameters/shard_key"
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/date"
+        - $ref: "#/components/parameters/format"
         - name: Idempotency-Key
           in: header
           description: >-
@@ -39,34 +39,34 @@ paths:
             and all others refuse it.
           schema: { type: string, minLength: 1 }
       responses:
-        '200':
+        "200":
           description: Exactly as many IDs as were asked for.
           content:
             application/json:
-              schema: { $ref: '#/components/schemas/Ids' }
+              schema: { $ref: "#/components/schemas/Ids" }
             text/plain:
               schema: { type: string, description: One ID on each line. }
-        '400': { $ref: '#/components/responses/Invalid' }
-        '401': { $ref: '#/components/responses/Unauthenticated' }
-        '403': { $ref: '#/components/responses/NotAllowed' }
-        '404': { $ref: '#/components/responses/NotFound' }
-        '409':
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Unauthenticated" }
+        "403": { $ref: "#/components/responses/NotAllowed" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "409":
           description: The keyspace cannot issue this, for example because it is used up or retired.
           content:
             application/json:
-              schema: { $ref: '#/components/schemas/Failure' }
-        '422':
+              schema: { $ref: "#/components/schemas/Failure" }
+        "422":
           description: The idempotency key was first used with another count, date or shard.
           content:
             application/json:
-              schema: { $ref: '#/components/schemas/Failure' }
-        '429':
+              schema: { $ref: "#/components/schemas/Failure" }
+        "429":
           description: A limit is reached, such as that on scopes or on receipts.
           content:
             application/json:
-              schema: { $ref: '#/components/schemas/Failure' }
-        '503': { $ref: '#/components/responses/Unavailable' }
-        default: { $ref: '#/components/responses/Other' }
+              schema: { $ref: "#/components/schemas/Failure" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+        default: { $ref: "#/components/responses/Other" }
 
   /v1/keyspaces/{keyspace}/current:
     get:
@@ -74,52 +74,52 @@ paths:
       summary: Gives the last ID that a sequence or a {counter} has issued.
       description: It draws nothing. A scrambled keyspace refuses it.
       parameters:
-        - $ref: '#/components/parameters/keyspace'
-        - $ref: '#/components/parameters/shard_key'
-        - $ref: '#/components/parameters/scope'
-        - $ref: '#/components/parameters/date'
-        - $ref: '#/components/parameters/format'
+        - $ref: "#/components/parameters/keyspace"
+        - $ref: "#/components/parameters/shard_key"
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/date"
+        - $ref: "#/components/parameters/format"
       responses:
-        '200':
+        "200":
           description: The last ID, if there is one.
           content:
             application/json:
-              schema: { $ref: '#/components/schemas/Current' }
+              schema: { $ref: "#/components/schemas/Current" }
             text/plain:
-              schema: { type: string, description: 'The ID, or an empty line.' }
-        '400': { $ref: '#/components/responses/Invalid' }
-        '401': { $ref: '#/components/responses/Unauthenticated' }
-        '403': { $ref: '#/components/responses/NotAllowed' }
-        '404': { $ref: '#/components/responses/NotFound' }
-        '503': { $ref: '#/components/responses/Unavailable' }
-        default: { $ref: '#/components/responses/Other' }
+              schema: { type: string, description: "The ID, or an empty line." }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Unauthenticated" }
+        "403": { $ref: "#/components/responses/NotAllowed" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+        default: { $ref: "#/components/responses/Other" }
 
   /v1/keyspaces/{keyspace}/ids/{id}:
     get:
       operationId: decode
       summary: Takes an ID apart.
       parameters:
-        - $ref: '#/components/parameters/keyspace'
+        - $ref: "#/components/parameters/keyspace"
         - name: id
           in: path
           required: true
           description: An ID that the keyspace can have issued.
           schema: { type: string, minLength: 1 }
-        - $ref: '#/components/parameters/format'
+        - $ref: "#/components/parameters/format"
       responses:
-        '200':
+        "200":
           description: The fields that the ID's format has.
           content:
             application/json:
-              schema: { $ref: '#/components/schemas/DecodedId' }
+              schema: { $ref: "#/components/schemas/DecodedId" }
             text/plain:
               schema: { type: string, description: 'One field on each line, as "name: value".' }
-        '400': { $ref: '#/components/responses/Invalid' }
-        '401': { $ref: '#/components/responses/Unauthenticated' }
-        '403': { $ref: '#/components/responses/NotAllowed' }
-        '404': { $ref: '#/components/responses/NotFound' }
-        '503': { $ref: '#/components/responses/Unavailable' }
-        default: { $ref: '#/components/responses/Other' }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Unauthenticated" }
+        "403": { $ref: "#/components/responses/NotAllowed" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+        default: { $ref: "#/components/responses/Other" }
 
   /healthz:
     get:
@@ -127,7 +127,7 @@ paths:
       summary: Says that the process is alive.
       security: []
       responses:
-        '200':
+        "200":
           description: It is alive.
           content:
             text/plain:
@@ -139,12 +139,12 @@ paths:
       summary: Says whether the node should get calls.
       security: []
       responses:
-        '200':
+        "200":
           description: It can issue IDs.
           content:
             text/plain:
               schema: { type: string, const: "ready\n" }
-        '503':
+        "503":
           description: It is starting, stopping or frozen, or it has neither a store nor reserved IDs.
           content:
             text/plain:
@@ -174,7 +174,7 @@ components:
       description: >-
         A whole number from 0 to 2^63 - 1. A template with a {shard} field requires it, and all other keyspaces
         refuse it.
-      schema: { type: string, pattern: '^[0-9]+$' }
+      schema: { type: string, pattern: "^[0-9]+$" }
     scope:
       name: scope
       in: query
@@ -199,7 +199,7 @@ components:
       description: The request is malformed, or does not fit the keyspace.
       content:
         application/json:
-          schema: { $ref: '#/components/schemas/Failure' }
+          schema: { $ref: "#/components/schemas/Failure" }
     Unauthenticated:
       description: The token or the certificate is missing or unknown.
       headers:
@@ -208,17 +208,17 @@ components:
           schema: { type: string }
       content:
         application/json:
-          schema: { $ref: '#/components/schemas/Failure' }
+          schema: { $ref: "#/components/schemas/Failure" }
     NotAllowed:
       description: The caller may not do this, or the request comes from a page of another site.
       content:
         application/json:
-          schema: { $ref: '#/components/schemas/Failure' }
+          schema: { $ref: "#/components/schemas/Failure" }
     NotFound:
       description: There is no such keyspace. Using a keyspace never creates it.
       content:
         application/json:
-          schema: { $ref: '#/components/schemas/Failure' }
+          schema: { $ref: "#/components/schemas/Failure" }
     Unavailable:
       description: This node cannot answer now. Try again, or try another node.
       headers:
@@ -228,12 +228,12 @@ components:
           schema: { type: integer }
       content:
         application/json:
-          schema: { $ref: '#/components/schemas/Failure' }
+          schema: { $ref: "#/components/schemas/Failure" }
     Other:
       description: Any other failure, such as damaged state.
       content:
         application/json:
-          schema: { $ref: '#/components/schemas/Failure' }
+          schema: { $ref: "#/components/schemas/Failure" }
 
   schemas:
     Ids:
@@ -249,7 +249,7 @@ components:
       required: [id]
       properties:
         id:
-          type: [string, 'null']
+          type: [string, "null"]
           description: It is null if no ID was issued, or none in the period.
     DecodedId:
       type: object
@@ -257,7 +257,7 @@ components:
       required: [kind]
       properties:
         kind: { type: string, enum: [snowflake, sequence, code, uuid] }
-        time: { type: string, description: 'The start of the tick or period, in ISO 8601.' }
+        time: { type: string, description: "The start of the tick or period, in ISO 8601." }
         datacenter: { type: integer }
         worker: { type: integer, description: "A Snowflake ID's worker field, or a code's {infix}." }
         sequence: { type: integer, description: "A Snowflake ID's sequence field, or a code's {serial}." }

@@ -116,7 +116,7 @@ export const SERVE_OPTIONS: readonly OptionRow[] = [
   },
   {
     flag: '--ephemeral',
-    help: 'for tests only: stores nothing, and REPEATS IDS after each start; it counts only as a flag, and its variable is refused',
+    help: 'for tests only: stores nothing, and REPEATS IDS after each start; its variable is refused',
   },
   {
     flag: '--keyspaces <file>',

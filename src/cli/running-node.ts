@@ -45,7 +45,7 @@ export interface RunningNode {
   stop(): Promise<boolean>;
 }
 
-/** Starts a node with its listeners, for `idmint serve` and for `startTestServer`. It changes nothing process-wide. */
+/** Starts a node with its listeners, for `idmint serve` and for `startTestServer`. */
 export async function startNode(env: Environment, settings: NodeSettings): Promise<RunningNode> {
   const { certificates, tokens, declaration, stopTimeoutMs } = settings;
   const access = new Access({

@@ -22,7 +22,7 @@ import { openNodeStores } from './stores';
 
 /** It goes to standard error, so that no log level hides it. */
 const EPHEMERAL_WARNING =
-  'warning: this server is ephemeral. It stores nothing, and REPEATS ITS IDS after each start. Use it only for tests.\n';
+  'warning: this server stores nothing, and REPEATS ITS IDS after each start. Use it only for tests.\n';
 
 /** Runs a node until SIGTERM or SIGINT. */
 export async function serve(options: ServeOptions): Promise<void> {

@@ -56,7 +56,7 @@ test.each([
   expect((await failureOf(start(options))).message).toMatch(message);
 });
 
-test('after close, and after a refused start, no timer and no socket is left, not even an unreferenced one', async () => {
+test('after close or a refused start, no timer or socket is left, not even an unreferenced one', async () => {
   const program = join(applicationDirectory(), 'program.mjs');
   writeFileSync(
     program,
