@@ -3,8 +3,8 @@
 import os
 import threading
 from collections import deque
+from concurrent.futures import Future
 
-import grpc
 from idmint.v1.id_service_pb2 import ReserveRequest
 from idmint.v1.id_service_pb2_grpc import IdServiceStub
 
@@ -13,12 +13,12 @@ class IdBuffer:
     """Counts through one batch of `size` IDs while it fetches the next. Threads may share it, but processes may not."""
 
     def __init__(self, stub: IdServiceStub, keyspace: str, size: int) -> None:
-        request = ReserveRequest(keyspace=keyspace, count=size)
-        self._reserve = lambda: stub.Reserve.future(request, timeout=10)
+        self._stub = stub
+        self._request = ReserveRequest(keyspace=keyspace, count=size)
         self._pid = os.getpid()
         self._ids: deque[int] = deque()
         self._lock = threading.Lock()
-        self._refill: grpc.Future | None = None
+        self._refill: Future | None = None
 
     def next(self) -> int:
         """Waits only if both batches are used up. Raises grpc.RpcError if the fetch then fails."""
@@ -47,3 +47,16 @@ class IdBuffer:
                     self._ids.extend(range(each.first, each.first + each.count * each.step, each.step))
         # Callers wait outside the lock, so that one failure ends the wait of them all.
         refill.result()
+
+    def _reserve(self) -> Future:
+        refill: Future = Future()
+
+        def fetch() -> None:
+            try:
+                refill.set_result(self._stub.Reserve(self._request, timeout=10))
+            except Exception as error:
+                refill.set_exception(error)
+
+        # gRPC's own futures use a daemon thread, which can hang the process if it exits during a fetch.
+        threading.Thread(target=fetch, daemon=False).start()
+        return refill
