@@ -14,6 +14,8 @@ export interface Traits {
   readonly maxId?: bigint;
   /** Whether batches are ranges. */
   readonly ranged: boolean;
+  /** Whether the IDs are the numbers of `segments` one after the other, so that a call may ask for an unbroken run. */
+  readonly consecutive?: boolean;
   /** Whether the IDs hold the time of issue. */
   readonly timed: boolean;
   /** Whether a call may name a date. */

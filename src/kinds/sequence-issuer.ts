@@ -123,7 +123,9 @@ export class SequenceIssuer implements Issuer, Counting {
     const settings = this.placement.definition.settings;
     if (this.known?.settings !== settings) {
       const maxId = BigInt(settings.max);
-      const traits = { maxId, ranged: !settings.scramble, timed: false, maxCount: Number.POSITIVE_INFINITY };
+      const ranged = !settings.scramble;
+      const consecutive = ranged && settings.step === '1';
+      const traits = { maxId, ranged, consecutive, timed: false, maxCount: Number.POSITIVE_INFINITY };
       this.known = { settings, traits, size: countUpTo(settings, maxId) };
     }
     return this.known;

@@ -1,9 +1,7 @@
-import type { CallLabels } from '../allocation/scopes/series';
 import { IdmintError, quote } from '../base/errors';
 import { parseDate } from '../formats/calendar';
 import { checkIdempotencyKey, checkScope, parseShardKey } from '../formats/values';
-import type { Form__Output } from '../protocol/generated/idmint/v1/Form';
-import type { CallRules } from './open-keyspace';
+import type { CallOptions, CallRules } from './open-keyspace';
 
 /** Names a counter. */
 export interface CurrentRequest {
@@ -13,11 +11,13 @@ export interface CurrentRequest {
   readonly date?: string | undefined;
 }
 
-export interface IssueRequest extends CurrentRequest, CallLabels {
+export interface IssueRequest extends CurrentRequest, CallOptions {
   /** 0 means 1. */
   readonly count: number;
-  readonly form?: Form__Output;
 }
+
+/** Whether the answer is always ranges, which stay small however many IDs they hold. */
+export const wantsRanges = ({ form }: CallOptions): boolean => form === 'FORM_RANGES' || form === 'FORM_RUN';
 
 export function checkScopeFits(
   { scoped }: Pick<CallRules, 'scoped'>,
@@ -69,6 +69,12 @@ export function checkFits(
     throw new IdmintError(
       'WRONG_KIND',
       `the IDs of keyspace ${quote(keyspace)} do not come in ranges; ask for them with Next`,
+    );
+  }
+  if (form === 'FORM_RUN' && !rules.consecutive) {
+    throw new IdmintError(
+      'WRONG_KIND',
+      `keyspace ${quote(keyspace)} cannot give an unbroken run of numbers; only an unscrambled sequence with a step of 1 can`,
     );
   }
   if (form === 'FORM_COMPACT_NUMBERS' && !numeric) {

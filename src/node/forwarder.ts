@@ -1,10 +1,10 @@
-import type { CallLabels } from '../allocation/scopes/series';
 import type { Batch } from '../base/batch';
 import type { Environment } from '../base/environment';
 import { type ErrorCode, type ErrorReason, type IdmintError, toIdmintError } from '../base/errors';
 import type { Member, Membership } from '../cluster/membership';
+import type { CallForm } from '../protocol/exchange-messages';
 import type { Store } from '../store/store';
-import type { OpenKeyspace } from './open-keyspace';
+import type { CallOptions, OpenKeyspace } from './open-keyspace';
 import type { Peers } from './peers';
 
 /** These codes mean that the request itself is refused. Any node would give the same answer. */
@@ -39,7 +39,7 @@ export class Forwarder {
     keyspace: OpenKeyspace,
     count: number,
     shard: number | undefined,
-    labels: CallLabels,
+    options: CallOptions,
   ): Promise<Batch> {
     const owner = this.pickOwner(keyspace);
     if (owner) {
@@ -48,11 +48,11 @@ export class Forwarder {
           keyspace: keyspace.definition.settings.name,
           count,
           shardKey: shard?.toString(),
-          scope: labels.scope,
-          idempotencyKey: labels.idempotencyKey,
-          date: labels.date,
-          caller: labels.caller,
-          form: keyspace.rules.ranged ? 'FORM_RANGES' : 'FORM_COMPACT',
+          scope: options.scope,
+          idempotencyKey: options.idempotencyKey,
+          date: options.date,
+          caller: options.caller,
+          form: forwardedForm(keyspace, options),
         });
         this.outcomes.answered++;
         this.noteAnswer(owner);
@@ -63,7 +63,7 @@ export class Forwarder {
     }
     this.outcomes.issued_here++;
     for (const member of keyspace.owners) this.warnIfDue(member);
-    return keyspace.take(count, shard ?? 0, labels);
+    return keyspace.take(count, shard ?? 0, options);
   }
 
   /** Has an owner do something that draws no IDs, and does it here if none answers. */
@@ -116,6 +116,11 @@ export class Forwarder {
     // Without the store this node cannot reserve IDs, so even an owner that seems unreachable is worth a try.
     return this.parts.store.session === 0 ? owners[first % owners.length] : undefined;
   }
+}
+
+function forwardedForm({ rules }: OpenKeyspace, { form }: CallOptions): CallForm {
+  if (form === 'FORM_RUN') return form;
+  return rules.ranged ? 'FORM_RANGES' : 'FORM_COMPACT';
 }
 
 /** Returns the error if this node may stand in for the owner, and throws it otherwise. */

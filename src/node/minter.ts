@@ -19,6 +19,7 @@ import {
   checkScopeFits,
   type IssueRequest,
   shardOf,
+  wantsRanges,
 } from './call-checks';
 import type { Forwarder } from './forwarder';
 import type { LifecycleView } from './lifecycle';
@@ -73,7 +74,7 @@ export class Minter {
    */
   issue(request: IssueRequest, forwarded = false, gate?: PrintGate): Batch | Promise<Batch> {
     const count = request.count || 1;
-    checkCount(count, request.form === 'FORM_RANGES' ? MAX_RESERVE_COUNT : MAX_NEXT_COUNT);
+    checkCount(count, wantsRanges(request) ? MAX_RESERVE_COUNT : MAX_NEXT_COUNT);
     const { lifecycle, fence, registry, forwarder } = this.parts;
     lifecycle.refuseUnlessRunning();
     fence.refuseIfFrozen();

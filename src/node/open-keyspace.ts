@@ -1,3 +1,4 @@
+import type { Segments } from '../allocation/counters/segments';
 import type { Position } from '../allocation/scopes/counts';
 import type { Numbered } from '../allocation/scopes/entries';
 import { Scopes } from '../allocation/scopes/scopes';
@@ -13,11 +14,16 @@ import type { Counting, Issuer, Outlook, Placement, Traits } from '../kinds/issu
 import type { Sources } from '../kinds/kind-module';
 import { kindOf } from '../kinds/table';
 import { sealedCounter } from '../marks/mark';
+import type { Form__Output } from '../protocol/generated/idmint/v1/Form';
 
 /** Decides when numbers that are reserved already are printed. */
 export type PrintGate = (print: () => Batch | Promise<Batch>) => Batch | Promise<Batch>;
 
-export interface CallRules extends Pick<Traits, 'ranged' | 'maxCount'> {
+export interface CallOptions extends CallLabels {
+  readonly form?: Form__Output;
+}
+
+export interface CallRules extends Pick<Traits, 'ranged' | 'consecutive' | 'maxCount'> {
   readonly retired: boolean;
   readonly numeric: boolean;
   readonly shards: number | undefined;
@@ -62,9 +68,13 @@ export class OpenKeyspace implements Placement {
   }
 
   /** Issues on this node, whether or not it is an owner. */
-  take(count: number, shard: number, labels: CallLabels, gate?: PrintGate): Batch | Promise<Batch> {
-    if (this.scopes) return this.takeInScope(this.scopes, count, shard, labels, gate);
-    const numbers = this.issuer.takeNumbers(count, labels.date);
+  take(count: number, shard: number, options: CallOptions, gate?: PrintGate): Batch | Promise<Batch> {
+    // The numbers of a scope are always one unbroken run.
+    if (this.scopes) return this.takeInScope(this.scopes, count, shard, options, gate);
+    const numbers =
+      options.form === 'FORM_RUN'
+        ? (this.issuer.segments as Segments).takeRun(count)
+        : this.issuer.takeNumbers(count, options.date);
     if (numbers instanceof Promise || gate) return this.printLater(numbers, count, shard, gate);
     this.issued.total += count;
     return this.issuer.print(numbers, shard);
@@ -123,9 +133,10 @@ export class OpenKeyspace implements Placement {
 
   private currentRules(): CallRules {
     const { retired = false, settings } = this.definition;
-    const { ranged, maxId, maxCount, dated = false } = this.issuer.traits;
+    const { ranged, consecutive = false, maxId, maxCount, dated = false } = this.issuer.traits;
     const { shards, scoped = false, gapless = false } = settings;
-    return { retired, ranged, numeric: maxId !== undefined, maxCount, shards, scoped, gapless, dated };
+    const numeric = maxId !== undefined;
+    return { retired, ranged, consecutive, numeric, maxCount, shards, scoped, gapless, dated };
   }
 
   private async takeInScope(

@@ -9,7 +9,7 @@ import { errorOfRefusal, refusalOf } from './statuses';
 
 export const MAX_CALLS_PER_MESSAGE = 1_000;
 /** The index of each form is its number in the proto. */
-const FORMS = [undefined, 'FORM_RANGES', 'FORM_COMPACT', 'FORM_COMPACT_NUMBERS'] as const;
+const FORMS = [undefined, 'FORM_RANGES', 'FORM_COMPACT', 'FORM_COMPACT_NUMBERS', 'FORM_RUN'] as const;
 const RANGE_BYTES = 24;
 const NUMBER_BYTES = 8;
 

@@ -5,7 +5,7 @@ import { MAX_NEXT_COUNT, MAX_SCOPE_BYTES, MIB } from '../base/limits';
 import type { DecodedId } from '../formats/decoded';
 import type { Inspector } from '../monitoring/inspector';
 import type { Method, Metrics } from '../monitoring/metrics';
-import type { CurrentRequest, IssueRequest } from '../node/call-checks';
+import { type CurrentRequest, type IssueRequest, wantsRanges } from '../node/call-checks';
 import type { IdNode } from '../node/id-node';
 import type { OpenKeyspace, PrintGate } from '../node/open-keyspace';
 import { MAX_CALLS_PER_MESSAGE } from '../protocol/exchange-messages';
@@ -32,7 +32,7 @@ type Source = 'memory' | 'store' | 'owner';
 export type CallOutcome = Batch | IdmintError;
 export type Answer<T> = (error: IdmintError | undefined, value: T) => void;
 
-/** What gRPC and HTTP share: rights, the bounds on work in flight, the call itself, and its metrics. */
+/** What all listeners share: rights, the bounds on work in flight, the call itself, and its metrics. */
 export class Gateway {
   readonly calls: CallBudget;
   /**
@@ -60,9 +60,9 @@ export class Gateway {
 
   /** @param recipient called only for an answer that is not small, and before this returns */
   issue(caller: Caller, request: IssueRequest, recipient: () => Recipient): Batch | Promise<Batch> {
-    const { count, form } = request;
+    const { count } = request;
     admit(caller, request);
-    if (count * TEXT_BYTES <= REQUEST_BYTES || count > MAX_NEXT_COUNT || form === 'FORM_RANGES')
+    if (count * TEXT_BYTES <= REQUEST_BYTES || count > MAX_NEXT_COUNT || wantsRanges(request))
       return this.node.minter.issue(request, caller.peer);
     return this.issueMany(caller, request, recipient);
   }
@@ -217,7 +217,8 @@ export class Gateway {
     this.finish(method, startMs, this.explain(method, thrown), undefined as T, answer);
   }
 
-  private explain(method: Method | undefined, thrown: unknown): IdmintError {
+  /** The error to answer with. It logs one that is idmint's own fault. */
+  explain(method: Method | undefined, thrown: unknown): IdmintError {
     const error = toIdmintError(thrown);
     if (error.code === 'INTERNAL')
       this.node.env.log.error({ err: error.cause ?? error, method }, 'a call failed');

@@ -1,7 +1,7 @@
 import { BackgroundTask } from '../../base/background-task';
 import type { Range } from '../../base/batch';
 import { Coalescer } from '../../base/coalescer';
-import type { Environment } from '../../base/environment';
+import type { Clock, Environment } from '../../base/environment';
 import { type IdmintError, isDamage } from '../../base/errors';
 import { MAX_RESERVE_COUNT } from '../../base/limits';
 import { Mutex } from '../../base/mutex';
@@ -46,11 +46,14 @@ export interface SegmentsOptions {
  * Otherwise each write reserves exactly what the waiting callers need. A `strict` keyspace needs no other mechanism.
  */
 export class Segments {
+  private readonly clock: Clock;
   private readonly store: Store;
   private readonly reserved = new Spans();
   /** Orders all work on the supply, so that no segment arrives in the middle of a `release` or a `review`. */
   private readonly turn = new Mutex();
   private readonly waiting: Coalescer;
+  /** It is made when first needed, because few counters are ever asked for a run. */
+  private waitingForRuns?: Coalescer;
   private readonly prefetching: BackgroundTask;
   private readonly handover: Handover;
   private checkAtSize = 0;
@@ -63,6 +66,7 @@ export class Segments {
     { env, store, membership }: { env: Environment; store: Store; membership: Membership },
     private readonly options: SegmentsOptions,
   ) {
+    this.clock = env.clock;
     this.store = store;
     const fetch = (count: number): Promise<Range[]> => this.turn.run(() => this.fetch(count));
     this.waiting = new Coalescer(env.clock, MAX_RESERVE_COUNT, fetch);
@@ -83,7 +87,7 @@ export class Segments {
 
   /** Whether no caller is waiting. */
   get idle(): boolean {
-    return this.waiting.idle;
+    return this.waiting.idle && (this.waitingForRuns?.idle ?? true);
   }
 
   isReady(count: number): boolean {
@@ -92,6 +96,17 @@ export class Segments {
 
   take(count: number): Range[] | Promise<Range[]> {
     return (this.options.placement.mayPrefetch && this.takeReserved(count)) || this.waiting.take(count);
+  }
+
+  /** `take`, for a caller who needs the indexes in one range. Those that cannot be part of one are skipped. */
+  takeRun(count: number): Range[] | Promise<Range[]> {
+    const run = this.options.placement.mayPrefetch && this.takeReservedRun(count);
+    if (run) return run;
+    // Merged callers share one run, so the part that each gets is unbroken too.
+    this.waitingForRuns ??= new Coalescer(this.clock, MAX_RESERVE_COUNT, (total) =>
+      this.turn.run(() => this.fetchRun(total)),
+    );
+    return this.waitingForRuns.take(count);
   }
 
   /** Forgets all reserved indexes, and gives back as many of them as the supply can take. */
@@ -146,6 +161,13 @@ export class Segments {
     return ranges;
   }
 
+  private takeReservedRun(count: number): Range[] | undefined {
+    for (;;) {
+      const ranges = this.takeReserved(count);
+      if (!ranges || ranges.length === 1) return ranges;
+    }
+  }
+
   private checkStock(): void {
     const { size } = this.reserved;
     this.checkAtSize = size - Math.floor(size / CHECKS_PER_SEGMENT);
@@ -167,15 +189,30 @@ export class Segments {
   }
 
   private async fetch(count: number): Promise<Range[]> {
-    const { exhausted } = this.options;
     if (!this.holding && this.handover.remainingMs > 0) await this.handover.wait();
     for (;;) {
       const ranges = this.takeReserved(count);
       if (ranges) return ranges;
-      if (!(await this.reserve(BigInt(count - this.reserved.size)))) {
-        throw exhausted(count, BigInt(this.reserved.size) + (await this.countUnreserved()));
-      }
+      if (!(await this.reserve(BigInt(count - this.reserved.size)))) await this.refuse(count);
     }
+  }
+
+  private async fetchRun(count: number): Promise<Range[]> {
+    const { reserved } = this;
+    if (!this.holding && this.handover.remainingMs > 0) await this.handover.wait();
+    for (;;) {
+      const run = this.takeReservedRun(count);
+      if (run) return run;
+      // Another writer may have come between, so the new segment holds the whole run if that many indexes are left.
+      const grown =
+        (await this.reserve(BigInt(count))) || (await this.reserve(BigInt(count - reserved.size)));
+      if (!grown) await this.refuse(count);
+      reserved.dropBelow(reserved.top()?.from ?? 0n);
+    }
+  }
+
+  private async refuse(count: number): Promise<never> {
+    throw this.options.exhausted(count, BigInt(this.reserved.size) + (await this.countUnreserved()));
   }
 
   private async prefetch(): Promise<number> {
