@@ -24,6 +24,10 @@ const METHODS = [
   'HttpNext',
   'HttpCurrent',
   'HttpDecode',
+  'LeafGet',
+  'RedisIncr',
+  'RedisNext',
+  'RedisGet',
 ] as const;
 export type Method = (typeof METHODS)[number];
 
@@ -128,8 +132,8 @@ export class Metrics {
     this.durations.observe(method, elapsedMs / 1000, calls);
   }
 
-  countError(method: Method, error: IdmintError): void {
-    this.errors.inc({ method, code: error.code, reason: error.reason });
+  countError(method: Method, error: IdmintError, calls = 1): void {
+    this.errors.inc({ method, code: error.code, reason: error.reason }, calls);
   }
 }
 

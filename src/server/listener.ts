@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import type { AddressInfo, Server } from 'node:net';
 import { type Address, formatAddress } from '../base/address';
 import { IdmintError, messageOf } from '../base/errors';
 
@@ -11,6 +13,14 @@ export interface Listener {
    * Some calls never end, so limit the wait.
    */
   close(): Promise<void>;
+}
+
+/** Resolves with the address, with the port that was really bound. */
+export async function bind(server: Server, address: Address, flag: string): Promise<Address> {
+  await once(server.listen(address.port, address.host), 'listening').catch((error: unknown) => {
+    throw listenError(address, flag, error);
+  });
+  return { ...address, port: (server.address() as AddressInfo).port };
 }
 
 export function listenError(address: Address, flag: string, error: unknown): IdmintError {

@@ -35,7 +35,7 @@ const tokenEntry = z
     certificate: z.string().min(1).transform(foldName).optional(),
     rights: z.array(z.string().toLowerCase().pipe(z.enum(RIGHTS))).default(['issue']),
     keyspaces: z
-      .array(z.string().regex(/^([\w.-]+\*?|\*)$/, 'must be a name, or a prefix and "*"'))
+      .array(z.string().regex(/^([\w.:-]+\*?|\*)$/, 'must be a name, or a prefix and "*"'))
       .optional(),
   })
   .refine(

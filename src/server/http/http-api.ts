@@ -27,7 +27,7 @@ function wantsText({ headers }: IncomingMessage, format: string | undefined): bo
   throw new IdmintError('INVALID_REQUEST', `format must be json or text, not ${quote(format)}`);
 }
 
-function unescaped(segment: string): string {
+export function unescaped(segment: string): string {
   if (!segment.includes('%')) return segment;
   try {
     return decodeURIComponent(segment);

@@ -3,10 +3,10 @@ import type { TLSSocket } from 'node:tls';
 import { parseAddress } from '../../base/address';
 import { IdmintError } from '../../base/errors';
 import { type Caller, tokenOf } from '../access/access';
+import { certificateOf } from '../access/client-certificate';
 import { isLoopback } from '../access/loopback';
 import type { Recipient } from '../budgets/answer-budget';
 import type { Gateway } from '../gateway';
-import { certificateOf } from './client-certificate';
 
 /** A client that never reads would otherwise hold an answer's memory for good. */
 const STALLED_MS = 60_000;

@@ -1,28 +1,52 @@
-import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
-import type { AddressInfo } from 'node:net';
 import type { Address } from '../../base/address';
 import { IdmintError, quote } from '../../base/errors';
 import type { Method } from '../../monitoring/metrics';
 import type { Certificates } from '../access/tls';
 import { UNARY_CALL_BYTES } from '../budgets/call-budget';
 import type { Answer, Gateway } from '../gateway';
-import { type Listener, listenError } from '../listener';
+import { bind, type Listener } from '../listener';
 import { currentOverHttp, decodeOverHttp, issueOverHttp } from './http-api';
+import { issueAsLeaf, leafRefusal } from './leaf-api';
 import { metricsPage } from './metrics-page';
 import { type Reply, refusal, send, text } from './replies';
 import { statusPage } from './status-page';
 
 const IDS_PATH = /^\/v1\/keyspaces\/([^/]*)\/ids(?:\/(.+))?$/;
 const CURRENT_PATH = /^\/v1\/keyspaces\/([^/]*)\/current$/;
+const LEAF_PATH = /^\/api\/(segment|snowflake)\/get\/([^/]+)\/?$/;
+
+const READ = ['GET', 'HEAD'];
+const POST = ['POST'];
+/** HEAD is left out, because it would draw an ID that nobody gets. */
+const LEAF_VERBS = ['GET', 'POST'];
+
+export interface HttpOptions {
+  readonly address: Address;
+  readonly certificates?: Certificates;
+  readonly leafApi?: boolean;
+}
 
 interface Route {
-  readonly verb: 'GET' | 'POST';
+  readonly verbs: readonly string[];
   readonly method?: Method;
   /** Answered however busy the node is. */
   readonly probe?: boolean;
   reply(): Reply | Promise<Reply>;
+  /** In place of idmint's own form of a refusal. */
+  refusal?(error: IdmintError): Reply;
+}
+
+function leafRouteOf(gateway: Gateway, request: IncomingMessage, path: string): Route | undefined {
+  const [, mode, key] = LEAF_PATH.exec(path) ?? [];
+  if (key === undefined) return undefined;
+  return {
+    verbs: LEAF_VERBS,
+    method: 'LeafGet',
+    reply: () => issueAsLeaf(gateway, request, mode === 'segment' ? key : undefined),
+    refusal: (error) => leafRefusal(error, path),
+  };
 }
 
 function routeOf(gateway: Gateway, request: IncomingMessage, path: string, query: string): Route | undefined {
@@ -30,9 +54,9 @@ function routeOf(gateway: Gateway, request: IncomingMessage, path: string, query
   const [, keyspace, id] = IDS_PATH.exec(path) ?? [];
   if (keyspace !== undefined) {
     return id === undefined
-      ? { verb: 'POST', method: 'HttpNext', reply: () => issueOverHttp(gateway, request, keyspace, query) }
+      ? { verbs: POST, method: 'HttpNext', reply: () => issueOverHttp(gateway, request, keyspace, query) }
       : {
-          verb: 'GET',
+          verbs: READ,
           method: 'HttpDecode',
           reply: () => decodeOverHttp(gateway, request, keyspace, id, query),
         };
@@ -40,43 +64,52 @@ function routeOf(gateway: Gateway, request: IncomingMessage, path: string, query
   const [, counter] = CURRENT_PATH.exec(path) ?? [];
   if (counter !== undefined)
     return {
-      verb: 'GET',
+      verbs: READ,
       method: 'HttpCurrent',
       reply: () => currentOverHttp(gateway, request, counter, query),
     };
   switch (path) {
     case '/':
-      return { verb: 'GET', reply: () => statusPage(gateway, request, query) };
+      return { verbs: READ, reply: () => statusPage(gateway, request, query) };
     case '/healthz':
-      return { verb: 'GET', probe: true, reply: () => text('ok') };
+      return { verbs: READ, probe: true, reply: () => text('ok') };
     case '/readyz':
       return {
-        verb: 'GET',
+        verbs: READ,
         probe: true,
         reply: () => (node.ready ? text('ready') : text('not ready', 503)),
       };
     case '/metrics':
-      return { verb: 'GET', probe: true, reply: () => metricsPage(gateway, request) };
+      return { verbs: READ, probe: true, reply: () => metricsPage(gateway, request) };
     default:
       return undefined;
   }
 }
 
-function handle(gateway: Gateway, request: IncomingMessage, response: ServerResponse): void {
-  const { url = '', method } = request;
+function handle(
+  gateway: Gateway,
+  request: IncomingMessage,
+  response: ServerResponse,
+  leafApi: boolean,
+): void {
+  const { url = '', method = '' } = request;
   const at = url.indexOf('?');
   const path = at < 0 ? url : url.slice(0, at);
-  const route = routeOf(gateway, request, path, at < 0 ? '' : url.slice(at + 1));
+  const route =
+    routeOf(gateway, request, path, at < 0 ? '' : url.slice(at + 1)) ??
+    (leafApi ? leafRouteOf(gateway, request, path) : undefined);
   if (!route) {
     send(response, {
       ...refusal(new IdmintError('INVALID_REQUEST', `there is nothing at ${quote(path)}`)),
       status: 404,
     });
-  } else if (route.verb !== (method === 'HEAD' ? 'GET' : method)) {
-    const error = new IdmintError('INVALID_REQUEST', `${quote(path)} takes ${route.verb}`);
-    send(response, { ...refusal(error), status: 405, headers: ['allow', route.verb] });
+  } else if (!route.verbs.includes(method)) {
+    const verbs = route.verbs.filter((verb) => verb !== 'HEAD');
+    const error = new IdmintError('INVALID_REQUEST', `${quote(path)} takes ${verbs.join(' or ')}`);
+    send(response, { ...refusal(error), status: 405, headers: ['allow', verbs.join(', ')] });
   } else {
-    const answer: Answer<Reply> = (error, reply) => send(response, error ? refusal(error) : reply);
+    const answer: Answer<Reply> = (error, reply) =>
+      send(response, error ? (route.refusal ?? refusal)(error) : reply);
     if (route.probe) gateway.measure(undefined, route.reply, answer);
     else gateway.run(route.method, () => request.socket, route.reply, answer);
   }
@@ -94,8 +127,7 @@ function admitPipelined({ calls }: Gateway, request: IncomingMessage): boolean {
 
 export async function listenHttp(
   gateway: Gateway,
-  address: Address,
-  certificates: Certificates | undefined,
+  { address, certificates, leafApi = false }: HttpOptions,
 ): Promise<Listener> {
   // Probes and scrapers have no client certificate, so the handshake does not require one.
   // `Access` requires it for calls.
@@ -108,13 +140,10 @@ export async function listenHttp(
   server.on('request', (request: IncomingMessage, response: ServerResponse) => {
     if (closing) response.shouldKeepAlive = false;
     // A response has no socket while an earlier one on its connection is unfinished.
-    if (response.socket || admitPipelined(gateway, request)) handle(gateway, request, response);
-  });
-  await once(server.listen(address.port, address.host), 'listening').catch((error: unknown) => {
-    throw listenError(address, '--http', error);
+    if (response.socket || admitPipelined(gateway, request)) handle(gateway, request, response, leafApi);
   });
   return {
-    address: { ...address, port: (server.address() as AddressInfo).port },
+    address: await bind(server, address, '--http'),
     close() {
       closing = true;
       return new Promise((resolve) => server.close(() => resolve()));

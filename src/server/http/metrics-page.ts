@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import type { TLSSocket } from 'node:tls';
 import { tokenOf } from '../access/access';
+import { certificateOf } from '../access/client-certificate';
 import type { Gateway } from '../gateway';
-import { certificateOf } from './client-certificate';
 import type { Reply } from './replies';
 
 /** Unlike a call, a scrape is answered without a credential, and also while the node starts or stops. */
