@@ -1,4 +1,5 @@
 import { IdmintError, quote } from '../../base/errors';
+import type { Method } from '../../monitoring/metrics';
 import {
   auth,
   client,
@@ -18,8 +19,8 @@ import { array, bulk, failure, integer, map, nothing, refusal, status, textOf, t
 interface Command {
   /** As Redis counts it: the number of words, or the least number with a minus sign. */
   readonly arity: number;
-  /** How it uses the key that is its first argument, if it has one. */
-  readonly key?: 'write' | 'readonly';
+  /** For the metrics. Only a command whose first argument is a key has one. */
+  readonly method?: Method;
   /** Whether it needs no credential. */
   readonly open?: boolean;
   /** Whether it runs at once inside a transaction. */
@@ -29,10 +30,10 @@ interface Command {
 
 const COMMANDS = new Map<string, Command>(
   Object.entries<Command>({
-    INCR: { arity: 2, key: 'write', run: parseIncr },
-    INCRBY: { arity: 3, key: 'write', run: parseIncrBy },
-    NEXT: { arity: -2, key: 'write', run: parseNext },
-    GET: { arity: 2, key: 'readonly', run: (words, { version }) => parseGet(words, version) },
+    INCR: { arity: 2, method: 'RedisIncr', run: parseIncr },
+    INCRBY: { arity: 3, method: 'RedisIncr', run: parseIncrBy },
+    NEXT: { arity: -2, method: 'RedisNext', run: parseNext },
+    GET: { arity: 2, method: 'RedisGet', run: (words, { version }) => parseGet(words, version) },
     MULTI: { arity: 1, immediate: true, run: (_, { transaction }) => transaction.begin() },
     EXEC: { arity: 1, immediate: true, run: (_, { transaction }) => transaction.execute() },
     DISCARD: { arity: 1, immediate: true, run: (_, { transaction }) => transaction.discard() },
@@ -61,7 +62,10 @@ export function interpret(words: Words, session: Session): KeyCommand | string {
   const { arity } = command;
   if (arity > 0 ? words.length !== arity : words.length < -arity)
     return transaction.spoil(wrongArity(words[0].toLowerCase()));
-  if (caller instanceof IdmintError && !command.open) return transaction.spoil(refusal(caller));
+  if (caller instanceof IdmintError && !command.open) {
+    if (command.method) session.gateway.metrics.observe(command.method, 0, caller);
+    return transaction.spoil(refusal(caller));
+  }
   return transaction.isOpen && !command.immediate ? transaction.queue(words) : command.run(words, session);
 }
 
@@ -80,9 +84,9 @@ function describeCommands(words: Words, { version }: Session): string {
   const describe = (name: string): string => {
     const command = COMMANDS.get(name.toUpperCase());
     if (!command) return nothing(version);
-    const { arity, key } = command;
-    const firstLastAndStep = integer(key ? 1 : 0);
-    const flags = array(key ? [status(key)] : []);
+    const { arity, method } = command;
+    const firstLastAndStep = integer(method ? 1 : 0);
+    const flags = array(method ? [status(method === 'RedisGet' ? 'readonly' : 'write')] : []);
     return array([bulk(name.toLowerCase()), integer(arity), flags, ...new Array(3).fill(firstLastAndStep)]);
   };
   switch (subcommand.toLowerCase()) {

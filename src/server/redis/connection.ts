@@ -16,9 +16,9 @@ import { failure, refusal, sizeOf, type Words } from './wire';
  * So a large reply never holds room in a budget while an earlier reply, which must be sent first, waits for that room.
  */
 const WINDOW_BYTES = 4_096 * TEXT_BYTES;
-/** A client that never reads would otherwise hold its replies' memory for good. */
+/** A client that never reads would otherwise hold its replies' memory for good. Node.js may wait twice as long. */
 const STALLED_MS = 60_000;
-/** How long a client gets to read the last replies and hang up. Closing at once could reset the connection and lose them. */
+/** How long a client gets to hang up. Closing at once could reset the connection, and lose the last replies. */
 const LINGER_MS = 500;
 
 /** A command on a counter, or a reply that needs no call. */

@@ -49,7 +49,7 @@ export class KeyQueues {
     this.unstarted.push(queue);
   }
 
-  /** Begins to serve the commands that were added. Call it after adding all that have arrived, so that they can share. */
+  /** Begins to serve the new commands. Call it after adding all that have arrived, so that they can share calls. */
   start(): void {
     const { unstarted } = this;
     if (unstarted.length === 0) return;

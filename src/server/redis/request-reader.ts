@@ -34,6 +34,9 @@ export class RequestReader {
   private cursor = 0;
   /** Newest first. */
   private readonly decoded: Words[] = [];
+  /** The request that ends at `start`, and its size in bytes. */
+  private previous: Words | undefined = undefined;
+  private previousBytes = 0;
   private readonly parser = new RedisParser({
     returnReply: (words: string[] | Buffer[]) =>
       this.accept(typeof words[0] === 'string' ? (words as string[]) : words.map(asBytes)),
@@ -46,28 +49,55 @@ export class RequestReader {
     this.bytes =
       this.start < this.bytes.length ? Buffer.concat([this.bytes.subarray(this.start), chunk]) : chunk;
     this.start = 0;
+    this.previous = undefined;
   }
 
   /** The next request, if it has arrived. It throws at a malformed one, after which no other can be found. */
   next(): Words | undefined {
     while (this.decoded.length === 0 && this.start < this.bytes.length) {
+      // A pipeline is often one command many times over, and decoding is the slowest part of serving it.
+      if (this.previous && this.repeatsAt(this.start)) {
+        this.start += this.previousBytes;
+        return this.previous;
+      }
       const progressed = this.bytes[this.start] === STAR ? this.decodeFrames() : this.decodeLine();
       if (!progressed) return undefined;
-      // An idle connection must not keep its last chunk alive.
-      if (this.start === this.bytes.length) this.push(NO_BYTES);
     }
+    // An idle connection must not keep its last chunk alive.
+    if (this.decoded.length === 0) this.push(NO_BYTES);
     return this.decoded.pop();
   }
 
   private accept(words: readonly string[]): void {
-    if (words.length > 0) this.decoded.push(words as Words);
+    this.previous = words.length > 0 ? (words as Words) : undefined;
+    if (this.previous) this.decoded.push(this.previous);
+  }
+
+  /** Whether the bytes from `at` on are the same as the request that ends there. */
+  private repeatsAt(at: number): boolean {
+    const { bytes, previousBytes } = this;
+    if (at + previousBytes > bytes.length) return false;
+    // Requests differ most often in their keys, so the comparison starts at the end.
+    for (let i = at + previousBytes - 1; i >= at; i--)
+      if (bytes[i] !== bytes[i - previousBytes]) return false;
+    return true;
   }
 
   private decodeFrames(): boolean {
     const { bytes, start, parser } = this;
     let end = start;
     try {
-      while (end - start < DECODED_BYTES && bytes[end] === STAR && this.frameIsWhole(end)) end = this.cursor;
+      while (this.frameIsWhole(end)) {
+        this.previousBytes = this.cursor - end;
+        end = this.cursor;
+        if (
+          end === bytes.length ||
+          end - start >= DECODED_BYTES ||
+          bytes[end] !== STAR ||
+          this.repeatsAt(end)
+        )
+          break;
+      }
     } catch (error) {
       // The requests before a malformed one are served first.
       if (end === start) throw error;
@@ -127,7 +157,7 @@ export class RequestReader {
     const lineFeed = bytes.indexOf(LF, start);
     const end = lineFeed < 0 ? bytes.length : lineFeed;
     const line = bytes.toString('latin1', start, Math.min(end, start + MAX_REQUEST_BYTES));
-    // A web page can make a browser send HTTP or a TLS handshake here, with commands further on. Neither gets past this.
+    // A web page can make a browser send HTTP or a TLS handshake here, with commands further on. Both are refused.
     if (/[^\t\r -~\x80-\xff]/.test(line))
       throw malformed('this port takes the Redis protocol, and got binary data or TLS');
     if (line.length === MAX_REQUEST_BYTES) throw tooLong();
@@ -136,6 +166,7 @@ export class RequestReader {
     // Redis would remove the quotes, so the same line would name another key there.
     if (/["']/.test(line)) throw malformed('an inline command cannot have quotes');
     this.accept(line.match(/[^\t\r ]+/g) ?? []);
+    this.previousBytes = lineFeed + 1 - start;
     this.start = lineFeed + 1;
     return true;
   }
