@@ -37,6 +37,8 @@ export interface NodeOptions {
   args?: string[];
   env?: Record<string, string>;
   dataDir?: string;
+  /** Serves the Redis protocol too, on `redisPort`. */
+  redis?: boolean;
   /** In place of `node dist/cli/main.js`. */
   command?: string[];
 }
@@ -57,6 +59,7 @@ export class NodeProcess {
     readonly httpPort: number,
     /** Read at each start. */
     public options: NodeOptions & { name: string; dataDir: string },
+    readonly redisPort = 0,
   ) {
     this.address = `127.0.0.1:${port}`;
     this.httpAddress = `127.0.0.1:${httpPort}`;
@@ -86,6 +89,7 @@ export class NodeProcess {
       '--name',
       name,
     ];
+    if (this.redisPort) flags.push('--redis', `127.0.0.1:${this.redisPort}`);
     if (zookeeper) flags.push('--zookeeper', zookeeper, '--session-timeout', '3');
     const child = spawnTethered([...command, 'serve', ...flags, ...args], { ...QUICK_START, ...env });
     this.child = child;
@@ -152,12 +156,9 @@ export class NodeProcess {
 let nodeCount = 0;
 
 export async function newNode(options: NodeOptions = {}) {
-  const [port, httpPort] = await freePorts(2);
-  return new NodeProcess(port, httpPort, {
-    name: `node-${++nodeCount}`,
-    dataDir: tempDirectory(),
-    ...options,
-  });
+  const [port, httpPort, redisPort] = await freePorts(options.redis ? 3 : 2);
+  const settings = { name: `node-${++nodeCount}`, dataDir: tempDirectory(), ...options };
+  return new NodeProcess(port, httpPort, settings, redisPort);
 }
 
 export async function startNode(options?: NodeOptions) {
@@ -200,7 +201,7 @@ async function init(connectString: string) {
   await initCluster(quietEnv, store).finally(() => store.close());
 }
 
-export interface ClusterOptions extends Pick<NodeOptions, 'args' | 'env' | 'command'> {
+export interface ClusterOptions extends Pick<NodeOptions, 'args' | 'env' | 'command' | 'redis'> {
   size?: number;
   /** To share one between clusters, each of which gets its own root. By default a single server is started. */
   zookeeper?: ZooKeeper;
