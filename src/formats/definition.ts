@@ -54,8 +54,9 @@ const NEWER_SETTINGS = [
 
 /** Whether idmint 0.1.0 would misread or refuse these settings. */
 export function needsUpgrade(spec: KeyspaceSpec): boolean {
-  const { kind, template = '', start, counter } = spec;
+  const { name, kind, template = '', start, counter } = spec;
   return (
+    name.includes(':') ||
     hasTable(spec) ||
     NEWER_SETTINGS.some((setting) => spec[setting] !== undefined) ||
     (kind === 'code' && (start ?? counter) !== undefined) ||

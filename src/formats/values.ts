@@ -3,14 +3,14 @@ import { MAX_ID, MAX_KEY_BYTES, MAX_SCOPE_BYTES } from '../base/limits';
 
 // Checks and parsers for the single values that callers give.
 
-const KEYSPACE_NAME = /^[A-Za-z0-9][\w.-]{0,63}$/;
+const KEYSPACE_NAME = /^[A-Za-z0-9][\w.:-]{0,63}$/;
 export const DATABASE_NAME = /^[A-Za-z][\w-]{0,63}$/;
 
 export function checkKeyspaceName(name: string): void {
   if (typeof name !== 'string' || !KEYSPACE_NAME.test(name)) {
     throw new IdmintError(
       'INVALID_NAME',
-      `${quote(String(name))} is not a keyspace name; use 1 to 64 letters, digits, ".", "_" and "-", starting with a letter or digit`,
+      `${quote(String(name))} is not a keyspace name; use 1 to 64 letters, digits, ".", ":", "_" and "-", starting with a letter or digit`,
     );
   }
 }

@@ -11,7 +11,7 @@ import { type Definition, inService, needsUpgrade } from '../formats/definition'
 import { type KeyspaceSpec, parseSpec, parseSpecs } from '../formats/keyspace-spec';
 import { asSequence } from '../formats/sequence-settings';
 import { hasTable } from '../formats/table-settings';
-import { changedSettings, define, revise } from '../kinds/definitions';
+import { changedSettings, checkKeyMeanings, define, revise } from '../kinds/definitions';
 import type { Past } from '../kinds/issuer';
 import { isKind, kindOf } from '../kinds/table';
 import { checkWorkerRanges } from '../kinds/worker-ranges';
@@ -65,6 +65,7 @@ export class Admin {
       }
       definition = define(spec);
       checkWorkerRanges(catalogue.all(), [definition]);
+      checkKeyMeanings(catalogue, [definition]);
       return [definition];
     });
     return { definition, example: await this.exampleOf(definition) };
@@ -103,10 +104,9 @@ export class Admin {
         // A later run finds unchanged what an earlier one has written.
         if (!written.has(spec.name)) steps.set(spec.name, [before, after]);
       }
-      checkWorkerRanges(
-        catalogue.all(),
-        changes.filter(({ settings }) => !catalogue.get(settings.name)),
-      );
+      const added = changes.filter(({ settings }) => !catalogue.get(settings.name));
+      checkWorkerRanges(catalogue.all(), added);
+      checkKeyMeanings(catalogue, added);
       return changes;
     };
     await this.change(specs, dryRun, plan);

@@ -33,7 +33,7 @@ const backupShape = z.object({
   keyspaces: z.array(z.union([unreadable.extend({ name: z.string() }), definitionShape])),
   /** By path. */
   marks: z.record(
-    z.string().regex(/^\/(counters\/\w[\w.-]*(\/\d+)?|pools\/\w[\w.%+-]*\/\d+)$/),
+    z.string().regex(/^\/(counters\/\w[\w.:-]*(\/\d+)?|pools\/\w[\w.%+-]*\/\d+)$/),
     z.union([unreadable, savedMark]),
   ),
 });

@@ -104,8 +104,11 @@ export function httpNext(address: string, witness?: Witness): Measure {
   return h2load(['--h1', '-c100', '-m1', '-H', ':method: POST', '-H', 'content-length: 0', url], 1, witness);
 }
 
-/** INCR by redis-benchmark, on 50 connections. */
-export function redisBenchmark(url: string, depth: number): Measure {
+/**
+ * INCR by redis-benchmark, on 50 connections.
+ * @param keys if given, each command picks one of this many keys: benchmark:000000000000 and so on
+ */
+export function redisBenchmark(url: string, depth: number, keys?: number): Measure {
   const { port, password } = new URL(url);
   const server = ['-p', port, '-a', password];
   const position = async () => Number(await onLoadCore(['redis-cli', ...server, 'INCR', 'benchmark']));
@@ -113,8 +116,10 @@ export function redisBenchmark(url: string, depth: number): Measure {
     const ids = batches * depth;
     const before = await position();
     const flags = [...server, '-n', `${ids}`, '-P', `${depth}`, '--csv'];
-    const output = await onLoadCore(['redis-benchmark', ...flags, 'INCR', 'benchmark']);
-    if ((await position()) - before <= ids) throw new Error('Redis counted fewer than were asked for');
+    const command = keys ? ['-r', `${keys}`, 'INCR', 'benchmark:__rand_int__'] : ['INCR', 'benchmark'];
+    const output = await onLoadCore(['redis-benchmark', ...flags, ...command]);
+    if (!keys && (await position()) - before <= ids)
+      throw new Error('Redis counted fewer than were asked for');
     const [rate, , , p50, , p99] = JSON.parse(`[${output.trim().split('\n').at(-1)}]`)
       .slice(1)
       .map(Number);

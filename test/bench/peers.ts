@@ -4,6 +4,7 @@ import { cleanUp } from '../support/process';
 import { grpcNext, httpNext, load, type Measure, type Result, redisBenchmark } from './contenders';
 import { MANY_COUNTER_RACES } from './many-counters';
 import type { Race } from './race';
+import { REDIS_PROTOCOL_RACES } from './redis-protocol';
 import { type Bar, chart, figure, median, table } from './report';
 import { SCOPED_RACES } from './scoped-races';
 import { emptyServer, pinnedCluster, pinnedNode, pinnedPostgres, pinnedRedis } from './servers';
@@ -180,6 +181,7 @@ const RACES: Race[] = [
       return [httpNext(witness.node.httpAddress, witness), httpNext((await emptyServer()).httpAddress)];
     },
   },
+  ...REDIS_PROTOCOL_RACES,
   ...MANY_COUNTER_RACES,
   ...SCOPED_RACES,
   {
