@@ -25,6 +25,8 @@ const CALLS_SHARE_OF_STOP = 0.3;
 export interface NodeSettings extends ListenerOptions {
   readonly workerIds: number;
   readonly stopTimeoutMs: number;
+  /** Whether the process ends with the node. */
+  readonly ownsProcess: boolean;
   /** The tokens file. */
   readonly tokens?: string;
   readonly allowAnonymous?: boolean;
@@ -68,6 +70,7 @@ export async function startNode(env: Environment, settings: NodeSettings): Promi
   });
   const inspector = new Inspector(node, node.peers);
   const metrics = new Metrics(node, inspector, measured.metrics);
+  if (settings.ownsProcess) metrics.measureProcess();
   const listeners = await listenAll(new Gateway(node, inspector, access, metrics), settings, certificates);
   const declared = declaration && new DeclaredKeyspaces(node, declaration);
 
@@ -90,10 +93,11 @@ export async function startNode(env: Environment, settings: NodeSettings): Promi
   };
   const stop = (): Promise<boolean> => endsWithin(stopTimeoutMs, shutDown());
 
-  await node.start(settings.identityAt(listeners.grpc.address));
-  await declared?.apply().catch(async (error: unknown) => {
-    await stop();
-    throw error;
+  await node.start(settings.identityAt(listeners.grpc.address), async () => {
+    await declared?.apply().catch(async (error: unknown) => {
+      await stop();
+      throw error;
+    });
   });
   listeners.grpc.refresh?.();
   return { node, listeners, drain, stop };

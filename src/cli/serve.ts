@@ -40,6 +40,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   const { node, listeners, drain, stop } = await startNode(env, {
     ...options,
     stopTimeoutMs: options.stopTimeout * 1000,
+    ownsProcess: true,
     certificates,
     databases,
     declaration,

@@ -105,8 +105,6 @@ export class Metrics {
       for (const metric of [...readings.map(metricOf), ...storeMetrics]) target.registerMetric(metric);
     };
     fill(registry, () => true);
-    collectDefaultMetrics({ register: registry });
-    for (const name of MISNAMED) registry.removeSingleMetric(name);
 
     fill(this.withoutScrambled, isUnscrambled);
     for (const { name } of this.withoutScrambled.getMetricsAsArray())
@@ -115,6 +113,12 @@ export class Metrics {
     node.catalogue.onChange((definitions) => {
       this.hasSeenScrambled ||= !definitions.every(isUnscrambled);
     });
+  }
+
+  /** Adds the metrics of the process. prom-client cannot stop its monitors of the event loop and of the collector. */
+  measureProcess(): void {
+    collectDefaultMetrics({ register: this.registry });
+    for (const name of MISNAMED) this.registry.removeSingleMetric(name);
   }
 
   /** For a scraper without the right `monitor`. Nothing is withheld while there is nothing to hide. */

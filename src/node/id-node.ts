@@ -193,8 +193,9 @@ export class IdNode<P extends Peers = Peers> {
   /**
    * Joins the cluster and claims worker IDs.
    * If the store has lost this node's cluster, the node starts frozen, so that a recovery can ask for its journal.
+   * @param prepare runs before the node takes any call. If it rejects, the node never does.
    */
-  async start(identity: Identity): Promise<void> {
+  async start(identity: Identity, prepare?: () => Promise<void>): Promise<void> {
     const { env, store, fence, joining, journal, keeper } = this;
     this.membership.self = identity;
     const isForeign = await fence.identify().then(
@@ -204,6 +205,7 @@ export class IdNode<P extends Peers = Peers> {
     store.onSessionChange(() => store.session !== 0 && joining.kick());
     fence.onReset(joining.kick);
     if (!isForeign) await joining.run();
+    if (prepare) await prepare();
     if (keeper) await within(env.clock, FIRST_COPY_WAIT_MS, keeper.copying.settled()).catch(() => undefined);
     this.life.enter('serving');
   }

@@ -54,6 +54,7 @@ export async function startTestServer(options?: TestServerOptions): Promise<Test
     maxConnectionAge: 300,
     workerIds: 1,
     stopTimeoutMs: STOP_TIMEOUT_MS,
+    ownsProcess: false,
     declaration: await declarationOf(options?.keyspaces ?? []),
     openStores: () => openEphemeralStores(env),
     identityAt: (grpc) => ({ name: EPHEMERAL_NAME, address: formatAddress(grpc), weight: 1 }),

@@ -3,7 +3,7 @@ import { clusterRecord, readCluster } from '../../dist/marks/cluster-record';
 import { PATHS } from '../../dist/store/paths';
 import { put } from '../../dist/store/records';
 import { clientOf } from '../client/support';
-import { fileWith } from '../server/fixtures';
+import { fileWith, httpOutcome, SERVED } from '../server/fixtures';
 import { directStore } from '../support/direct-store';
 import { newNode, startCluster, startNode } from '../support/nodes';
 import { cleanUp } from '../support/process';
@@ -29,6 +29,21 @@ test('the file is applied at each start, and one that is refused ends the server
   await node.start();
   expect(await client.next('users')).toBe(2n);
   expect((await node.status()).keyspaceCount).toBe(2);
+});
+
+test('the node takes no call and is not ready until the whole file is applied', async () => {
+  const specs = Array.from({ length: 3_000 }, (_, i) => ({ name: `users-${i}`, kind: 'sequence' }));
+  const node = await newNode({ args: ['--keyspaces', fileWith(JSON.stringify(specs))] });
+  const started = node.start();
+  const seen = new Set<string>();
+  const look = async () => {
+    const { ok } = await node.http('/readyz');
+    const outcome = await httpOutcome(node, 'users-2999');
+    seen.add(ok && outcome !== SERVED ? 'ready too early' : outcome);
+    return outcome === SERVED;
+  };
+  await Promise.all([started, eventually(look, { intervalMs: 1, timeoutMs: 40_000 })]);
+  expect([...seen]).toEqual(['STARTING', SERVED]);
 });
 
 test('a malformed file is refused before the data directory is touched', async () => {

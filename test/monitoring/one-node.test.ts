@@ -35,6 +35,7 @@ async function assemble(dataDir = tempDirectory()) {
   });
   const inspector = new Inspector(node, node.peers);
   const metrics = new Metrics(node, inspector, measured.metrics);
+  metrics.measureProcess();
   const { registry } = metrics;
   onCleanUp(() => store.close());
   const scrape = async () => samplesOf(await registry.metrics());

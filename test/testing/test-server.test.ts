@@ -56,7 +56,7 @@ test.each([
   expect((await failureOf(start(options))).message).toMatch(message);
 });
 
-test('after close or a refused start, no timer or socket is left, not even an unreferenced one', async () => {
+test('after close or a refused start, no timer, monitor or socket is left, not even an unreferenced one', async () => {
   const program = join(applicationDirectory(), 'program.mjs');
   writeFileSync(
     program,
@@ -69,7 +69,7 @@ test('after close or a refused start, no timer or socket is left, not even an un
       init(id, type) {
         const { stack } = new Error(type);
         // Node keeps a timer of its own, for the date in HTTP headers.
-        if (/^(Timeout|TCPWRAP|TCPSERVERWRAP)$/.test(type) && !stack.includes('utcDate')) open.set(id, stack);
+        if (/^(Timeout|ELDHISTOGRAM|TCPWRAP|TCPSERVERWRAP)$/.test(type) && !stack.includes('utcDate')) open.set(id, stack);
       },
       destroy: (id) => open.delete(id),
     }).enable();
