@@ -1,7 +1,7 @@
 import { tableCreation } from '../allocation/tables/table-records';
 import type { Random } from '../base/environment';
 import { IdmintError, invalidDefinition, messageOf, quote } from '../base/errors';
-import type { Catalogue, DefinitionRules } from '../cluster/catalogue';
+import type { DefinitionRules } from '../cluster/catalogue';
 import { baseOf } from '../formats/bases';
 import { settleCounter } from '../formats/counter-location';
 import { type Definition, definitionShape, needsUpgrade, type Settings } from '../formats/definition';
@@ -17,8 +17,6 @@ import { INHERITED } from './succession';
 import { KIND_MODULES, kindOf } from './table';
 
 const SCRAMBLE_KEY = new RegExp(`^[\\da-f]{${2 * SCRAMBLE_KEY_BYTES}}$`);
-
-const LONGEST_NAME = 64;
 
 const CHANGEABLE: readonly string[] = ['spread', ...TABLE_LIMITS];
 
@@ -69,35 +67,6 @@ export function revise(definition: Definition, spec: KeyspaceSpec): Definition {
 export function changedSettings(before: Settings, after: Settings): (keyof KeyspaceSpec)[] {
   const keys = Object.keys({ ...before, ...after }) as (keyof KeyspaceSpec)[];
   return keys.filter((key) => before[key] !== after[key]);
-}
-
-/** The names that a Redis key may stand for: the part before each of its colons, and the whole key. */
-export function namesIn(key: string): string[] {
-  const names: string[] = [];
-  for (let at = key.indexOf(':'); at >= 0 && at <= LONGEST_NAME; at = key.indexOf(':', at + 1))
-    names.push(key.slice(0, at));
-  names.push(key);
-  return names;
-}
-
-/**
- * Refuses new keyspaces under which a Redis key could have two meanings. Retired keyspaces count too, because a key
- * that changed its meaning would start again from 1. Call it in the catalogue's plan, which sees every earlier change.
- */
-export function checkKeyMeanings(catalogue: Catalogue, added: readonly Definition[]): void {
-  const fresh = new Map(added.map((definition) => [definition.settings.name, definition]));
-  const names = [...fresh.keys()];
-  if (added.some(({ settings }) => settings.scoped))
-    names.push(...catalogue.all().map(({ settings }) => settings.name), ...catalogue.damagedNames());
-  for (const name of names) {
-    for (const prefix of namesIn(name).slice(0, -1)) {
-      const outer = fresh.get(prefix) ?? (fresh.has(name) ? catalogue.get(prefix) : undefined);
-      if (!outer?.settings.scoped) continue;
-      throw invalidDefinition(
-        `the key ${quote(name)} would mean both the keyspace of that name and a scope of keyspace ${quote(prefix)}; no name may begin with a scoped keyspace's name and a colon`,
-      );
-    }
-  }
 }
 
 /**

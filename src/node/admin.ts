@@ -11,8 +11,9 @@ import { type Definition, inService, needsUpgrade } from '../formats/definition'
 import { type KeyspaceSpec, parseSpec, parseSpecs } from '../formats/keyspace-spec';
 import { asSequence } from '../formats/sequence-settings';
 import { hasTable } from '../formats/table-settings';
-import { changedSettings, checkKeyMeanings, define, revise } from '../kinds/definitions';
+import { changedSettings, define, revise } from '../kinds/definitions';
 import type { Past } from '../kinds/issuer';
+import { checkKeyMeanings } from '../kinds/key-meanings';
 import { isKind, kindOf } from '../kinds/table';
 import { checkWorkerRanges } from '../kinds/worker-ranges';
 import { NEW_MARK } from '../marks/mark-record';
@@ -65,7 +66,7 @@ export class Admin {
       }
       definition = define(spec);
       checkWorkerRanges(catalogue.all(), [definition]);
-      checkKeyMeanings(catalogue, [definition]);
+      checkKeyMeanings([definition], catalogue);
       return [definition];
     });
     return { definition, example: await this.exampleOf(definition) };
@@ -106,7 +107,7 @@ export class Admin {
       }
       const added = changes.filter(({ settings }) => !catalogue.get(settings.name));
       checkWorkerRanges(catalogue.all(), added);
-      checkKeyMeanings(catalogue, added);
+      checkKeyMeanings(added, catalogue);
       return changes;
     };
     await this.change(specs, dryRun, plan);

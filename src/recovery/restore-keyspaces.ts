@@ -7,6 +7,7 @@ import type { Definition } from '../formats/definition';
 import { widerLimits } from '../formats/table-settings';
 import { checkKeyspaceName } from '../formats/values';
 import { DEFINITION_RULES, revise } from '../kinds/definitions';
+import { checkKeyMeanings } from '../kinds/key-meanings';
 import { checkWorkerRanges } from '../kinds/worker-ranges';
 import { readCluster } from '../marks/cluster-record';
 import { PATHS } from '../store/paths';
@@ -64,6 +65,8 @@ export async function mergeKeyspaces(
   if (stray !== undefined) throw refusal(`--abandon names ${quote(stray)}, which is not a lost keyspace`);
   refuseRivals(definitions);
   checkWorkerRanges([], definitions);
+  // A cluster must always be able to take its own state back. The Redis port then refuses a key with two meanings.
+  if (cluster && backup && backup.clusterId !== cluster.clusterId) checkKeyMeanings(definitions);
   return { definitions, writes: merged.flatMap(({ write }) => write) };
 }
 

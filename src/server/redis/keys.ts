@@ -2,7 +2,7 @@ import { andThen } from '../../base/async';
 import { IdmintError, quote } from '../../base/errors';
 import type { Catalogue } from '../../cluster/catalogue';
 import type { Definition } from '../../formats/definition';
-import { namesIn } from '../../kinds/definitions';
+import { namesIn } from '../../kinds/key-meanings';
 import type { IdNode } from '../../node/id-node';
 import { authorize, type Caller, mayUse, requireRight } from '../access/access';
 
@@ -38,7 +38,7 @@ function knownMeaning(catalogue: Catalogue, key: string, names: readonly string[
     const definition = catalogue.get(name);
     const whole = name.length === key.length;
     if (!definition || !(whole || definition.settings.scoped)) continue;
-    // Such a pair cannot be created, but a restore may bring together keyspaces that never met.
+    // Such a pair cannot be created, but a recovery may bring back a lost keyspace beside one that was made since.
     if (meaning) {
       throw new IdmintError(
         'INVALID_NAME',

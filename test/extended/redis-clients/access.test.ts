@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import { type ConnectionOptions, connect } from 'node:tls';
 import { ADMIN, ADMIN_ENTRY, signIn, tokensFile } from '../../server/fixtures';
 import { newAuthority } from '../../support/certificates';
-import { idmint, newNode, startNode } from '../../support/nodes';
+import { idmint, idmintOk, newNode, startNode } from '../../support/nodes';
 import { freePort } from '../../support/ports';
 import { cleanUp, onCleanUp, run, tempDirectory } from '../../support/process';
 import { respClient } from '../../support/resp';
@@ -127,6 +127,7 @@ test("another site's page in Chromium draws nothing through Leaf's routes or the
     '--tokens',
     tokensFile(ADMIN_ENTRY),
   ];
+  await idmintOk(['init', '--data-dir', node.options.dataDir]);
   await signIn(await node.start(), { token: ADMIN }).create('orders', SEQUENCE);
   const sitePort = await freePort();
   const site = createServer((_, response) =>

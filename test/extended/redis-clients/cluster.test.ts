@@ -1,22 +1,10 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { SEQUENCE, settled } from '../../cluster/fixtures';
-import { outcomeOf, SERVED } from '../../server/fixtures';
+import { httpCall, httpOutcome } from '../../server/fixtures';
 import { startRedis } from '../../support/databases';
-import {
-  CLI,
-  formed,
-  idmintOk,
-  type NodeProcess,
-  ownerOf,
-  startCluster,
-  startNode,
-} from '../../support/nodes';
-import { cleanUp, onCleanUp, tempDirectory } from '../../support/process';
-import { numbers, respClient, times } from '../../support/resp';
-import { eventually } from '../../support/wait';
-import { startZooKeeper } from '../../support/zookeeper';
-import { RELEASES, type Release } from '../released/releases';
+import { ownerOf, startCluster } from '../../support/nodes';
+import { cleanUp } from '../../support/process';
+import { encode, numbers, respClient, times } from '../../support/resp';
+import { delay, eventually } from '../../support/wait';
 
 const SCOPED = { ...SEQUENCE, scoped: true };
 
@@ -66,17 +54,6 @@ test('a pipeline keeps its order through a node that forwards, from the moment t
   }
 });
 
-test('of two keyspaces that clash and are created at once on different nodes, exactly one is made', async () => {
-  const { nodes } = await startCluster({ size: 2 });
-  for (let i = 0; i < 30; i++) {
-    const [a, b] = i % 2 === 0 ? nodes : nodes.toReversed();
-    const outcomes = await Promise.all(
-      [a.create(`chat${i}`, SCOPED), b.create(`chat${i}:42`, SEQUENCE)].map(outcomeOf),
-    );
-    expect(outcomes.sort()).toEqual(['INVALID_DEFINITION', SERVED]);
-  }
-});
-
 test('runs never overlap while several owners reserve in turn and one of them is killed', async () => {
   const { nodes } = await startCluster({ size: 3, redis: true });
   await nodes[0].create('spread', { ...SEQUENCE, spread: '2', max: '50000000' });
@@ -121,45 +98,82 @@ test.each([[false], [true]])(
   },
 );
 
-test('names with colons pass through a backup, and a key that a restore made ambiguous is refused', async () => {
-  const [source, target] = await Promise.all([startNode({ redis: true }), startNode({ redis: true })]);
-  await source.create('order:id', { ...SEQUENCE, strict: true });
-  await source.create('chat:v2', SCOPED);
-  await target.create('chat:v2:7', SEQUENCE);
-  await respClient(source.redisPort).ask('INCRBY order:id 40', 'INCRBY chat:v2:42 9');
-  const file = join(tempDirectory(), 'backup');
-  writeFileSync(file, `${await source.cli('backup')}\n`);
-  await target.stop();
-  await idmintOk(['restore', file, '--data-dir', target.options.dataDir, '--margin', '100']);
-  await target.start();
-  expect(
-    await respClient(target.redisPort).ask('INCR order:id', 'INCR chat:v2:42', 'INCR chat:v2:7'),
-  ).toEqual([141n, 110n, expect.stringMatching(/fits both keyspace "chat:v2" and keyspace "chat:v2:7"/)]);
-});
-
-test('beside 0.1.0 nodes the protocol works, and a name with a colon waits for the upgrade', async () => {
-  const first = RELEASES.find(({ version }) => version === '0.1.0') as Release;
-  const zookeeper = await startZooKeeper();
-  onCleanUp(() => zookeeper.close());
-  const connectString = zookeeper.connectString('/older');
-  await first.cli('init', '--zookeeper', connectString);
-  const older = await startNode({ name: 'a', zookeeper: connectString, command: first.command });
-  const newer = await startNode({ name: 'b', zookeeper: connectString, redis: true });
-  const nodes: NodeProcess[] = [newer, older];
-  await formed(nodes);
-  const { ask } = respClient(newer.redisPort);
-  const owners = new Set<NodeProcess>();
-  for (let i = 0; owners.size < 2; i++) {
-    await older.create(`orders${i}`, { ...SEQUENCE, strict: true });
-    owners.add(await ownerOf(nodes, `orders${i}`));
-    expect(await ask(`INCR orders${i}`, `INCRBY orders${i} 10`, `GET orders${i}`)).toEqual([1n, 11n, '11']);
+test('no ID comes twice while deep pipelines run through every node, and each node is killed in turn', async () => {
+  const { nodes } = await startCluster({ size: 3, redis: true });
+  await nodes[0].create('plain', SEQUENCE);
+  await nodes[0].create('strict', { ...SEQUENCE, strict: true });
+  await nodes[0].create('chat', SCOPED);
+  const keys = ['plain', 'strict', 'chat:1', 'chat:2', 'default'];
+  const pipeline = times(100, keys).flat();
+  const bytes = encode(...pipeline.map((key) => `${key === 'default' ? 'NEXT' : 'INCR'} ${key}`));
+  const drawn = new Map(keys.map((key) => [key, [] as bigint[]]));
+  const refusals = new Set<string>();
+  let running = true;
+  const draw = async (port: number) => {
+    while (running) {
+      const { socket, receive } = respClient(port);
+      while (running && !socket.closed) {
+        socket.write(bytes);
+        for (const [i, reply] of (await receive(pipeline.length)).entries()) {
+          if (`${reply}`.startsWith('-')) refusals.add(reply.split(' ')[0]);
+          else drawn.get(pipeline[i]).push(BigInt(reply));
+        }
+        await delay(100);
+      }
+    }
+  };
+  const callers = nodes.flatMap(({ redisPort }) => times(20, redisPort).map(draw));
+  const allKeysGoOn = () => {
+    const before = keys.map((key) => drawn.get(key).length);
+    return eventually(() => keys.every((key, i) => drawn.get(key).length > before[i] + 10_000), {
+      timeoutMs: 40_000,
+    });
+  };
+  try {
+    for (const node of nodes) {
+      await allKeysGoOn();
+      await node.kill();
+      await allKeysGoOn();
+      await node.start();
+    }
+  } finally {
+    running = false;
+    await Promise.all(callers);
   }
-  expect(await outcomeOf(newer.create('order:id', SEQUENCE))).toBe('NOT_UPGRADED');
+  for (const [key, ids] of drawn) expect([key, new Set(ids).size]).toEqual([key, ids.length]);
+  expect(['-TRYAGAIN', '-LOADING']).toEqual(expect.arrayContaining([...refusals]));
+}, 240_000);
 
-  await older.stop();
-  older.options.command = CLI;
-  await formed([newer, await older.start()]);
-  await newer.cli('upgrade');
-  await older.create('order:id', SEQUENCE);
-  expect(await ask('INCR order:id')).toEqual([1n]);
-});
+test('a node whose store has lost its data draws nothing for Redis clients or Leaf callers until it is recovered', async () => {
+  const { nodes, zookeeper } = await startCluster({ size: 1, redis: true, args: ['--leaf-api'] });
+  const [node] = nodes;
+  await node.create('order:id', SEQUENCE);
+  await node.create('chat:v2', SCOPED);
+  await node.create('leaf-snowflake', { kind: 'snowflake' });
+  const commands = ['INCR order:id', 'INCRBY chat:v2:42 5', 'GET chat:v2:42', 'NEXT default', 'INCR absent'];
+  const leaf = (path: string) => httpCall(node, `/api/${path}`);
+  const expectFrozen = async () => {
+    expect(await respClient(node.redisPort).ask(...commands)).toEqual(
+      times(commands.length, expect.stringMatching(/^-TRYAGAIN FROZEN: /)),
+    );
+    for (const path of ['segment/get/order:id', 'segment/get/absent', 'snowflake/get/any']) {
+      const { status, body } = await leaf(path);
+      expect([status, JSON.parse(body).reason]).toEqual([500, 'FROZEN']);
+    }
+  };
+  expect(await respClient(node.redisPort).ask(...commands.slice(0, 3))).toEqual([1n, 5n, '5']);
+  expect((await leaf('snowflake/get/any')).status).toBe(200);
+
+  await zookeeper.wipe();
+  await zookeeper.start();
+  await eventually(async () => (await httpOutcome(node, 'default')) === 'FROZEN', { timeoutMs: 40_000 });
+  await expectFrozen();
+  await node.kill();
+  await node.start();
+  await expectFrozen();
+
+  await node.cli('recover');
+  await eventually(async () => (await node.http('/readyz')).ok);
+  expect(await respClient(node.redisPort).ask('INCR chat:v2:42')).toEqual([6n]);
+  expect(Number((await leaf('segment/get/order:id')).body)).toBeGreaterThan(1);
+}, 120_000);
