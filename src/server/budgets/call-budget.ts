@@ -19,9 +19,12 @@ export interface PausedStream {
 
 /** Bounds the calls that a node has read and not yet answered, and the streams that wait to be read. */
 export class CallBudget {
+  /** Open Redis transactions have room of their own, because a client may keep one open for ever. */
+  readonly transactions = new FairShare(NODE_BYTES, FLOOR_BYTES);
   private readonly bytes = new FairShare(NODE_BYTES, FLOOR_BYTES);
   private readonly pauses = new FairShare(PAUSED_STREAMS, 1);
-  private readonly paused = new Set<PausedStream>();
+  /** With the share of a place that each takes. */
+  private readonly paused = new Map<PausedStream, number>();
   private wakeSet = false;
 
   constructor(private readonly clock: Clock) {}
@@ -54,7 +57,7 @@ export class CallBudget {
     this.wakeSet = true;
     this.clock.after(0, () => {
       this.wakeSet = false;
-      for (const stream of [...this.paused]) {
+      for (const stream of [...this.paused.keys()]) {
         if (stream.full) continue;
         this.unpause(stream);
         stream.resume();
@@ -62,15 +65,20 @@ export class CallBudget {
     });
   }
 
-  /** Resumes the stream later, once it is no longer full. Returns false if no more streams can wait. */
-  pause(stream: PausedStream): boolean {
-    if (!this.pauses.fits(stream.connection, 1)) return false;
-    this.pauses.take(stream.connection, 1);
-    this.paused.add(stream);
+  /**
+   * Resumes the stream later, once it is no longer full. Returns false if no more streams can wait.
+   * @param places less than 1 for a stream that holds less memory than a gRPC stream
+   */
+  pause(stream: PausedStream, places = 1): boolean {
+    if (!this.pauses.fits(stream.connection, places)) return false;
+    this.pauses.take(stream.connection, places);
+    this.paused.set(stream, places);
     return true;
   }
 
   unpause(stream: PausedStream): void {
-    if (this.paused.delete(stream)) this.pauses.release(stream.connection, 1);
+    const places = this.paused.get(stream);
+    this.paused.delete(stream);
+    if (places) this.pauses.release(stream.connection, places);
   }
 }

@@ -16,6 +16,10 @@ import { failure, refusal, sizeOf, type Words } from './wire';
  * So a large reply never holds room in a budget while an earlier reply, which must be sent first, waits for that room.
  */
 const WINDOW_BYTES = 4_096 * TEXT_BYTES;
+/** A connection looks at the node's budget again after this many commands, so that it keeps to its share. */
+const COMMANDS_PER_LOOK = 16;
+/** A paused connection holds only the bytes that it has not decoded, which is far less than a gRPC stream holds. */
+const PAUSED_PLACES = 1 / 16;
 /** A client that never reads would otherwise hold its replies' memory for good. Node.js may wait twice as long. */
 const STALLED_MS = 60_000;
 /** How long a client gets to hang up. Closing at once could reset the connection, and lose the last replies. */
@@ -30,7 +34,7 @@ export class Connection implements PausedStream {
   private readonly session: Session;
   private readonly outbox: Outbox;
   private readonly queues: KeyQueues;
-  /** A command that was read, but did not fit into the window. */
+  /** A command that was read, but did not fit into the window or the node's budget. */
   private heldBack: Entry | undefined = undefined;
   /** Set once no more requests are taken. */
   private ending = false;
@@ -111,7 +115,7 @@ export class Connection implements PausedStream {
   /** Without room in the node's budget, the connection waits for `resume`. It ends if too many are waiting already. */
   private pauseIfFull(): void {
     if (this.paused || this.ending || !this.full) return;
-    this.paused = this.gateway.calls.pause(this);
+    this.paused = this.gateway.calls.pause(this, PAUSED_PLACES);
     this.ending = !this.paused;
   }
 
@@ -121,12 +125,19 @@ export class Connection implements PausedStream {
 
   private takeCommands(): void {
     const startMs = this.gateway.node.env.clock.monotonicMs();
+    let taken = 0;
     for (let slot = this.heldBack ?? this.nextSlot(startMs); slot; slot = this.nextSlot(startMs)) {
-      this.heldBack = this.fits(slot) ? undefined : slot;
+      const hasRoom = this.fits(slot) && (++taken % COMMANDS_PER_LOOK !== 0 || this.isWithinShare());
+      this.heldBack = hasRoom ? undefined : slot;
       if (this.heldBack) return;
       this.outbox.add(slot);
       if (slot.command) this.queues.add(slot);
     }
+  }
+
+  private isWithinShare(): boolean {
+    this.outbox.count();
+    return !this.full;
   }
 
   private nextSlot(startMs: number): Entry | undefined {
@@ -159,6 +170,7 @@ export class Connection implements PausedStream {
   private close(): void {
     this.gateway.calls.unpause(this);
     this.queues.drop();
+    this.session.transaction.forget();
     this.outbox.close();
   }
 }

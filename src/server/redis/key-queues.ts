@@ -47,6 +47,7 @@ export class KeyQueues {
     const queue = { key, waiters: [waiter], groupSize: Number.POSITIVE_INFINITY };
     this.queues.set(key, queue);
     this.unstarted.push(queue);
+    this.outbox.keyCount++;
   }
 
   /** Begins to serve the new commands. Call it after adding all that have arrived, so that they can share calls. */
@@ -79,6 +80,7 @@ export class KeyQueues {
       }
     }
     this.queues.delete(queue.key);
+    this.outbox.keyCount--;
   }
 
   private async serveAfter(queue: Queue, group: Waiter[], replies: Promise<string[]>): Promise<void> {

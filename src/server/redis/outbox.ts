@@ -2,6 +2,9 @@ import type { Socket } from 'node:net';
 import type { Recipient } from '../budgets/answer-budget';
 import { type CallBudget, REQUEST_BYTES } from '../budgets/call-budget';
 
+/** What a key's call takes while it waits for the store or an owner, beside its commands. */
+const KEY_BYTES = 2 * REQUEST_BYTES;
+
 /** The place of one reply in a connection's order. */
 export interface Slot {
   /** The bytes that the command and its reply are expected to take. */
@@ -14,6 +17,8 @@ export interface Slot {
 export class Outbox {
   /** The weight of the replies that are not yet handed to the socket. */
   weight = 0;
+  /** How many keys those replies wait for. */
+  keyCount = 0;
   /** Oldest first. */
   private readonly slots: Slot[] = [];
   /** What frees the room that large replies hold in an answer budget. */
@@ -88,9 +93,13 @@ export class Outbox {
     this.count();
   }
 
-  private count(): void {
+  /** Tells the node's budget what is owed now. */
+  count(): void {
     const { socket, calls } = this;
-    const owed = this.slots.length * REQUEST_BYTES + (socket.writableLength > 0 ? this.unsentBytes : 0);
+    const owed =
+      this.slots.length * REQUEST_BYTES +
+      this.keyCount * KEY_BYTES +
+      (socket.writableLength > 0 ? this.unsentBytes : 0);
     const change = (socket.destroyed ? 0 : owed) - this.countedBytes;
     this.countedBytes += change;
     if (change > 0) calls.take(socket, change);

@@ -12,7 +12,7 @@ export class Session {
   version: ProtocolVersion = 2;
   clientName = '';
   quit = false;
-  readonly transaction = new Transaction();
+  readonly transaction: Transaction;
   private token?: string;
   private identity?: Caller | IdmintError;
   private accessRevision = -1;
@@ -21,7 +21,9 @@ export class Session {
     readonly gateway: Gateway,
     private readonly socket: Socket,
     readonly id: number,
-  ) {}
+  ) {
+    this.transaction = new Transaction(gateway.calls.transactions);
+  }
 
   /** Who is calling, or why nobody may. It follows the tokens file, so a withdrawn token stops working at once. */
   get caller(): Caller | IdmintError {

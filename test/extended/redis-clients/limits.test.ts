@@ -2,8 +2,9 @@ import { once } from 'node:events';
 import { buffer } from 'node:stream/consumers';
 import fc from 'fast-check';
 import RedisParser from 'redis-parser';
+import { httpOutcome, SERVED } from '../../server/fixtures';
 import { memoryOf, memoryProbe } from '../../support/memory';
-import { type NodeProcess, startNode } from '../../support/nodes';
+import { type NodeProcess, startCluster, startNode } from '../../support/nodes';
 import { cleanUp } from '../../support/process';
 import { encode, numbers, respClient, socketTo, times } from '../../support/resp';
 import { plainStub } from '../../support/stub';
@@ -164,6 +165,61 @@ test('many connections with large and small calls on the store all get their rep
   for (const replies of all)
     expect(replies.map(({ length }) => length)).toEqual(times(3, [20, 50_000, 100_000, 9]).flat());
 });
+
+test('a thousand connections with deep pipelines all get their replies, and each number once', async () => {
+  await node.create('strict', { kind: 'sequence', strict: true });
+  const clients = Array.from({ length: 1_000 }, () => respClient(node.redisPort));
+  await Promise.all(clients.map(({ ask }) => ask('PING')));
+  const bytes = encode(...times(500, 'INCR strict'));
+  // The node then finds all the pipelines at once.
+  node.pause();
+  for (const { socket } of clients) socket.write(bytes);
+  node.resume();
+  const replies = (await Promise.all(clients.map(({ receive }) => receive(500)))).flat();
+  expect(new Set(replies.filter((reply) => reply <= 500_000n)).size).toBe(500_000);
+});
+
+test('deep pipelines that wait for the store take bounded memory, and leave room for other callers', async () => {
+  const { nodes, zookeeper } = await startCluster({ size: 1, redis: true, env: memoryProbe() });
+  const [member] = nodes;
+  await member.create('chat', { kind: 'sequence', scoped: true });
+  const clients = Array.from({ length: 40 }, () => respClient(member.redisPort));
+  await Promise.all(clients.map(({ ask }) => ask('INCR chat:0')));
+  const bytes = encode(...numbers(1, 3_000).map((i) => `INCR chat:${i}`));
+  const before = await memoryOf(member);
+  zookeeper.pause();
+  try {
+    for (const { socket } of clients) socket.write(bytes);
+    await delay(500);
+    expect(await httpOutcome(member, 'default')).toBe(SERVED);
+    expect((await memoryOf(member)).liveMiB - before.liveMiB).toBeLessThan(96);
+  } finally {
+    zookeeper.resume();
+  }
+});
+
+test('transactions that stay open take bounded memory, and free their room when they end', async () => {
+  const before = await memoryOf(node);
+  const commands = ['MULTI', ...numbers(0, 10_000).map((i) => `INCR chat:${'x'.repeat(80)}${i}`)];
+  const bytes = encode(...commands);
+  const clients = Array.from({ length: 100 }, () => respClient(node.redisPort));
+  const refusals = new Set<string>();
+  for (const { socket, receive } of clients) {
+    socket.write(bytes);
+    refusals.add((await receive(commands.length)).find((reply) => reply.startsWith('-'))?.split(':')[0]);
+  }
+  expect([...refusals]).toEqual([undefined, '-TRYAGAIN BUSY']);
+  expect((await memoryOf(node)).liveMiB - before.liveMiB).toBeLessThan(64);
+  const { ask } = clients.pop();
+  expect(await ask('EXEC')).toEqual([expect.stringMatching(/^-EXECABORT /)]);
+  expect((await ask('MULTI', 'INCR orders', 'EXEC')).at(-1)).toEqual([1n]);
+
+  for (const { socket } of clients) socket.destroy();
+  const long = ['MULTI', ...times(10_000, 'INCR orders'), 'EXEC'];
+  await eventually(async () => expect((await ask(...long)).at(-1)).toHaveLength(10_000));
+  // Together these would take more than the node's room, if finished ones were not freed.
+  for (let i = 0; i < 30; i++) expect((await ask(...long)).at(-1)).toHaveLength(10_000);
+}, 120_000);
 
 test('a client that never reads is disconnected, and an idle one is not', async () => {
   const idle = respClient(node.redisPort);
