@@ -1,4 +1,8 @@
-"""IDs that are fetched ahead. Copy this file into your application."""
+"""IDs that are fetched ahead. Copy this file into your application.
+
+They are not in order with other processes' IDs, so do not use this for a strict keyspace.
+They never expire, so a Snowflake ID holds the time when its batch was fetched.
+"""
 
 import os
 import threading

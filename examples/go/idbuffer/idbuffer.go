@@ -1,4 +1,7 @@
 // Package idbuffer hands out IDs that are fetched ahead. Copy it into your application.
+//
+// They are not in order with other processes' IDs, so do not use it for a strict keyspace.
+// They never expire, so a Snowflake ID holds the time when its batch was fetched.
 package idbuffer
 
 import (

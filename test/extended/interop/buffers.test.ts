@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { requestsTo } from '../../client/support';
@@ -37,12 +38,13 @@ function onDemand(language: string, keyspace: string) {
     env: { ...process.env, PYTHONPATH: cwd },
     stdio: ['pipe', 'pipe', 'inherit'],
   });
-  onCleanUp(() => child.stdin.end());
+  onCleanUp(() => child.stdin.destroy());
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
-  return async (line = '') => {
+  const ask = async (line = '') => {
     child.stdin.write(`${line}\n`);
     return (await lines.next()).value;
   };
+  return Object.assign(ask, { ended: once(child, 'exit').then(([code]) => code) });
 }
 
 const rising = (lines: string) =>
@@ -112,4 +114,22 @@ test('the Python buffer gives a forked child none of its IDs', async () => {
   expect(await ask()).toBe('1');
   expect(await ask('fork')).toMatch(/make one in each process/);
   expect(await ask()).toBe('2');
+});
+
+test('a Python process lets its fetch ahead finish, and only then ends', async () => {
+  await node.create('exiting', { kind: 'sequence' });
+  const ask = onDemand('python', 'exiting');
+  expect([await ask(), await ask()]).toEqual(['1', '2']);
+  await eventually(async () => (await node.cli('current', 'exiting')) === '4');
+  // The next ID comes from the batch in hand, and starts a fetch that the paused node cannot answer.
+  node.pause();
+  try {
+    expect(await ask('exit')).toBe('3');
+    // gRPC can hang for ever if the interpreter is torn down during a call.
+    const end = ask.ended.then(() => 'ended');
+    expect(await Promise.race([end, delay(2_000, 'waiting')])).toBe('waiting');
+  } finally {
+    node.resume();
+  }
+  expect(await ask.ended).toBe(0);
 });

@@ -1,4 +1,7 @@
-"""For each line of input, prints the next ID of a buffer of two, or "error". The line "fork" asks a forked child."""
+"""For each line of input, prints the next ID of a buffer of two, or "error".
+
+The line "fork" asks a forked child, and the line "exit" ends the program after its answer.
+"""
 
 import os
 import sys
@@ -22,6 +25,8 @@ def answer():
 for line in sys.stdin:
     if line != "fork\n":
         answer()
+        if line == "exit\n":
+            break
     elif os.fork() == 0:
         answer()
         os._exit(0)

@@ -14,6 +14,9 @@ import java.util.concurrent.TimeUnit;
 /**
  * Counts through one batch of IDs while it fetches the next. Threads may share it. Copy this file into your
  * application.
+ *
+ * <p>The IDs are not in order with other processes' IDs, so do not use it for a strict keyspace. They never expire, so
+ * a Snowflake ID holds the time when its batch was fetched.
  */
 public final class IdBuffer {
   private final IdServiceGrpc.IdServiceFutureStub stub;
