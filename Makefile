@@ -4,7 +4,7 @@ BUILT := dist/.built
 SOURCES := $(shell find src proto -type f -not -path '*/generated/*') tsconfig.json
 
 .DEFAULT_GOAL := help
-.PHONY: help build run cluster lint format test sim mutants chaos soak bench interop \
+.PHONY: help build run cluster lint format test sim mutants chaos soak bench bench-languages interop test-redis-clients test-orms \
 	test-image-node test-released test-install test-zookeeper-3.9 test-databases test-deploy test-monitoring zookeeper clean
 
 help: ## list these targets
@@ -60,9 +60,21 @@ bench: build zookeeper ## measure beside Redis, PostgreSQL and ZooKeeper (ARGS p
 	@test/bench/setup.sh
 	@node --import tsx test/bench/main.ts $(ARGS)
 
+bench-languages: build ## measure the Python, Go and Java buffers beside Redis (ARGS pick languages)
+	@test/bench/languages/setup.sh
+	@node --import tsx test/bench/languages/main.ts $(ARGS)
+
 interop: build zookeeper ## run the Python, Go and Java examples and grpcurl against a cluster
 	@test/extended/interop/setup.sh
 	$(BIN)/jest test/extended/interop
+
+test-redis-clients: build zookeeper ## test the Redis protocol with six client libraries, beside a real Redis
+	@test/extended/redis-clients/setup.sh
+	$(BIN)/jest test/extended/redis-clients
+
+test-orms: build ## run the recipes for Drizzle, TypeORM, SQLAlchemy and pytest
+	@test/extended/orms/setup.sh
+	$(BIN)/jest test/extended/orms
 
 test-image-node: build ## run `make test` on the version of Node.js that the image has
 	@test/extended/deploy/setup.sh
