@@ -61,6 +61,8 @@ export class Timekeeper {
 
   /** A time that one wrong clock, the node's or the store's, cannot move into the future. */
   safeMs(): number {
+    // A node that starts on a wiped store reports its status before it has read the store's clock. It issues nothing.
+    if (Number.isNaN(this.storeOffsetMs)) return this.nowMs();
     const earlierMs = Math.min(this.nodeOffsetMs, this.storeOffsetMs);
     return (
       this.env.clock.monotonicMs() + (this.trusted ? earlierMs : Math.max(earlierMs, this.trustedOffsetMs))

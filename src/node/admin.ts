@@ -174,7 +174,8 @@ export class Admin {
     dryRun: boolean,
     plan: (define: Definer, written: ReadonlySet<string>) => Definition[],
   ): Promise<void> {
-    const { catalogue, upgrade } = this.parts;
+    const { catalogue, upgrade, fence } = this.parts;
+    fence.refuseIfFrozen();
     const newer = specs.find(needsUpgrade);
     if (newer && !(dryRun && upgrade.isAutomatic)) await upgrade.require(`keyspace ${quote(newer.name)}`);
     await this.checkCounters(specs);

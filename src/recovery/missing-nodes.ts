@@ -8,6 +8,7 @@ import type { ReadJournal } from './merged-journals';
 export interface Collected extends ReadJournal {
   readonly nodeId: string;
   readonly name: string;
+  readonly frozen?: string | undefined;
 }
 
 /** Why a journal cannot stand for its node, if it cannot. */
@@ -56,7 +57,8 @@ function whyMissing(
     return journals.some((journal) => journal.name === name)
       ? 'with the data directory that it had before'
       : 'it was not reached';
-  return (own.state.nodes.get(nodeId)?.enrolment ?? 0) < enrolment
+  // A node that is not frozen yet may have enrolled again since its journal was read.
+  return own.frozen && (own.state.nodes.get(nodeId)?.enrolment ?? 0) < enrolment
     ? 'its data directory is an older copy'
     : flawOf(own);
 }

@@ -121,14 +121,15 @@ export class Recovery {
 
     if (stored && !found) await removeUnused(store, stored);
     const frozen = await FrozenStore.freeze(parts, found, { clusterId, record }, !margins);
-    const astray = (await this.survey()).find((node) => node.frozen !== record.frozen);
+    const frozenNodes = await this.survey();
+    const astray = frozenNodes.find((node) => node.frozen !== record.frozen);
     if (astray) {
       throw new IdmintError(
         'INVALID_REQUEST',
         `${astray.name} does not see this recovery in its store, so it uses another ZooKeeper or root, or another recovery has begun`,
       );
     }
-    const evidence = await this.collect(nodes, found);
+    const evidence = await this.collect(frozenNodes, found);
     const plan = await this.plan(frozen.parts, evidence, record);
     const since = recoveryOf(record)?.since ?? record.generation;
     await frozen.finish(plan, (thawed) => ({
@@ -136,7 +137,7 @@ export class Recovery {
       recovered: {
         generation: thawed.generation,
         since: margins ? thawed.generation : since,
-        nodeIds: nodes.map(({ nodeId }) => nodeId),
+        nodeIds: frozenNodes.map(({ nodeId }) => nodeId),
       },
     }));
     return { clusterId, rebuilt: true, keyspaces: plan.keyspaces, overlaps: evidence.overlaps };

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { formed, idmintOk, type NodeProcess, startCluster, startNode } from '../support/nodes';
 import { cleanUp, tempDirectory } from '../support/process';
 import { plainStub, refusalOf } from '../support/stub';
-import { backUp, errorOf, restoreWithoutWaiting } from './commands';
+import { backUp, errorOf, restoreWithoutWaiting, signed } from './commands';
 import { COUNTED, createAll, Ledger, MARGIN } from './ledger';
 
 jest.setTimeout(180_000);
@@ -46,7 +46,8 @@ const edited = (edit: (text: string) => string) => {
   fs.writeFileSync(path, edit(fs.readFileSync(file, 'utf8')));
   return path;
 };
-const replacing = (from: RegExp | string, to: string) => (text: string) => text.replace(from, to);
+const replacing = (from: RegExp | string, to: string) => (text: string) => signed(text.replace(from, to));
+const mark = (value: string) => `"/counters/orders":{"value":"${value}"`;
 
 // The first two wait 12 s for a restore to end, and the others run meanwhile.
 test.concurrent('a new data directory gets every keyspace with its key, floor and retirement, and repeats nothing', async () => {
@@ -107,6 +108,14 @@ test.concurrent.each([
   ['short of a counter', replacing('/counters/orders', '/counters/other'), /damaged at keyspace "orders"/],
   ['short of a scramble key', replacing('scrambleKey', 'other'), /damaged at keyspace "pins"/],
   ['aimed at other records', replacing('"name":"daily"', '"name":"../clock"'), /is not a keyspace name/],
+  ['edited', (text: string) => text.replace(mark('0'), mark('7')), /does not match its checksum/],
+  [
+    'without its checksum',
+    (text: string) => text.replace(/,"sha256":"\w+"/, ''),
+    /does not match its checksum/,
+  ],
+  ['wrong in a setting', replacing('"start":"1000"', '"start":"-1"'), /damaged at keyspace "pins": .*start/],
+  ['too high in a mark', replacing(mark('0'), mark('9'.repeat(30))), /orders: its value is too high/],
   ['from the future', replacing(/"takenAt":"\d+/, '"takenAt":"2999'), /in this machine's future/],
 ])('a backup that is %s is refused', async (_, edit, message) => {
   const error = await errorOf('restore', edited(edit), '--data-dir', tempDirectory(), '--margin', '0');

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { CLI, idmint, type NodeProcess, QUICK_START } from '../support/nodes';
 import { spawnTethered, tempDirectory } from '../support/process';
@@ -28,4 +29,12 @@ export async function errorOf(...args: string[]) {
   const { code, stderr } = await idmint(args);
   expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/^error: .*\n$/) });
   return stderr;
+}
+
+/** Gives an edited backup a checksum that fits, as a program that writes backups would. */
+export function signed(text: string) {
+  const [first, ...rest] = text.split('\n');
+  const { sha256, ...content } = JSON.parse(first);
+  const checksum = createHash('sha256').update(JSON.stringify(content)).digest('hex');
+  return [JSON.stringify({ ...content, sha256: checksum }), ...rest].join('\n');
 }

@@ -37,13 +37,16 @@ beforeAll(async () => {
 });
 afterAll(cleanUp);
 
+const restoreWith = (store: Store, backup: Backup | undefined, general: bigint, own = new Map()) =>
+  restore(env, store, { backup, margins: { general, own }, confirmOld: true });
+
 /** Restores until a commit is picked, which fails as if the process had ended. Tells whether it got through. */
 async function restoreUntil(connectString: string, picks: (paths: string[]) => boolean) {
   const store = await connect(connectString);
   const commit = store.commit.bind(store);
   store.commit = (operations) =>
     picks(operations.map(({ path }) => path)) ? Promise.reject(new Error('cut off')) : commit(operations);
-  return restore(env, store, backup, 10n).then(
+  return restoreWith(store, backup, 10n).then(
     () => true,
     (error) => (error.message === 'cut off' ? false : Promise.reject(error)),
   );
@@ -62,7 +65,7 @@ test('a restore cut off before any one of its writes leaves nothing to serve fro
     const cluster = await readCluster(store);
     if (cluster) expect(cluster.record.frozen).toMatch(/restore is under way/);
 
-    await restore(env, store, backup, 10n);
+    await restoreWith(store, backup, 10n);
     expect((await readCluster(store))?.record.frozen).toBeUndefined();
     expect(await store.list(PATHS.keyspaces)).toHaveLength(NAMES.length + 1);
     expect([510n, 520n]).toContain(await countOf(store));
@@ -86,11 +89,11 @@ test('a node on a half-restored store says so, and only the backup completes it'
 
 test('a counter that is gone from the store is not started afresh by a general margin', async () => {
   const store = await connect(zookeeper.connectString(newRoot()));
-  await restore(env, store, backup, 0n);
+  await restoreWith(store, backup, 0n);
   await store.commit([{ type: 'remove', path: PATHS.counter(LAST) }]);
 
-  await expect(restore(env, store, undefined, 10n)).rejects.toThrow(`counter of keyspace "${LAST}" is gone`);
-  await restore(env, store, undefined, 10n, new Map([[LAST, 9_000n]]));
+  await expect(restoreWith(store, undefined, 10n)).rejects.toThrow(`counter of keyspace "${LAST}" is gone`);
+  await restoreWith(store, undefined, 10n, new Map([[LAST, 9_000n]]));
   expect(await countOf(store)).toBe(9_000n);
 });
 
@@ -124,11 +127,11 @@ test.each([
     };
     const store = await connect(zookeeper.connectString(newRoot()));
     for (const state of [stored, saved])
-      await restore(
-        env,
+      await restoreWith(
         store,
         parseBackup(JSON.stringify({ ...file, keyspaces: [{ settings, ...state }] })),
         0n,
+        new Map([['old', 0n]]),
       );
     expect(JSON.parse((await store.read('/keyspaces/old')).data)).toEqual({ format: 1, settings, ...merged });
   },

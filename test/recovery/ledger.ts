@@ -55,7 +55,9 @@ export class Ledger {
       }
       expect((await node.http('/readyz')).status).toBe(503);
       // The log has the reason for which the freeze began, which may be an earlier one.
-      await eventually(() => expect(node.log).toMatch(/"reason":".*idmint restore.*"issuing is frozen"/));
+      await eventually(() =>
+        expect(node.log).toMatch(/"reason":".*idmint (recover|restore).*"issuing is frozen"/),
+      );
     }
     this.expectNoRepeat();
   }

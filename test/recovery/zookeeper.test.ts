@@ -48,8 +48,7 @@ test.concurrent('a wiped ZooKeeper stops running and restarted nodes until a bac
   await restarted.kill();
   await wipe();
 
-  await ledger.expectFrozen([running], /the store holds none; .*idmint restore FILE/);
-  await expect(restarted.start()).rejects.toThrow(/exited with 1: .*the store holds none/s);
+  await ledger.expectFrozen([running], /the store holds none; .*idmint recover/);
   expect(await errorOf('restore', ...at, '--margin', MARGIN)).toMatch(/needs a backup FILE/);
 
   expect(await idmintOk(['restore', file, ...at, '--margin', MARGIN])).toMatch(/10 keyspaces.* 6 counters/);
@@ -66,17 +65,15 @@ test.concurrent('a cluster made anew after a wipe gets no IDs from the old nodes
   const { clusterId } = JSON.parse(await idmintOk(['init', ...at, '--json']));
   const stranger = new RegExp(`the store holds the cluster ${clusterId}`);
 
-  await ledger.expectFrozen([running], stranger);
-  await expect(restarted.start()).rejects.toThrow(stranger);
+  await ledger.expectFrozen([running, await restarted.start()], stranger);
 
   await idmintOk(['restore', file, ...at, '--margin', MARGIN]);
-  await restarted.start();
   await ledger.drawWhenServing(nodes);
 });
 
 test.concurrent('an older copy under running nodes freezes even a node that remembers nothing, and restore thaws all', async () => {
   const { nodes, ledger, connectString, copy, goBackTo, at } = await busyCluster();
-  const lost = /lost confirmed writes \(revision \d+ of \S+ is gone\); .*idmint restore/;
+  const lost = /lost confirmed writes \(the last writes of node-. are gone\); .*idmint recover/;
   await goBackTo(copy);
 
   await ledger.expectFrozen(nodes, lost);
@@ -98,7 +95,7 @@ test.concurrent('restarted nodes notice an older copy, a margin that is too smal
   };
 
   await whileStopped(() => goBackTo(copy));
-  await ledger.expectFrozen(nodes, /revision \d+ of \S+ is gone/);
+  await ledger.expectFrozen(nodes, /the last writes of node-. are gone/);
 
   await restoreWithoutWaiting([...at, '--margin', '10']);
   await ledger.expectFrozen(nodes, /margin of the last restore was at least \d+ too small for \/counters\//);
@@ -110,7 +107,7 @@ test.concurrent('restarted nodes notice an older copy, a margin that is too smal
   await restoreWithoutWaiting([...at, '--margin', '0']);
   await ledger.drawWhenServing(nodes, COUNTED);
   await goBackTo(restored);
-  await ledger.expectFrozen(nodes, /it is from before the last idmint restore/);
+  await ledger.expectFrozen(nodes, /it is from before the last recovery or restore/);
 });
 
 test.concurrent('after a restore no timestamp is as early as any that a fast clock may have issued', async () => {

@@ -27,7 +27,10 @@ export class Losses {
   private copies: [atMs: number, transaction: number][] = [];
 
   /** @param allowsMargins if not, no journal may be lost */
-  constructor(private readonly cluster: Cluster, readonly allowsMargins: boolean) {}
+  constructor(
+    private readonly cluster: Cluster,
+    readonly allowsMargins: boolean,
+  ) {}
 
   get happened() {
     return this.life > 0;

@@ -4,6 +4,7 @@ import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import ts from 'typescript';
+import { LOSS_SAFEGUARDS } from './loss-safeguards';
 import { SAFEGUARDS, type Safeguard, SUCCESSION_SAFEGUARDS } from './safeguards';
 import { type Subject, simulate } from './simulate';
 import { TABLE_SAFEGUARDS } from './tables/safeguards';
@@ -14,10 +15,11 @@ const ROOT = join(__dirname, '../..');
 const MAX_SEEDS = 10_000;
 const MAX_TRIES = 10;
 const MAX_AT_ONCE = 4;
-const BY_SUBJECT: Record<Subject, Safeguard[]> = {
+const BY_SUBJECT: Record<Subject | 'losses', Safeguard[]> = {
   marks: SAFEGUARDS,
   tables: TABLE_SAFEGUARDS,
   successions: SUCCESSION_SAFEGUARDS,
+  losses: LOSS_SAFEGUARDS,
 };
 
 function sourceWithout({ name, file, find, replace }: Safeguard) {

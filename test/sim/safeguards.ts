@@ -11,7 +11,7 @@ export interface Safeguard {
 }
 
 const DUPLICATE = /^duplicate/;
-const MARK_COMMIT = 'const outcomes = await fence.commit(permit, operations);';
+const MARK_COMMIT = 'const outcomes = await fence.commit(permit, operations, entries);';
 const onUnknownOutcome = (test: string) => `${MARK_COMMIT.slice(0, -1)}.catch(async (error) => {
   if (${test}) return [{ path: this.path, version: (version ?? -1) + 1 }];
   throw error;
@@ -21,8 +21,8 @@ export const SAFEGUARDS: Safeguard[] = [
   {
     name: 'a mark is written only on condition of the version that was read',
     file: 'marks/mark.ts',
-    find: 'put(markRecord, this.path, after, version)',
-    replace: 'put(markRecord, this.path, after, (await this.fetch()).version)',
+    find: 'put(markRecord, path, after, version)',
+    replace: 'put(markRecord, path, after, (await this.fetch()).version)',
     breaks: DUPLICATE,
   },
   {

@@ -188,6 +188,8 @@ class Run {
         while (await this.tables.draw(process, series)) await world.sleep(1_000);
       }
     }
+    awaited = 'every node to write its journal';
+    while (cluster.ready().some(({ node }) => node.fence.journal.failure)) await world.sleep(250);
     awaited = 'every node to know all the others';
     const views = cluster.ready().map(({ node }) => node.membership);
     while (!views.every((view) => views.every(({ isSelf }) => view.processes().some(isSelf))))

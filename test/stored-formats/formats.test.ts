@@ -95,12 +95,22 @@ describe.each(Array.from({ length: FORMAT }, (_, i) => i + 1))('format %d', (for
 
   test("a node's data directory still knows its writes", async () => {
     const node = await (await newMember({ '/counters/ledger': { revision: 0 } })).start();
+    await plainStub(node.address)
+      .next('ledger')
+      .catch(() => undefined);
     await new Ledger().expectFrozen([node], /of \/counters\/ledger is gone/);
   });
 
   test('a backup goes on above what it had issued', async () => {
     const dataDir = tempDirectory();
-    await restoreWithoutWaiting([pathOf('backup.json'), '--data-dir', dataDir, '--margin', '0']);
+    await restoreWithoutWaiting([
+      pathOf('backup.json'),
+      '--data-dir',
+      dataDir,
+      '--margin',
+      '0',
+      '--confirm-old',
+    ]);
     // Past the time that a restore keeps clear.
     await expectToGoOn(await startNode({ dataDir, env: steppableClock(15_000).env }), 'standalone');
   });

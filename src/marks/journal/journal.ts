@@ -88,6 +88,7 @@ export class Journal {
 
   noteGap(reason: string): void {
     this.gaps++;
+    this.forgetMoves();
     this.remember([{ type: 'gap', reason }]);
   }
 
@@ -170,7 +171,11 @@ export class Journal {
       this.logBytes += sizes.get(logName(number)) ?? 0;
       for await (const entries of readFile(disk, logName(number))) {
         for (last of entries) {
-          if (last.type === 'opened') bootId = last.bootId;
+          if (last.type === 'opened') {
+            bootId = last.bootId;
+            // The snapshot that follows has those that still hold.
+            state.moves.clear();
+          }
           if (last.type === 'damage') gap = DAMAGED_JOURNAL;
           state.apply(last);
         }
@@ -183,8 +188,14 @@ export class Journal {
     else if (state.cluster && last?.type !== 'closed' && (bootId === undefined || bootId !== disk.bootId))
       gap = 'its machine may have lost power';
     state.gap = gap ?? state.gap;
+    if (state.gap !== undefined) this.forgetMoves();
     for (const name of sizes.keys())
       if (name.endsWith('.copy') && name !== copyName(state.copy?.number ?? 0)) await disk.remove(name);
+  }
+
+  /** A give-back may be in the gap, and the lower mark would then look like a lost write. The logs keep the moves. */
+  private forgetMoves(): void {
+    this.state.moves.clear();
   }
 
   private beginLog(): void {

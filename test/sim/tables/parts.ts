@@ -8,7 +8,7 @@ class CountingMemory extends TableMemory {
   private readonly released: Page[] = [];
 
   constructor(private readonly world: World) {
-    super(world.dice.scale(1_500, 20_000), world.dice.scale(3_000, 30_000));
+    super(world.dice.scale(2_500, 20_000), world.dice.scale(3_000, 30_000));
   }
 
   override cache(page: Page) {

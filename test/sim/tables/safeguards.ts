@@ -179,7 +179,7 @@ export const TABLE_SAFEGUARDS: Safeguard[] = [
   },
   {
     name: 'a backup reads the counts before the ledger',
-    file: 'recovery/saved-tables.ts',
+    file: 'recovery/read-state.ts',
     find: '[COUNT_ROWS, ENTRY_ROWS]',
     replace: '[ENTRY_ROWS, COUNT_ROWS]',
     breaks: /^backup/,
@@ -211,12 +211,5 @@ export const TABLE_SAFEGUARDS: Safeguard[] = [
     find: 'if (opening.period < (own.record.firstOpenPeriod ?? 0)) throw closedPeriod(this.keyspace, opening);',
     replace: '',
     breaks: /^(duplicate|falling IDs)/,
-  },
-  {
-    name: "a closed period's mark does not count as a lost write",
-    file: 'marks/witness.ts',
-    find: 'if (!found && (await closingOf(store, path))) return undefined;',
-    replace: '',
-    breaks: /^(wrong refusal: .*frozen|frozen|stall)/,
   },
 ];
