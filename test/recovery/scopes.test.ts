@@ -48,7 +48,8 @@ async function withStore<T>(dataDir: string, use: (store: Store) => Promise<T>) 
 
 async function restored(from: string | undefined, margin: bigint, dataDir = tempDirectory(), own = {}) {
   const backup = from === undefined ? undefined : await openBackup(from);
-  await withStore(dataDir, (store) => restore(env, store, backup, margin, new Map(Object.entries(own))));
+  const margins = { general: margin, own: new Map<string, bigint>(Object.entries(own)) };
+  await withStore(dataDir, (store) => restore(env, store, { backup, margins }));
   return dataDir;
 }
 

@@ -3,40 +3,21 @@ import { idmintOk, startCluster, startNode } from '../support/nodes';
 import { cleanUp, onCleanUp } from '../support/process';
 import { plainStub } from '../support/stub';
 import { backUp, errorOf, restoreWithoutWaiting } from './commands';
-import { COUNTED, createAll, Ledger, MARGIN } from './ledger';
+import { COUNTED, Ledger, MARGIN } from './ledger';
+import { usedCluster } from './used-cluster';
 
 jest.setTimeout(180_000);
 afterAll(cleanUp);
 
 /** A cluster that has gone on issuing after a backup and a copy of ZooKeeper's data were made. */
 async function busyCluster() {
-  const { zookeeper, connectString, nodes } = await startCluster({ size: 2 });
-  const ledger = new Ledger();
-  await createAll(nodes[0]);
-  await ledger.draw(nodes);
+  const cluster = await usedCluster();
+  const { zookeeper, nodes, ledger } = cluster;
   const file = await backUp(nodes[0]);
   const copy = zookeeper.copyData();
   for (const count of [50_000, 100_000]) await ledger.draw(nodes, ['everywhere'], count);
   await ledger.draw(nodes, COUNTED, 2_000);
-  const goBackTo = async (data: string[]) => {
-    await zookeeper.restoreData(data);
-    await zookeeper.start();
-  };
-  const wipe = async () => {
-    await zookeeper.wipe();
-    await zookeeper.start();
-  };
-  return {
-    zookeeper,
-    connectString,
-    nodes,
-    ledger,
-    file,
-    copy,
-    goBackTo,
-    wipe,
-    at: ['--zookeeper', connectString],
-  };
+  return { ...cluster, file, copy };
 }
 
 test.concurrent('a wiped ZooKeeper stops running and restarted nodes until a backup is restored', async () => {
@@ -51,7 +32,7 @@ test.concurrent('a wiped ZooKeeper stops running and restarted nodes until a bac
   await ledger.expectFrozen([running], /the store holds none; .*idmint recover/);
   expect(await errorOf('restore', ...at, '--margin', MARGIN)).toMatch(/needs a backup FILE/);
 
-  expect(await idmintOk(['restore', file, ...at, '--margin', MARGIN])).toMatch(/10 keyspaces.* 6 counters/);
+  expect(await idmintOk(['restore', file, ...at, '--margin', MARGIN])).toMatch(/12 keyspaces.* 8 counters/);
   await restarted.start();
   await ledger.drawWhenServing(nodes);
   expect(await client.next('ledger')).toBeGreaterThan(before);

@@ -2,8 +2,8 @@ import { catalogueRecord } from '../../../src/cluster/catalogue';
 import { clockRecord } from '../../../src/cluster/timekeeper';
 import { DEFINITION_RULES, define } from '../../../src/kinds/definitions';
 import { clusterRecord } from '../../../src/marks/cluster-record';
+import { identityRecord } from '../../../src/marks/journal/identity';
 import { markRecord } from '../../../src/marks/mark-record';
-import { witnessRecord } from '../../../src/marks/witness';
 import { PATHS } from '../../../src/store/paths';
 import { put } from '../../../src/store/records';
 
@@ -29,8 +29,8 @@ test.each([
     { generation: Number.NaN },
   ],
   [
-    '/witness',
-    witnessRecord,
+    PATHS.identity,
+    identityRecord,
     { nodeId: 'n', generation: 1, writes: [] },
     { writes: [['/a', { ...MARK, value: -1n }]] },
   ],
