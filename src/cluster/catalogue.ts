@@ -13,6 +13,7 @@ import { PATHS } from '../store/paths';
 import {
   decodeUnlessDamaged,
   type Examined,
+  HOW_TO_REPAIR,
   missingRecord,
   put,
   requireRecord,
@@ -125,7 +126,7 @@ export class Catalogue {
     if (this.damaged.has(name)) {
       throw new IdmintError(
         'DAMAGED_STATE',
-        `the record ${PATHS.keyspace(name)} is damaged or gone; recover with idmint restore`,
+        `the record ${PATHS.keyspace(name)} is damaged or gone; ${HOW_TO_REPAIR}`,
       );
     }
     return this.entries.get(name)?.record;
@@ -294,10 +295,7 @@ export class Catalogue {
     } else {
       this.entries.delete(name);
       this.damaged.add(name);
-      this.env.log.error(
-        { keyspace: name },
-        "a keyspace's definition is damaged; recover with idmint restore",
-      );
+      this.env.log.error({ keyspace: name }, `a keyspace's definition is damaged; ${HOW_TO_REPAIR}`);
     }
   }
 }

@@ -186,12 +186,14 @@ export class Mark {
 
   private async fetch(): Promise<{ record: MarkRecord; version?: number }> {
     const { store, fence } = this.parts;
+    const { generation } = fence.cluster.record;
     const stored = await readRecord(store, markRecord, this.path);
     if (stored) return stored;
     if (this.birth) return { record: { ...NEW_MARK, value: await this.birth.firstValue() } };
     // If the whole store is gone, the fence has a better message.
-    await fence.identify().catch(() => fence.refuseIfFrozen());
-    return missingRecord(this.path);
+    await fence.identify().catch(() => undefined);
+    fence.refuseIfFrozen();
+    return generation === fence.cluster.record.generation ? missingRecord(this.path) : this.fetch();
   }
 
   private stateOf({ value, revision, token, floor, holders, drawn, window, day }: MarkRecord): MarkState {

@@ -99,10 +99,12 @@ async function readTime(env: Environment, { store }: OfflineParts, isExact: bool
   );
 }
 
-function explainConflict(error: unknown): never {
-  if (!failedWith(error, 'conflict')) throw error;
-  throw new IdmintError(
+export const storeChanged = (): IdmintError =>
+  new IdmintError(
     'BUSY',
     'the store changed meanwhile, most likely by another recovery or restore; see idmint status, and run this again if it is still frozen',
   );
+
+function explainConflict(error: unknown): never {
+  throw failedWith(error, 'conflict') ? storeChanged() : error;
 }

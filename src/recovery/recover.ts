@@ -17,7 +17,7 @@ import { GuardedStore } from '../store/guarded-store';
 import { PATHS } from '../store/paths';
 import type { Store } from '../store/store';
 import type { Backup } from './backup';
-import { FrozenStore, TIME_MARGIN_MS } from './frozen-store';
+import { FrozenStore, storeChanged, TIME_MARGIN_MS } from './frozen-store';
 import { rowsIn } from './journal-rows';
 import { type Margins, refusal } from './margins';
 import { MergedJournals } from './merged-journals';
@@ -112,6 +112,8 @@ export class Recovery {
     report(describeStore(stored, found));
 
     const first = await this.collect(nodes, found);
+    // Journals from before and after another recovery do not fit together.
+    if ((await readCluster(store))?.version !== stored?.version) throw storeChanged();
     for (const journal of first.journals) report(describeJournal(journal));
     if (first.missing.length > 0 && margins)
       report(`going on with a margin, without ${listText(first.missing, NAMED)}`);

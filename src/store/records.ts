@@ -93,11 +93,11 @@ export async function requireRecord<T>(store: Store, schema: z.ZodType<T>, path:
   return (await readRecord(store, schema, path)) ?? missingRecord(path);
 }
 
+export const HOW_TO_REPAIR =
+  'repair it with idmint recover --force, or on a standalone server with idmint restore';
+
 export function missingRecord(path: string): never {
-  throw new IdmintError(
-    'DAMAGED_STATE',
-    `the record ${path} is gone from the store; recover with idmint restore`,
-  );
+  throw new IdmintError('DAMAGED_STATE', `the record ${path} is gone from the store; ${HOW_TO_REPAIR}`);
 }
 
 /** Writes on condition that the record is still at `version`, or still absent if there is none. */

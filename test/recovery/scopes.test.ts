@@ -49,7 +49,7 @@ async function withStore<T>(dataDir: string, use: (store: Store) => Promise<T>) 
 async function restored(from: string | undefined, margin: bigint, dataDir = tempDirectory(), own = {}) {
   const backup = from === undefined ? undefined : await openBackup(from);
   const margins = { general: margin, own: new Map<string, bigint>(Object.entries(own)) };
-  await withStore(dataDir, (store) => restore(env, store, { backup, margins }));
+  await withStore(dataDir, (store) => restore(env, store, { backup, margins, confirmOld: true }));
   return dataDir;
 }
 
@@ -171,7 +171,9 @@ test('a restore that is cut off later and later stays frozen, and at last gives 
       const commit = store.commit.bind(store);
       let left = writes;
       store.commit = (operations) => (left-- > 0 ? commit(operations) : Promise.reject(new Error('cut off')));
-      const outcome = await outcomeOf(restore(env, store, backup, 0n));
+      const outcome = await outcomeOf(
+        restore(env, store, { backup, margins: { general: 0n, own: new Map() } }),
+      );
       if (outcome === 'served') return true;
       const cluster = await readCluster(store);
       if (cluster) expect(cluster.record.frozen).toMatch(/restore is under way/);

@@ -62,6 +62,7 @@ export class DataDirectory {
           async sync() {
             const { length } = file.text;
             await soon();
+            if (files.get(name) !== file) throw new Error(`${name} was deleted`);
             file.synced = Math.max(file.synced, length);
           },
           close() {},

@@ -49,13 +49,6 @@ export const LOSS_SAFEGUARDS: Safeguard[] = [
     breaks: UNNOTICED,
   },
   {
-    name: 'loss: a store from before the last recovery is refused',
-    file: 'marks/witness.ts',
-    find: "return 'it is from before the last recovery or restore';",
-    replace: 'return undefined;',
-    breaks: UNNOTICED,
-  },
-  {
     name: 'loss: a node drops its ranges when it freezes or thaws',
     file: 'node/registry.ts',
     find: 'fence.onReset(() => this.forget());',

@@ -72,7 +72,7 @@ export class Operator {
     const process = dice.pick(ready);
     const named = ready.filter(() => dice.chance(0.9));
     const isRestoring = cluster.frozen?.includes('restore is under way');
-    if (backup && losses.allowsMargins && !losses.isRepaired && (isRestoring || dice.chance(0.15))) {
+    if (backup && losses.allowsMargins && (isRestoring || (!losses.isRepaired && dice.chance(0.15)))) {
       await this.restore(process, backup);
       return useMargin;
     }

@@ -1,14 +1,15 @@
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { IdmintClient } from '../../../dist/client';
 import { backUp, errorOf, restoreWithoutWaiting, signed } from '../../recovery/commands';
 import { Ledger } from '../../recovery/ledger';
 import { recover, usedCluster } from '../../recovery/used-cluster';
+import { names } from '../../scopes/fixtures';
 import { steppableClock } from '../../support/fake-time';
-import { idmint, idmintOk, newNode, startNode } from '../../support/nodes';
-import { cleanUp, onCleanUp, tempDirectory } from '../../support/process';
+import { CLI, idmint, idmintOk, newNode, startCluster, startNode } from '../../support/nodes';
+import { cleanUp, onCleanUp, spawnTethered, tempDirectory } from '../../support/process';
+import { startProxy } from '../../support/proxy';
 import { plainStub, refusalOf } from '../../support/stub';
-import { eventually } from '../../support/wait';
+import { delay, eventually } from '../../support/wait';
 
 jest.setTimeout(180_000);
 afterEach(cleanUp);
@@ -81,30 +82,43 @@ test('a final backup stops a standalone server for good, and the cluster goes on
 });
 
 test('a final backup stops every node of a cluster, and no recovery brings it back', async () => {
-  const { nodes, ledger, wipe } = await usedCluster();
+  const { nodes, wipe } = await usedCluster();
   await nodes[0].cli('backup', join(tempDirectory(), 'final.json'), '--final');
   const refusals = () =>
     Promise.all(nodes.map(({ address }) => refusalOf(plainStub(address).next('everywhere'))));
   expect(await refusals()).toMatchObject(Array(2).fill({ reason: 'FROZEN' }));
 
   await wipe();
-  await ledger.expectFrozen(nodes, /holds none/);
+  await eventually(async () =>
+    expect(await refusals()).toMatchObject(Array(2).fill({ message: expect.stringMatching(/holds none/) })),
+  );
   expect((await recover(nodes)).stderr).toMatch(/a final backup has stopped this cluster for good/);
 });
 
-test('a client that has met the restored server takes nothing from its source', async () => {
-  const source = await startNode();
-  await source.create('orders', { kind: 'sequence', strict: true });
-  const dataDir = tempDirectory();
-  await restoreWithoutWaiting([await backUp(source), '--data-dir', dataDir, '--margin', '0']);
-  const target = await startNode({ dataDir });
-  await source.stop();
-  const client = new IdmintClient({ servers: [source.address, target.address], timeoutMs: 3_000 });
-  onCleanUp(() => client.close());
-  expect(await client.next('orders')).toBe(1n);
+test('a backup may take far longer than the timeout, and the node stops when its caller has gone', async () => {
+  const { zookeeper, root, nodes } = await startCluster({ size: 1 });
+  const specs = names(2_000).map((name) => ({ name, kind: 'sequence' }));
+  await nodes[0].admin.call('ApplyKeyspaces', { specs });
+  await nodes[0].stop();
+  const [server] = zookeeper.servers;
+  const proxy = await startProxy(server.port);
+  onCleanUp(() => proxy.close());
+  nodes[0].options.zookeeper = proxy.address + root;
+  const node = await nodes[0].start();
+  const requests = async () => Number(/^Received: (\d+)/m.exec(await server.command('srvr'))[1]);
+  const file = join(tempDirectory(), 'backup.json');
+  proxy.delayMs = 400;
 
-  await Promise.all([target.stop(), source.start()]);
-  await expect(client.next('orders')).rejects.toThrow(/older|before/);
+  const [startMs, atStart] = [Date.now(), await requests()];
+  await node.cli('backup', file, '--timeout', '2');
+  const [tookMs, atEnd] = [Date.now() - startMs, await requests()];
+  expect(tookMs).toBeGreaterThan(4_000);
+
+  const caller = spawnTethered([...CLI, 'backup', '--server', node.address]);
+  await eventually(async () => (await requests()) > atEnd + 100);
+  caller.kill('SIGKILL');
+  await delay(tookMs);
+  expect((await requests()) - atEnd).toBeLessThan((atEnd - atStart) * 0.75);
 });
 
 test('an old backup needs a margin and a confirmation, and so does a clock that is fast', async () => {

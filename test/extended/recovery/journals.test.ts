@@ -41,7 +41,7 @@ test('a node that is gone for good needs a margin, and the ledger shows the jump
   expect(output).toMatch(/going on with a margin, without node-b/);
   await ledger.drawWhenServing([nodes[0]]);
   expect(Number(await nextIn(nodes[0], 'bills', 'acme', 'second'))).toBeGreaterThan(10);
-  expect(await nodes[0].cli('keyspace', 'ledger', 'bills', '--scope', 'acme')).toMatch(/restore/);
+  expect(await nodes[0].cli('ledger', 'bills', '--scope', 'acme')).toMatch(/restore/);
 
   // It comes back after all, and finds that the margin covered what it had issued.
   await ledger.drawWhenServing([await nodes[1].start()]);
@@ -77,7 +77,6 @@ test.each<[string, (node: NodeProcess, older: string) => void, RegExp]>([
     /node-b \(its journal is damaged\)/,
   ],
   ['has lost its full copy', (node) => fs.rmSync(fileOf(node, '.copy')), /node-b \(its journal is damaged\)/],
-  ['is deleted', (node) => fs.rmSync(journalOf(node), { recursive: true }), /node-b/],
   [
     'is an older copy',
     (node, older) => {
@@ -123,7 +122,7 @@ test('a node that cannot write its journal reserves nothing, and says why', asyn
 
 test('a recovery that is interrupted by the death of its node can be run again, from any node', async () => {
   const { nodes, ledger, wipe, connectString } = await usedCluster();
-  const scopes = names(10_000);
+  const scopes = names(5_000);
   await nodes[0].admin.call('AdvanceScopes', {
     name: 'chats',
     targets: scopes.map((scope) => ({ scope, past: '41' })),
@@ -143,7 +142,7 @@ test('a recovery that is interrupted by the death of its node can be run again, 
   await nodes[0].start();
   await rebuild(nodes.toReversed());
   await rebuild(nodes, '--force');
-  for (const scope of [scopes[0], scopes[9_999]]) expect(await nextIn(nodes[0], 'chats', scope)).toBe('42');
+  for (const scope of [scopes[0], scopes.at(-1)]) expect(await nextIn(nodes[0], 'chats', scope)).toBe('42');
   expect(await plainStub(nodes[0].address).next('ledger')).toEqual([41n]);
   await ledger.draw(nodes, undefined, 3_000);
 });

@@ -58,7 +58,8 @@ function beginLedgerCheck(series: Series) {
     }
     for (const [id, { key, askedMs }] of answered)
       if (keys.get(id) !== key && !series.mayForget(askedMs)) fail(`has lost the receipt of ${id}`);
-    for (const [day, number] of explainsAll(keyspace) ? highest : [])
+    // A scope that a restore did not know gets the entry for its margin only with its next number.
+    for (const [day, number] of explainsAll(keyspace) && !series.mayForget(0) ? highest : [])
       if (number > (reached.get(day) ?? 0)) fail(`ends before ${number}`);
   };
 }
