@@ -17,7 +17,7 @@ import { GuardedStore } from '../store/guarded-store';
 import { PATHS } from '../store/paths';
 import type { Store } from '../store/store';
 import type { Backup } from './backup';
-import { FrozenStore, TIME_MARGIN_MS } from './frozen-store';
+import { FrozenStore, storeChanged, TIME_MARGIN_MS } from './frozen-store';
 import { rowsIn } from './journal-rows';
 import { type Margins, refusal } from './margins';
 import { MergedJournals } from './merged-journals';
@@ -112,6 +112,8 @@ export class Recovery {
     report(describeStore(stored, found));
 
     const first = await this.collect(nodes, found);
+    // Journals from before and after another recovery do not fit together.
+    if ((await readCluster(store))?.version !== stored?.version) throw storeChanged();
     for (const journal of first.journals) report(describeJournal(journal));
     if (first.missing.length > 0 && margins)
       report(`going on with a margin, without ${listText(first.missing, NAMED)}`);
@@ -121,14 +123,15 @@ export class Recovery {
 
     if (stored && !found) await removeUnused(store, stored);
     const frozen = await FrozenStore.freeze(parts, found, { clusterId, record }, !margins);
-    const astray = (await this.survey()).find((node) => node.frozen !== record.frozen);
+    const frozenNodes = await this.survey();
+    const astray = frozenNodes.find((node) => node.frozen !== record.frozen);
     if (astray) {
       throw new IdmintError(
         'INVALID_REQUEST',
         `${astray.name} does not see this recovery in its store, so it uses another ZooKeeper or root, or another recovery has begun`,
       );
     }
-    const evidence = await this.collect(nodes, found);
+    const evidence = await this.collect(frozenNodes, found);
     const plan = await this.plan(frozen.parts, evidence, record);
     const since = recoveryOf(record)?.since ?? record.generation;
     await frozen.finish(plan, (thawed) => ({
@@ -136,7 +139,7 @@ export class Recovery {
       recovered: {
         generation: thawed.generation,
         since: margins ? thawed.generation : since,
-        nodeIds: nodes.map(({ nodeId }) => nodeId),
+        nodeIds: frozenNodes.map(({ nodeId }) => nodeId),
       },
     }));
     return { clusterId, rebuilt: true, keyspaces: plan.keyspaces, overlaps: evidence.overlaps };
