@@ -172,7 +172,9 @@ export class IdBuffer {
 
   private slice(): Range {
     const inStock = this.countStock();
-    if (inStock * 2 < this.target() && systemClock.monotonicMs() >= this.retryAtMs) this.prefetch();
+    const size = Math.min(MAX_SLICE, Math.ceil(inStock / 8));
+    // The slice counts as gone, because nothing looks at the stock again until it is used up.
+    if ((inStock - size) * 2 < this.target() && systemClock.monotonicMs() >= this.retryAtMs) this.prefetch();
     // `take` and `takeNumber` each use up the other's slice first, so that IDs stay in order.
     const rest =
       this.left > 0
@@ -186,7 +188,7 @@ export class IdBuffer {
       this.spare >>= 1;
       throw this.emptyError();
     }
-    const range = oldest.cursor.takeRange(Math.min(MAX_SLICE, Math.ceil(inStock / 8)));
+    const range = oldest.cursor.takeRange(size);
     this.expiresMs = oldest.expiresMs;
     this.taken.total += range.count;
     this.promised -= range.count;
