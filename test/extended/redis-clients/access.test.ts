@@ -4,9 +4,9 @@ import { createServer } from 'node:http';
 import { type ConnectionOptions, connect } from 'node:tls';
 import { ADMIN, ADMIN_ENTRY, signIn, tokensFile } from '../../server/fixtures';
 import { newAuthority } from '../../support/certificates';
-import { idmint, idmintOk, newNode, startNode } from '../../support/nodes';
+import { idmintOk, newNode, startNode } from '../../support/nodes';
 import { freePort } from '../../support/ports';
-import { cleanUp, onCleanUp, run, tempDirectory } from '../../support/process';
+import { cleanUp, onCleanUp, run } from '../../support/process';
 import { respClient } from '../../support/resp';
 import { eventually } from '../../support/wait';
 import { launchBrowser } from '../monitoring/browser';
@@ -23,24 +23,13 @@ function tlsClient(port: number, options: ConnectionOptions) {
 }
 
 test('--redis beyond loopback is refused like the other listeners, and so is a port that is in use', async () => {
-  const serve = (...flags: string[]) =>
-    idmint([
-      'serve',
-      '--data-dir',
-      tempDirectory(),
-      '--listen',
-      '127.0.0.1:0',
-      '--http',
-      '127.0.0.1:0',
-      ...flags,
-    ]);
   const { redisPort } = await startNode({ redis: true });
   for (const [flags, message] of [
     [['--redis', '0.0.0.0:0', '--standalone'], /0\.0\.0\.0:0 is beyond loopback; give --tokens/],
     [['--redis', '[::]:0', '--allow-anonymous'], /is beyond loopback, and replicas/],
     [['--redis', `127.0.0.1:${redisPort}`], /the port is in use; choose another address with --redis/],
   ] as const)
-    expect(await serve(...flags)).toMatchObject({ code: 1, stderr: matching(message) });
+    await expect(startNode({ args: [...flags] })).rejects.toThrow(message);
 });
 
 test('a withdrawn token stops working on its open connection, and a token needs the right to issue', async () => {
