@@ -1,8 +1,7 @@
 #!/usr/bin/env node
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { Command } from 'commander';
 import { messageOf } from '../base/errors';
+import { IDMINT_VERSION } from '../base/version';
 import { addBackupCommand } from './backup-command';
 import { addIdCommands } from './id-commands';
 import { addKeyspaceCommands } from './keyspace-commands';
@@ -21,7 +20,7 @@ const withoutValue = (text: string): string => text.replace(/(unknown option '[^
 
 const program = new Command('idmint')
   .description('An ID service that never repeats itself: Snowflake IDs, sequences, order numbers and UUIDs.')
-  .version(JSON.parse(readFileSync(join(__dirname, '../../package.json'), 'utf8')).version)
+  .version(IDMINT_VERSION)
   // `keyspace create` has a --version of its own.
   .enablePositionalOptions()
   .configureOutput({ outputError: (text, write) => write(oneLine(withoutValue(text))) })

@@ -1,6 +1,5 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { IdmintError, quote } from '../../base/errors';
+import { IDMINT_VERSION } from '../../base/version';
 import type { Session } from './session';
 import { array, bulk, failure, integer, map, nothing, OK, refusal, status, textOf, type Words } from './wire';
 
@@ -8,9 +7,6 @@ import { array, bulk, failure, integer, map, nothing, OK, refusal, status, textO
 
 /** Clients choose their commands by this number, so it names a Redis whose handshake idmint knows. */
 const REDIS_VERSION = '7.0.0';
-const IDMINT_VERSION: string = JSON.parse(
-  readFileSync(join(__dirname, '../../../package.json'), 'utf8'),
-).version;
 
 const WRONG_TOKEN = failure(
   'invalid username-password pair; the password must be an idmint token',
