@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { openSync } from 'node:fs';
 import { join } from 'node:path';
+import { startTestServer } from '../../dist/testing';
 import { CLI } from '../support/nodes';
 import { cleanUp, tempDirectory } from '../support/process';
 import { delay } from '../support/wait';
@@ -91,6 +92,19 @@ async function footprint() {
   }
 }
 
+async function testServer() {
+  const row = table('startTestServer, once it is loaded', ['Start', 'Seconds']);
+  const starts = [];
+  for (let i = 0; i < 21; i++) {
+    const startMs = performance.now();
+    const server = await startTestServer();
+    starts.push((performance.now() - startMs) / 1000);
+    await server.close();
+  }
+  row(['the first', figure(starts[0])]);
+  row(['later ones', figure(median(starts.slice(1)))]);
+}
+
 async function storeTraffic() {
   const { nodes, zookeeper } = await pinnedCluster(1);
   await nodes[0].create('ids', { kind: 'sequence' });
@@ -110,7 +124,7 @@ async function storeTraffic() {
 }
 
 export async function measureCosts(only: string[]) {
-  for (const part of [stalls, refills, footprint, storeTraffic]) {
+  for (const part of [stalls, refills, footprint, testServer, storeTraffic]) {
     if (only.length === 0 || only.includes(part.name)) await part();
     await cleanUp();
   }
