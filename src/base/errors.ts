@@ -27,6 +27,7 @@ const CODE_OF_REASON = {
   KEYSPACE_EXHAUSTED: 'OUT_OF_RANGE',
   PERIOD_FULL: 'OUT_OF_RANGE',
   LIMIT_REACHED: 'RESOURCE_EXHAUSTED',
+  RATE_LIMITED: 'RESOURCE_EXHAUSTED',
   TOO_MANY_SCOPES: 'RESOURCE_EXHAUSTED',
   RECEIPTS_FULL: 'RESOURCE_EXHAUSTED',
   NO_CREDENTIAL: 'UNAUTHENTICATED',
@@ -52,17 +53,20 @@ export type ErrorCode = (typeof CODE_OF_REASON)[ErrorReason];
 
 export class IdmintError extends Error {
   override readonly name: string = 'IdmintError';
-  /** The name of the gRPC status. Only `UNAVAILABLE` is worth a retry. */
+  /** The name of the gRPC status. Only `UNAVAILABLE` and the reason `RATE_LIMITED` are worth a retry. */
   readonly code: ErrorCode;
+  /** With `RATE_LIMITED`: how long until the caller's rate allows this call. */
+  declare readonly retryAfterMs?: number;
 
   constructor(
     /** It is more specific than `code`, and just as stable. */
     readonly reason: ErrorReason,
     message: string,
-    options?: { cause?: unknown },
+    options?: { cause?: unknown; retryAfterMs?: number },
   ) {
     super(message, options);
     this.code = CODE_OF_REASON[reason];
+    if (options?.retryAfterMs) this.retryAfterMs = options.retryAfterMs;
   }
 }
 
@@ -77,7 +81,7 @@ export function invalidDefinition(message: string): IdmintError {
 
 /** Whether a call for fewer IDs might succeed. */
 export function asksTooMuch({ code, reason }: IdmintError): boolean {
-  return code === 'OUT_OF_RANGE' || reason === 'INVALID_COUNT';
+  return code === 'OUT_OF_RANGE' || reason === 'INVALID_COUNT' || reason === 'RATE_LIMITED';
 }
 
 export function isDamage(error: unknown): error is IdmintError {

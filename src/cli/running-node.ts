@@ -3,6 +3,7 @@ import type { Address } from '../base/address';
 import type { Environment } from '../base/environment';
 import { about } from '../base/errors';
 import type { Identity } from '../cluster/membership';
+import { CallerCounts } from '../monitoring/caller-counts';
 import { Inspector } from '../monitoring/inspector';
 import { MeasuredStore } from '../monitoring/measured-store';
 import { Metrics } from '../monitoring/metrics';
@@ -48,7 +49,10 @@ export interface RunningNode {
 /** Starts a node with its listeners, for `idmint serve` and for `startTestServer`. */
 export async function startNode(env: Environment, settings: NodeSettings): Promise<RunningNode> {
   const { certificates, tokens, declaration, stopTimeoutMs } = settings;
+  const callers = new CallerCounts(env.clock);
   const access = new Access({
+    clock: env.clock,
+    counts: callers,
     exposed: exposedAddress(settings) !== undefined,
     allowAnonymous: settings.allowAnonymous ?? false,
     mutualTls: certificates?.mutual,
@@ -66,7 +70,7 @@ export async function startNode(env: Environment, settings: NodeSettings): Promi
     databases: settings.databases,
     peers: (membership, fence) => new GrpcPeers(env.clock, membership, fence, certificates),
   });
-  const inspector = new Inspector(node, node.peers);
+  const inspector = new Inspector(node, node.peers, callers);
   const metrics = new Metrics(node, inspector, measured.metrics);
   const listeners = await listenAll(new Gateway(node, inspector, access, metrics), settings, certificates);
   const declared = declaration && new DeclaredKeyspaces(node, declaration);

@@ -22,11 +22,12 @@ export function addStatusCommand(program: Command): void {
   });
 }
 
-function statusText({ title, verdict, problems, figures, members, keyspaces }: StatusView): string {
+function statusText({ title, verdict, problems, figures, members, keyspaces, callers }: StatusView): string {
   return [
     `${title}\n${table([], figures)}`,
     tableText(members),
     tableText(keyspaces),
+    ...(callers.rows.length > 0 ? [tableText(callers)] : []),
     [verdict, ...problems.map((problem) => `attention: ${problem}`)].join('\n'),
   ].join('\n\n');
 }

@@ -1,6 +1,6 @@
 import { BatchCursor, batchOf, type Range } from '../base/batch';
 import { backoffMs, systemClock, systemRandom } from '../base/environment';
-import { IdmintError, quote, toIdmintError } from '../base/errors';
+import { asksTooMuch, IdmintError, quote, toIdmintError } from '../base/errors';
 import { RateMeter } from '../base/rate-meter';
 import { checkCount } from '../formats/values';
 import { checkExact, checkNumeric } from './numbers';
@@ -274,10 +274,10 @@ export class IdBuffer {
     else this.cancelTimer?.();
   }
 
-  /** Asks for fewer IDs after a refusal: a keyspace near its end may have `least` left, but not `count`. */
+  /** Asks for fewer IDs after a refusal: the keyspace's end or the caller's rate may allow `least`, but not `count`. */
   private reserve(count: number, least: number, timeoutMs: number): Promise<Range[]> {
     return this.source.reserve(count, timeoutMs).catch((error: IdmintError) => {
-      if (error.code !== 'OUT_OF_RANGE' || count === least) throw error;
+      if (!asksTooMuch(error) || count === least) throw error;
       return this.reserve(Math.max(least, count >> 1), least, timeoutMs);
     });
   }

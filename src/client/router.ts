@@ -71,10 +71,13 @@ export class Router {
 
   /** How long to wait before another try; nothing if that is of no use. */
   readonly retryDelayMs = (failure: IdmintError, attempt: number): number | undefined => {
+    const delayMs = backoffMs(systemRandom, attempt, 4, 400);
+    // The back-off counts too, or many waiting calls would all come back each time that the rate allows one.
+    if (failure.retryAfterMs) return Math.max(failure.retryAfterMs, delayMs);
     if (failure.code !== 'UNAVAILABLE') return undefined;
     const noneAnswered = this.clusterId === undefined && failure.reason === 'NODE_UNREACHABLE';
     if (noneAnswered && !this.waitForReady && attempt + 1 >= this.seeds.length) return undefined;
-    return backoffMs(systemRandom, attempt, 4, 400);
+    return delayMs;
   };
 
   routeOf(keyspace: string): Route | undefined {

@@ -9,6 +9,7 @@ import type { GetStatusResponse__Output } from '../protocol/generated/idmint/v1/
 import type { Keyspace__Output } from '../protocol/generated/idmint/v1/Keyspace';
 import type { Member__Output } from '../protocol/generated/idmint/v1/Member';
 import type { NodeHealth__Output } from '../protocol/generated/idmint/v1/NodeHealth';
+import { CallerCounts, REPORTED_CALLERS, sumCallers } from './caller-counts';
 import { type Forecast, Forecaster, LISTED_KEYSPACES, type Reports, roomUsed, usageOf } from './forecaster';
 import type { Report, Reporters } from './report';
 import { WARNING_MS } from './status-view';
@@ -26,6 +27,7 @@ export class Inspector {
   constructor(
     private readonly node: IdNode,
     private readonly reporters: Reporters,
+    readonly callers = new CallerCounts(node.env.clock),
   ) {
     this.startedMs = node.env.clock.monotonicMs();
     this.forecaster = new Forecaster(node);
@@ -80,7 +82,8 @@ export class Inspector {
         rate: issued.perSecond(),
         inHand: `${issuer.segments?.reservedCount ?? 0}`,
       }));
-    return { health: this.health(), traffic };
+    const callers = only === undefined ? this.callers.busiest(REPORTED_CALLERS) : [];
+    return { health: this.health(), traffic, callers };
   }
 
   /** Describes a keyspace, without its usage. */
@@ -119,6 +122,7 @@ export class Inspector {
         .slice(0, LISTED_KEYSPACES)
         .map((forecast) => ({ ...this.describe(forecast.definition), usage: usageOf(forecast) })),
       keyspaceCount: catalogue.size,
+      callers: sumCallers(reports.flatMap((report) => report?.callers ?? [])),
       problems: [
         ...members.flatMap(problemsOf),
         ...damageOf(catalogue.damagedNames().sort()),

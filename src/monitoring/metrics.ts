@@ -5,6 +5,7 @@ import type { IdNode } from '../node/id-node';
 import { CallHistogram } from './call-histogram';
 import type { Inspector } from './inspector';
 import {
+  callerReading,
   healthReadings,
   type KeyspaceFilter,
   type Reading,
@@ -94,6 +95,7 @@ export class Metrics {
     const fill = (target: MetricRegistry, includes: KeyspaceFilter): void => {
       const readings = [
         ...trafficReadings(node, includes),
+        callerReading(inspector),
         ...healthReadings(node, inspector, includes),
         ...surveyReadings(node, includes, survey),
         {

@@ -2,6 +2,7 @@ import type { Definition } from '../formats/definition';
 import { KINDS } from '../formats/keyspace-spec';
 import type { IdNode } from '../node/id-node';
 import type { OpenKeyspace } from '../node/open-keyspace';
+import { LISTED_CALLERS } from './caller-counts';
 import { roomUsed } from './forecaster';
 import type { Inspector } from './inspector';
 import type { Survey } from './survey';
@@ -70,6 +71,15 @@ export function trafficReadings(node: IdNode, includes: KeyspaceFilter): Reading
       read: () => Object.entries(node.forwarder.outcomes),
     },
   ];
+}
+
+export function callerReading({ callers }: Inspector): Reading {
+  return {
+    name: 'idmint_caller_ids_issued_total',
+    help: `IDs given to this node's ${LISTED_CALLERS} busiest callers. A forwarded call counts on the node that was asked.`,
+    label: 'caller',
+    read: () => callers.busiest(LISTED_CALLERS).map(({ name, issued }) => [name, Number(issued)]),
+  };
 }
 
 export function healthReadings(node: IdNode, inspector: Inspector, includes: KeyspaceFilter): Reading[] {

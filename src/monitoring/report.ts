@@ -1,4 +1,5 @@
 import type { Member } from '../cluster/membership';
+import type { CallerUsage__Output } from '../protocol/generated/idmint/v1/CallerUsage';
 import type { NodeHealth__Output } from '../protocol/generated/idmint/v1/NodeHealth';
 import type { Traffic__Output } from '../protocol/generated/idmint/v1/Traffic';
 
@@ -6,6 +7,7 @@ import type { Traffic__Output } from '../protocol/generated/idmint/v1/Traffic';
 export interface Report {
   readonly health: NodeHealth__Output;
   readonly traffic: Traffic__Output[];
+  readonly callers: CallerUsage__Output[];
 }
 
 /** Asks other nodes how they are. */

@@ -1,4 +1,5 @@
 import { durationText, plural, rateText, runsOutText } from '../base/wording';
+import type { CallerUsage__Output } from '../protocol/generated/idmint/v1/CallerUsage';
 import type { GetStatusResponse__Output } from '../protocol/generated/idmint/v1/GetStatusResponse';
 import type { Keyspace__Output } from '../protocol/generated/idmint/v1/Keyspace';
 import type { Member__Output } from '../protocol/generated/idmint/v1/Member';
@@ -29,6 +30,7 @@ export interface StatusView {
   readonly figures: readonly (readonly [label: string, value: string])[];
   readonly members: StatusTable;
   readonly keyspaces: StatusTable;
+  readonly callers: StatusTable;
 }
 
 type Column<Row> = StatusTable['columns'][number] & { cell(row: Row): string | Cell };
@@ -75,6 +77,7 @@ export function viewOf(status: GetStatusResponse__Output, nowMs: number): Status
       ...tableOf(keyspaceColumns(nowMs), keyspaces),
       note: unlisted > 0 ? `and ${unlisted.toLocaleString('en')} more, which are less busy` : undefined,
     },
+    callers: tableOf(CALLER_COLUMNS, status.callers),
   };
 }
 
@@ -107,6 +110,12 @@ const CLUSTER_COLUMNS: readonly Column<Member__Output>[] = [
     numeric: true,
     cell: ifAnswered((health) => autonomyText(health.autonomySeconds)),
   },
+];
+
+const CALLER_COLUMNS: readonly Column<CallerUsage__Output>[] = [
+  { title: 'Caller', cell: ({ name }) => name },
+  { title: 'Rate', numeric: true, cell: ({ rate }) => rateText(rate) },
+  { title: 'IDs', numeric: true, cell: ({ issued }) => leftText(issued) },
 ];
 
 const keyspaceColumns = (nowMs: number): Column<Keyspace__Output>[] => [

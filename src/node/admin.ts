@@ -89,7 +89,7 @@ export class Admin {
     await this.syncAll();
   }
 
-  async apply(inputs: readonly unknown[], dryRun: boolean): Promise<Applied> {
+  async apply(inputs: readonly unknown[], dryRun: boolean, mayUpdate = true): Promise<Applied> {
     const { catalogue } = this.parts;
     const specs = parseSpecs(inputs);
     const steps = new Map<string, [before: Definition | undefined, after: Definition]>();
@@ -100,6 +100,11 @@ export class Admin {
         const after = about(`keyspace ${quote(spec.name)}`, () =>
           before ? revise(inService(before), spec) : define(spec),
         );
+        if (before && after !== before && !mayUpdate)
+          throw new IdmintError(
+            'NOT_ALLOWED',
+            `keyspace ${quote(spec.name)} exists with other settings, and changing it needs admin rights`,
+          );
         if (after !== before) changes.push(after);
         // A later run finds unchanged what an earlier one has written.
         if (!written.has(spec.name)) steps.set(spec.name, [before, after]);

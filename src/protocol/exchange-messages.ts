@@ -173,9 +173,10 @@ export function readAnswers(message: ExchangeResponse__Output, reader: AnswerRea
     readParts(textParts, reader, (from, to) => ({ shape: 'texts', ids: ids.slice(from, to) }));
   }
   let error: IdmintError | undefined;
-  for (const [i, { code, reason, message: text }] of refusals.entries()) {
+  for (const [i, { code, reason, message: text, retryAfterMs }] of refusals.entries()) {
     // An error is reused, because making one takes longer than a whole call, and equal refusals often come in a row.
-    if (error?.reason !== reason || error.message !== text) error = errorOfRefusal(code, reason, text);
+    if (error?.reason !== reason || error.message !== text)
+      error = errorOfRefusal(code, reason, text, retryAfterMs);
     reader.refused(refusedCalls[i] as number, error);
   }
 }

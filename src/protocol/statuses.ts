@@ -14,8 +14,15 @@ const REASON_OF_STATUS: Partial<Record<status, ErrorReason>> = {
   [status.UNAVAILABLE]: 'BUSY',
 };
 
-export function errorOfRefusal(code: status, reason: unknown, message: string): IdmintError {
-  return new IdmintError(isErrorReason(reason) ? reason : (REASON_OF_STATUS[code] ?? 'INTERNAL'), message);
+export function errorOfRefusal(
+  code: status,
+  reason: unknown,
+  message: string,
+  retryAfterMs?: number,
+): IdmintError {
+  return new IdmintError(isErrorReason(reason) ? reason : (REASON_OF_STATUS[code] ?? 'INTERNAL'), message, {
+    retryAfterMs,
+  });
 }
 
 /** A connection that breaks shows as any of these, depending on the moment. */
@@ -36,6 +43,6 @@ export function errorOfStatus(address: string, { code, details, metadata }: Serv
   return new IdmintError('NODE_UNREACHABLE', `no idmint server answers at ${address} (${cause.trim()})`);
 }
 
-export function refusalOf({ code, reason, message }: IdmintError): Refusal {
-  return { code: status[code], reason, message };
+export function refusalOf({ code, reason, message, retryAfterMs }: IdmintError): Refusal {
+  return { code: status[code], reason, message, retryAfterMs };
 }

@@ -2,6 +2,7 @@ import { allOf, andThen } from '../base/async';
 import type { Batch } from '../base/batch';
 import { IdmintError, toIdmintError } from '../base/errors';
 import { MAX_NEXT_COUNT, MAX_SCOPE_BYTES, MIB } from '../base/limits';
+import type { RateMeter } from '../base/rate-meter';
 import type { DecodedId } from '../formats/decoded';
 import type { Inspector } from '../monitoring/inspector';
 import type { Method, Metrics } from '../monitoring/metrics';
@@ -11,6 +12,7 @@ import type { OpenKeyspace, PrintGate } from '../node/open-keyspace';
 import { MAX_CALLS_PER_MESSAGE } from '../protocol/exchange-messages';
 import type { DiscoverResponse__Output } from '../protocol/generated/idmint/v1/DiscoverResponse';
 import { type Access, authorize, type Caller, requireRight } from './access/access';
+import type { RateLimit } from './access/rate-limit';
 import { AnswerBudget, type Recipient, TEXT_BYTES } from './budgets/answer-budget';
 import { CallBudget, REQUEST_BYTES, UNARY_CALL_BYTES } from './budgets/call-budget';
 
@@ -58,13 +60,30 @@ export class Gateway {
     };
   }
 
-  /** @param recipient called only for an answer that is not small, and before this returns */
-  issue(caller: Caller, request: IssueRequest, recipient: () => Recipient): Batch | Promise<Batch> {
-    const { count } = request;
+  /**
+   * Every call for IDs comes through here, so this is where the caller's rate is kept and its IDs are counted.
+   * @param recipient called only for an answer that is not small, and before this returns. A call in a batch has
+   * none, because the batch has claimed its room.
+   */
+  issue(caller: Caller, request: IssueRequest, recipient?: () => Recipient): Batch | Promise<Batch> {
+    const count = Math.max(1, request.count);
+    const { limit, issued } = caller;
     admit(caller, request);
-    if (count * TEXT_BYTES <= REQUEST_BYTES || count > MAX_NEXT_COUNT || wantsRanges(request))
-      return this.node.minter.issue(request, caller.peer);
-    return this.issueMany(caller, request, recipient);
+    limit?.take(count);
+    let batch: Batch | Promise<Batch>;
+    try {
+      batch =
+        !recipient || count * TEXT_BYTES <= REQUEST_BYTES || count > MAX_NEXT_COUNT || wantsRanges(request)
+          ? this.node.minter.issue(request, caller.peer)
+          : this.issueMany(caller, request, recipient);
+    } catch (error) {
+      limit?.giveBack(count);
+      throw error;
+    }
+    if (!issued) return batch;
+    if (batch instanceof Promise) countOnceIssued(batch, count, issued, limit);
+    else issued.total += count;
+    return batch;
   }
 
   private issueMany(
@@ -77,7 +96,7 @@ export class Gateway {
     const open = registry.keyspaces.get(keyspace);
     if (open?.rules.ranged && form !== 'FORM_UNSPECIFIED') return minter.issue(request, caller.peer);
     const to = recipient();
-    if (!open) return minter.open(keyspace).then(() => this.issue(caller, request, () => to));
+    if (!open) return minter.open(keyspace).then(() => this.issueMany(caller, request, () => to));
     const bytes = count * (to.asText && open.rules.numeric ? TEXT_BYTES : bytesPerId(open, request));
     const source = sourceOf(open, count, caller);
     if (source !== 'store')
@@ -95,7 +114,7 @@ export class Gateway {
     requests: readonly IssueRequest[],
     recipient: Recipient,
   ): CallOutcome[] | Promise<CallOutcome[]> {
-    const { minter, registry } = this.node;
+    const { registry } = this.node;
     const { clock } = this.node.env;
     const startMs = clock.monotonicMs();
     requireRight(caller, 'issue');
@@ -128,8 +147,7 @@ export class Gateway {
     };
     const issueOne = (request: IssueRequest): CallOutcome | Promise<CallOutcome> => {
       try {
-        admit(caller, request);
-        const batch = minter.issue(request, caller.peer);
+        const batch = this.issue(caller, request);
         return batch instanceof Promise ? batch.catch(refused) : batch;
       } catch (error) {
         return refused(error);
@@ -165,9 +183,10 @@ export class Gateway {
     return this.node.minter.decode(keyspace, id, admin);
   }
 
-  discover(caller: Caller, keyspace: string): Promise<DiscoverResponse__Output> {
+  async discover(caller: Caller, keyspace: string): Promise<DiscoverResponse__Output> {
     authorize(caller, 'issue', keyspace);
-    return this.node.minter.discover(keyspace);
+    const facts = await this.node.minter.discover(keyspace);
+    return { ...facts, maxCount: Math.min(facts.maxCount, caller.limit?.perSecond ?? facts.maxCount) };
   }
 
   /**
@@ -241,6 +260,16 @@ export class Gateway {
 function admit(caller: Caller, request: IssueRequest): void {
   authorize(caller, 'issue', request.keyspace);
   if (request.idempotencyKey !== undefined && !caller.peer) Object.assign(request, { caller: caller.label });
+}
+
+/** This is separate from `issue`, because a function that contains a closure allocates on every call. */
+function countOnceIssued(batch: Promise<Batch>, count: number, issued: RateMeter, limit?: RateLimit): void {
+  batch.then(
+    () => {
+      issued.total += count;
+    },
+    () => limit?.giveBack(count),
+  );
 }
 
 /** A keyspace that is not open yet counts as text, because its IDs may be text. */

@@ -31,13 +31,13 @@ export function signIn(node: NodeProcess, credentials: ConnectionOptions) {
 }
 
 /** Two nodes that take admin calls only with `credentials`. */
-export async function startGuardedPair({ args, env }: NodeOptions, credentials: ConnectionOptions) {
+export async function startGuardedPair({ args, env, redis }: NodeOptions, credentials: ConnectionOptions) {
   const zookeeper = await startZooKeeper();
   onCleanUp(() => zookeeper.close());
   const connectString = zookeeper.connectString('/ids');
   await idmintOk(['init', '--zookeeper', connectString], { env });
   const start = async (name: string) =>
-    signIn(await startNode({ name, zookeeper: connectString, args, env }), credentials);
+    signIn(await startNode({ name, zookeeper: connectString, args, env, redis }), credentials);
   const nodes = await Promise.all(['node-a', 'node-b'].map(start));
   await formed(nodes);
   return { zookeeper, connectString, nodes };

@@ -1,4 +1,6 @@
 import { writeFileSync } from 'node:fs';
+import { systemClock } from '../../dist/base/environment';
+import { CallerCounts } from '../../dist/monitoring/caller-counts';
 import { Access, authorize, tokenOf } from '../../dist/server/access/access';
 import { watchFiles } from '../../dist/server/access/watched-files';
 import { cleanUp } from '../support/process';
@@ -11,7 +13,13 @@ const noCertificate = () => undefined;
 afterAll(cleanUp);
 
 function accessWith(text: string) {
-  const access = new Access({ exposed: true, allowAnonymous: false, peerSecret: () => 'peer' });
+  const access = new Access({
+    clock: systemClock,
+    counts: new CallerCounts(systemClock),
+    exposed: true,
+    allowAnonymous: false,
+    peerSecret: () => 'peer',
+  });
   access.load(text);
   return access;
 }
@@ -29,6 +37,18 @@ test.each([
     'a monitor of some keyspaces',
     `- {name: a, token: ${SECRET}, rights: [monitor], keyspaces: [a]}`,
     /entry 1: the right monitor .* cannot be limited/,
+  ],
+  ['a rate of 0', `- {name: a, token: ${SECRET}, rate: 0}`, /entry 1: rate must be a whole number/],
+  ['a rate with a unit', `- {name: a, token: ${SECRET}, rate: 10/s}`, /entry 1: rate must be a whole number/],
+  [
+    'a rate that limits nothing',
+    `- {name: a, token: ${SECRET}, rights: [admin], rate: 5}`,
+    /needs the right issue/,
+  ],
+  [
+    'two rates for one name',
+    `[{name: a, token: ${SECRET}, rate: 5}, {name: a, token: ${SECRET}2}]`,
+    /entry 2: .*another rate/,
   ],
   ['no credential', '- {name: a}', /needs a token or a certificate/],
   ['one token twice', `[{name: a, token: ${SECRET}}, {name: b, token: ${SECRET}}]`, /entry 2: an earlier/],
@@ -52,6 +72,30 @@ test("letter case counts in a token, but not in the header's scheme", () => {
   expect(identify(`Basic ${btoa(`anyone:${SECRET}`)}`)).toBe('"a"');
   for (const header of [`Bearer ${SECRET.toLowerCase()}`, SECRET, 'Bearer', ''])
     expect(() => identify(header)).toThrow(/not known/);
+});
+
+test('tokens with one name share a rate, which a reload does not refill and a pause does not save up', () => {
+  let nowMs = 0;
+  const clock = { ...systemClock, monotonicMs: () => nowMs };
+  const access = new Access({
+    clock,
+    counts: new CallerCounts(clock),
+    exposed: true,
+    allowAnonymous: false,
+    peerSecret: () => 'peer',
+  });
+  const text = `[{name: a, token: ${SECRET}1, rate: 100}, {name: a, token: ${SECRET}2, rate: 100}]`;
+  const take = (token: number, count: number) =>
+    access.identify(SECRET + token, noCertificate).limit.take(count);
+  access.load(text);
+  take(1, 90);
+  access.load(text);
+  expect(() => take(2, 30)).toThrow(/try again in 200 ms/);
+  nowMs += 200;
+  take(2, 30);
+  nowMs += 60_000;
+  take(1, 100);
+  expect(() => take(1, 1)).toThrow(/try again in 10 ms/);
 });
 
 test('a file that is caught half written is not used', async () => {

@@ -1,54 +1,36 @@
 import { hash } from 'node:crypto';
 import type { PeerCertificate } from 'node:tls';
-import { z } from 'zod';
-import { IdmintError, messageOf, quote } from '../../base/errors';
-import { parseYamlList } from '../../formats/yaml-list';
-
-const MIN_TOKEN_LENGTH = 16;
-const MAX_LABEL_LENGTH = 64;
-
-const RIGHTS = ['issue', 'admin', 'monitor'] as const;
-export type Right = (typeof RIGHTS)[number];
+import type { Clock } from '../../base/environment';
+import { IdmintError, quote } from '../../base/errors';
+import type { RateMeter } from '../../base/rate-meter';
+import type { CallerCounts } from '../../monitoring/caller-counts';
+import { RateLimit } from './rate-limit';
+import { foldName, parseTokensFile, RIGHTS, type Right } from './tokens-file';
 
 export interface Caller {
   /** For messages. */
   readonly name: string;
-  /** For the ledger. */
+  /** For the ledger, the metrics and the status. */
   readonly label: string;
   readonly rights: readonly Right[];
   /** Names, or prefixes that end in "*". If it is absent, the caller may use all keyspaces. */
   readonly keyspaces?: readonly string[];
   /** Another node of this cluster. */
   readonly peer?: boolean;
+  /** Whether a credential could give it more rights. */
+  readonly anonymous?: boolean;
+  /** Counts its IDs. Another node has none, because that has counted the calls which it forwards. */
+  readonly issued?: RateMeter;
+  readonly limit?: RateLimit;
 }
 
-const tokenEntry = z
-  .strictObject({
-    name: z.string(),
-    token: z
-      .string()
-      .regex(
-        new RegExp(`^[!-~]{${MIN_TOKEN_LENGTH},}$`),
-        `must be ${MIN_TOKEN_LENGTH} or more ASCII characters without spaces`,
-      )
-      .optional(),
-    certificate: z.string().min(1).transform(foldName).optional(),
-    rights: z.array(z.string().toLowerCase().pipe(z.enum(RIGHTS))).default(['issue']),
-    keyspaces: z
-      .array(z.string().regex(/^([\w.:-]+\*?|\*)$/, 'must be a name, or a prefix and "*"'))
-      .optional(),
-  })
-  .refine(
-    ({ token, certificate }) => (token === undefined) !== (certificate === undefined),
-    'needs a token or a certificate, not both',
-  )
-  .refine(
-    ({ rights, keyspaces }) => !rights.includes('monitor') || (keyspaces?.includes('*') ?? true),
-    'the right monitor shows totals of all keyspaces, so it cannot be limited to some; give it an entry without keyspaces',
-  );
-
 const LOCAL: Caller = { name: 'a local caller', label: 'local', rights: RIGHTS };
-const ANYONE: Caller = { name: 'a caller without a token', label: 'anonymous', rights: ['issue'] };
+const ANYONE: Caller = {
+  name: 'a caller without a token',
+  label: 'anonymous',
+  rights: ['issue'],
+  anonymous: true,
+};
 const PEER: Caller = { name: 'a node', label: '', rights: ['issue'], peer: true };
 
 const digest = (secret: string): string => hash('sha256', secret);
@@ -62,9 +44,20 @@ export function mayUse({ keyspaces }: Caller, keyspace: string): boolean {
 
 export function requireRight(caller: Caller, right: Right): void {
   if (caller.rights.includes(right)) return;
-  if (caller === ANYONE)
-    throw new IdmintError('NO_CREDENTIAL', 'this call needs a token or a certificate with admin rights');
-  throw new IdmintError('NOT_ALLOWED', `${caller.name} has no ${right} rights`);
+  throw lacking(caller, right);
+}
+
+function lacking(caller: Caller, rights: string): IdmintError {
+  return caller.anonymous
+    ? new IdmintError('NO_CREDENTIAL', `this call needs a token or a certificate with ${rights} rights`)
+    : new IdmintError('NOT_ALLOWED', `${caller.name} has no ${rights} rights`);
+}
+
+/** For a call that `admin` opens, and a lesser right too. Returns the one that the caller acts under. */
+export function adminOr<Lesser extends Right>(caller: Caller, lesser: Lesser): 'admin' | Lesser {
+  if (caller.rights.includes('admin')) return 'admin';
+  if (caller.rights.includes(lesser)) return lesser;
+  throw lacking(caller, `${lesser} or admin`);
 }
 
 /** @param keyspace absent for a call that concerns the whole cluster */
@@ -76,7 +69,14 @@ export function authorize(caller: Caller, right: Right, keyspace?: string): void
   throw new IdmintError('NOT_ALLOWED', `${caller.name} ${what}`);
 }
 
+/** For everything that shows the status, and changes nothing. */
+export function authorizeStatus(caller: Caller): void {
+  authorize(caller, adminOr(caller, 'monitor'));
+}
+
 export interface AccessOptions {
+  readonly clock: Clock;
+  readonly counts: CallerCounts;
   /** Whether any listener can be reached from beyond loopback. */
   readonly exposed: boolean;
   readonly allowAnonymous: boolean;
@@ -92,6 +92,9 @@ export class Access {
   /** The key is the token's digest, so that the time of a look-up reveals nothing about any token. */
   private byToken?: Map<string, Caller>;
   private byCertificate = new Map<string, Caller>();
+  private limits = new Map<string, RateLimit>();
+  private localCaller?: Caller;
+  private anyone?: Caller;
 
   constructor(private readonly options: AccessOptions) {}
 
@@ -106,33 +109,36 @@ export class Access {
 
   /** Replaces all tokens with those of a tokens file, or throws and changes nothing. */
   load(text: string): void {
-    const byToken = new Map<string, Caller>();
-    const byCertificate = new Map<string, Caller>();
-    entriesOf(text).forEach((entry, index) => {
-      const refuse = (why: string): IdmintError =>
-        new IdmintError('INVALID_REQUEST', `entry ${index + 1}: ${why}`);
-      const { data, error } = tokenEntry.safeParse(entry);
-      if (!data) {
-        const { code, path, message } = error.issues[0] as z.core.$ZodIssue;
-        // The error does not name the unknown key, because it may be a token that was pasted in the wrong place.
-        const known = 'has a key other than name, token, certificate, rights and keyspaces';
-        throw refuse(code === 'unrecognized_keys' ? known : `${path.join('.')} ${message}`.trim());
+    const { clock, counts } = this.options;
+    const entries = parseTokensFile(text);
+    const earlierLimits = this.limits;
+    this.byToken = new Map();
+    this.byCertificate = new Map();
+    this.limits = new Map();
+    for (const { token, certificate, label, rights, keyspaces, rate, ...entry } of entries) {
+      const name = quote(entry.name);
+      let limit: RateLimit | undefined;
+      if (rate !== undefined) {
+        // The bucket is kept, or each reload would give every caller a full one.
+        limit = this.limits.get(label) ?? earlierLimits.get(label) ?? new RateLimit(clock, name, rate);
+        limit.perSecond = rate;
+        this.limits.set(label, limit);
       }
-      const [callers, key] = data.token
-        ? [byToken, digest(data.token)]
-        : [byCertificate, data.certificate as string];
-      if (callers.has(key)) throw refuse('an earlier entry has the same token or certificate');
-      const label = data.name.slice(0, MAX_LABEL_LENGTH).replace(/[\p{Cc}\p{Cs}]/gu, ' ');
-      callers.set(key, { name: quote(data.name), label, rights: data.rights, keyspaces: data.keyspaces });
-    });
-    this.byToken = byToken;
-    this.byCertificate = byCertificate;
+      const issued = rights.includes('issue') ? counts.meterOf(label) : undefined;
+      const caller = { name, label, rights, keyspaces, issued, limit };
+      if (token) this.byToken.set(digest(token), caller);
+      else this.byCertificate.set(certificate as string, caller);
+    }
+    counts.keepOnly(new Set([ANYONE.label, ...entries.map(({ label }) => label)]));
     this.revision++;
   }
 
   /** @param certificate returns the client's certificate only if it was verified */
   identify(token: string | undefined, certificate: () => PeerCertificate | undefined): Caller {
-    if (!this.byToken && !this.options.exposed) return LOCAL;
+    if (!this.byToken && !this.options.exposed) {
+      this.localCaller ??= this.counted(LOCAL);
+      return this.localCaller;
+    }
     if (token !== undefined && this.byToken) {
       const caller = this.byToken.get(digest(token));
       if (caller) return caller;
@@ -142,7 +148,10 @@ export class Access {
     const holder = this.holderOf(presented);
     if (holder) return holder;
     // With a tokens file, a certificate that it does not list is refused. It would be a way round a token's limits.
-    if (this.options.allowAnonymous || (presented && !this.byToken)) return ANYONE;
+    if (this.options.allowAnonymous || (presented && !this.byToken)) {
+      this.anyone ??= this.counted(ANYONE);
+      return this.anyone;
+    }
     throw new IdmintError('NO_CREDENTIAL', 'this server needs a token or a client certificate that it knows');
   }
 
@@ -165,6 +174,10 @@ export class Access {
     throw new IdmintError('NO_CREDENTIAL', 'only the nodes of this cluster may make this call');
   }
 
+  private counted(caller: Caller): Caller {
+    return { ...caller, issued: this.options.counts.meterOf(caller.label) };
+  }
+
   private holderOf(certificate: PeerCertificate | undefined): Caller | undefined {
     for (const name of certificate ? namesOf(certificate) : []) {
       const caller = this.byCertificate.get(name);
@@ -183,25 +196,6 @@ export function tokenOf(authorization: string | undefined): string | undefined {
       .toString()
       .replace(/^[^:]*:/, '');
   return scheme.toLowerCase() === 'bearer' ? value : '';
-}
-
-/** Parses a tokens file. It replaces the parser's own errors, which may quote a token. */
-function entriesOf(text: string): unknown[] {
-  try {
-    return parseYamlList(text, 'tokens');
-  } catch (error) {
-    if (error instanceof IdmintError && error.reason === 'LIMIT_REACHED') throw error;
-    const [place = ''] = / at line \d+, column \d+$/.exec(messageOf(error)) ?? [];
-    throw new IdmintError(
-      'INVALID_REQUEST',
-      `cannot be read${place}; it must be YAML or JSON with one list under "tokens:", each key once, and quotes around a token that has symbols`,
-    );
-  }
-}
-
-/** Letter case counts in a URI's path, and nowhere else. */
-function foldName(name: string): string {
-  return name.replace(/^(?:[^/]*\/\/)?[^/]*/, (start) => start.toLowerCase());
 }
 
 function namesOf({ subject, subjectaltname = '' }: PeerCertificate): string[] {

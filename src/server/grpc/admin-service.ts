@@ -9,7 +9,7 @@ import type { CreateKeyspaceResponse } from '../../protocol/generated/idmint/v1/
 import type { KeyspaceSpec__Output } from '../../protocol/generated/idmint/v1/KeyspaceSpec';
 import type { Margins } from '../../recovery/margins';
 import { takeBackup } from '../../recovery/take-backup';
-import { authorize, type Caller, mayUse, requireRight } from '../access/access';
+import { adminOr, authorize, authorizeStatus, type Caller, mayUse, requireRight } from '../access/access';
 import { type Gateway, KEYSPACE_BYTES } from '../gateway';
 import { recipientOf, unary } from './calls';
 import { paged, piecesOf } from './paged-call';
@@ -18,35 +18,67 @@ const KEYSPACES_PER_PAGE = 1_000;
 /** What a scope or a ledger entry may take, in a request or in an answer. */
 const ROW_BYTES = 1_024;
 
-/**
- * The keyspaces that a spec needs rights on; `undefined` means the whole cluster.
- * An external counter may be any row or key of a database, so naming one needs rights on the whole cluster.
- */
-function concerned(spec: KeyspaceSpec__Output | null): (string | undefined)[] {
-  return [
-    spec?.name,
-    ...(spec?.continues === undefined ? [] : [spec.continues]),
-    ...(spec?.counter === undefined ? [] : [undefined]),
-  ];
+/** These settings reach beyond the new keyspace: to another keyspace, a database, or other keyspaces' worker IDs. */
+const ADMIN_SETTINGS = ['continues', 'counter', 'workers'] as const;
+
+function authorizeCreation(caller: Caller, specs: readonly (KeyspaceSpec__Output | null)[]): void {
+  const right = adminOr(caller, 'create');
+  for (const spec of specs) {
+    authorize(caller, right, spec?.name);
+    const setting = right === 'create' && ADMIN_SETTINGS.find((name) => spec?.[name] !== undefined);
+    if (setting)
+      throw new IdmintError(
+        'NOT_ALLOWED',
+        `${caller.name} may create keyspaces, but the setting ${setting} needs admin rights`,
+      );
+    if (spec?.continues !== undefined) authorize(caller, 'admin', spec.continues);
+    // An external counter may be any row or key of a database, so naming one needs rights on the whole cluster.
+    if (spec?.counter !== undefined) authorize(caller, 'admin');
+  }
 }
+
+type Handler<Request, Response> = (
+  request: Request,
+  call: ServerUnaryCall<Request, Response>,
+  caller: Caller,
+) => Promise<Response>;
 
 export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
   const { node, inspector } = gateway;
   const { admin, scopeAdmin } = node;
 
-  /** A call that needs admin rights on the keyspaces that `names` finds in its request. */
+  const logChange = (caller: Caller, keyspaces: (string | undefined)[], change?: string): void => {
+    if (change)
+      node.env.log.info({ keyspaces: keyspaces.filter(Boolean).slice(0, 10), by: caller.name }, change);
+  };
+
+  /** A call that needs admin rights on the keyspace that `nameIn` finds in its request, or on all if it finds none. */
   const on = <Request, Response>(
-    names: (request: Request) => (string | undefined)[],
-    handle: (request: Request, call: ServerUnaryCall<Request, Response>, caller: Caller) => Promise<Response>,
+    nameIn: (request: Request) => string | undefined,
+    handle: Handler<Request, Response>,
     change?: string,
   ): handleUnaryCall<Request, Response> =>
     unary(gateway, undefined, async (request: Request, caller, call) => {
-      const keyspaces = names(request);
-      requireRight(caller, 'admin');
-      for (const name of keyspaces) authorize(caller, 'admin', name);
+      authorize(caller, 'admin', nameIn(request));
       const response = await handle(request, call, caller);
-      if (change)
-        node.env.log.info({ keyspaces: keyspaces.filter(Boolean).slice(0, 10), by: caller.name }, change);
+      logChange(caller, [nameIn(request)], change);
+      return response;
+    });
+
+  /** A call that may make the keyspaces that `specsIn` finds in its request. */
+  const creating = <Request, Response>(
+    specsIn: (request: Request) => (KeyspaceSpec__Output | null)[],
+    handle: Handler<Request, Response>,
+    change?: string,
+  ): handleUnaryCall<Request, Response> =>
+    unary(gateway, undefined, async (request: Request, caller, call) => {
+      authorizeCreation(caller, specsIn(request));
+      const response = await handle(request, call, caller);
+      logChange(
+        caller,
+        specsIn(request).map((spec) => spec?.name),
+        change,
+      );
       return response;
     });
 
@@ -56,22 +88,22 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
   };
 
   return {
-    CreateKeyspace: on(
-      ({ spec }) => concerned(spec),
+    CreateKeyspace: creating(
+      ({ spec }) => [spec],
       ({ spec }) => create(spec, false),
       'created a keyspace',
     ),
-    PreviewKeyspace: on(
-      ({ spec }) => concerned(spec),
+    PreviewKeyspace: creating(
+      ({ spec }) => [spec],
       ({ spec }) => create(spec, true),
     ),
     UpdateKeyspace: on(
-      ({ spec }) => [spec?.name],
+      ({ spec }) => spec?.name,
       async ({ spec }) => ({ keyspace: inspector.describe(await admin.update(spec)) }),
       'updated a keyspace',
     ),
     AdvanceKeyspace: on(
-      ({ name }) => [name],
+      ({ name }) => name,
       // A client of 0.1.0 sends no field for a `past` of 0.
       ({ name, pastId, past = pastId === undefined ? '0' : undefined, assumeStopped }, _, { label }) =>
         admin.advance(name, { past, pastId }, assumeStopped, label).then(() => ({})),
@@ -79,7 +111,7 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
     ),
     AdvanceScopes: (call, reply) =>
       on<typeof call.request, AdvanceScopesResponse>(
-        ({ name }) => [name],
+        ({ name }) => name,
         async (request, _, { label }) => {
           const advancing = scopeAdmin.advance({ ...request, caller: label });
           return {
@@ -93,45 +125,49 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
         call.request.dryRun ? undefined : 'advanced scopes',
       )(call, reply),
     ListScopes: on(
-      ({ name }) => [name],
+      ({ name }) => name,
       (request, call) =>
         gateway.overview(recipientOf(call), () => scopeAdmin.list(request), MAX_PAGE_SIZE * ROW_BYTES),
     ),
     ListLedger: on(
-      ({ name }) => [name],
+      ({ name }) => name,
       (request, call) =>
         gateway.overview(recipientOf(call), () => scopeAdmin.ledger(request), MAX_PAGE_SIZE * ROW_BYTES),
     ),
     Upgrade: on(
-      () => [undefined],
+      () => undefined,
       async ({ forget }) => ({ changed: await node.upgrade.run(forget) }),
       'upgraded the cluster',
     ),
     DetachKeyspace: (call, reply) =>
       on(
-        ({ name }: typeof call.request) => [name],
+        ({ name }: typeof call.request) => name,
         (request) => admin.detach(request, () => call.cancelled),
         call.request.watchOnly ? undefined : 'detached a keyspace',
       )(call, reply),
     RetireKeyspace: on(
-      ({ name }) => [name],
+      ({ name }) => name,
       ({ name }) => admin.retire(name).then(() => ({})),
       'retired a keyspace',
     ),
-    ApplyKeyspaces: on(
-      ({ specs }) => specs.flatMap(concerned),
-      ({ specs, dryRun }, call) =>
-        gateway.calls.hold(call.getPeer(), specs.length * KEYSPACE_BYTES, admin.apply(specs, dryRun)),
+    ApplyKeyspaces: creating(
+      ({ specs }) => specs,
+      ({ specs, dryRun }, call, { rights }) =>
+        gateway.calls.hold(
+          call.getPeer(),
+          specs.length * KEYSPACE_BYTES,
+          admin.apply(specs, dryRun, rights.includes('admin')),
+        ),
       'compared keyspaces with a declaration',
     ),
     GetKeyspace: on(
-      ({ name }) => [name],
+      ({ name }) => name,
       async ({ name }) => ({ keyspace: await inspector.keyspace(name) }),
     ),
-    GetStatus: on(
-      () => [undefined],
-      (_, call) => gateway.overview(recipientOf(call), () => inspector.status()),
-    ),
+    GetStatus: unary(gateway, undefined, (_, caller, call) => {
+      authorizeStatus(caller);
+      return gateway.overview(recipientOf(call), () => inspector.status());
+    }),
     ListKeyspaces: paged(
       gateway,
       (caller) => requireRight(caller, 'admin'),
@@ -158,7 +194,7 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
       },
     ),
     GetNode: on(
-      () => [undefined],
+      () => undefined,
       async () => node.membership.self,
     ),
     Recover: paged(

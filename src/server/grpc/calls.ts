@@ -10,16 +10,23 @@ import { IdmintError } from '../../base/errors';
 import type { WriteFence } from '../../marks/write-fence';
 import type { Method } from '../../monitoring/metrics';
 import { olderGeneration } from '../../protocol/generations';
-import { CLUSTER_HEADER, GENERATION_HEADER, PEER_HEADER, REASON_TRAILER } from '../../protocol/headers';
+import {
+  CLUSTER_HEADER,
+  GENERATION_HEADER,
+  PEER_HEADER,
+  REASON_TRAILER,
+  RETRY_TRAILER,
+} from '../../protocol/headers';
 import { type Caller, tokenOf } from '../access/access';
 import type { Recipient } from '../budgets/answer-budget';
 import type { Gateway } from '../gateway';
 
 export type Call = Pick<ServerUnaryCall<unknown, unknown>, 'metadata' | 'getAuthContext'>;
 
-export function statusOf({ code, reason, message }: IdmintError): StatusObject {
+export function statusOf({ code, reason, message, retryAfterMs }: IdmintError): StatusObject {
   const metadata = new Metadata();
   metadata.set(REASON_TRAILER, reason);
+  if (retryAfterMs) metadata.set(RETRY_TRAILER, `${retryAfterMs}`);
   return { code: status[code], details: message, metadata };
 }
 

@@ -63,7 +63,8 @@ function noSnowflakeKeyspace(): IdmintError {
 /** Leaf answers each failure with Spring Boot's page for status 500. `reason` and `detail` are idmint's additions. */
 export function leafRefusal(error: IdmintError, path: string): Reply {
   const { code, reason, message: detail } = error;
-  if (code === 'UNAUTHENTICATED' || code === 'PERMISSION_DENIED') return refusal(error);
+  if (code === 'UNAUTHENTICATED' || code === 'PERMISSION_DENIED' || reason === 'RATE_LIMITED')
+    return refusal(error);
   const page = {
     timestamp: Date.now(),
     status: 500,

@@ -35,12 +35,12 @@ const HEADERS_OF_CODE: Partial<Record<ErrorCode, string[]>> = {
 export const json = (value: unknown): Reply => ({ type: JSON_TYPE, body: `${JSON.stringify(value)}\n` });
 export const text = (body: string, status = 200): Reply => ({ status, type: TEXT_TYPE, body: `${body}\n` });
 
-export function refusal({ code, reason, message }: IdmintError): Reply {
+export function refusal({ code, reason, message, retryAfterMs }: IdmintError): Reply {
   return {
-    ...json({ error: { code, reason, message } }),
+    ...json({ error: { code, reason, message, retryAfterMs } }),
     // The draft standard for the Idempotency-Key header asks for this status.
     status: reason === 'IDEMPOTENCY_KEY_REUSED' ? 422 : STATUS_OF_CODE[code],
-    headers: HEADERS_OF_CODE[code],
+    headers: retryAfterMs ? ['retry-after', `${Math.ceil(retryAfterMs / 1000)}`] : HEADERS_OF_CODE[code],
   };
 }
 

@@ -4,7 +4,7 @@ import { DEFAULT_KEYSPACE } from '../../base/limits';
 import type { DecodedId } from '../../formats/decoded';
 import { type StatusTable, type StatusView, viewOf } from '../../monitoring/status-view';
 import type { Member__Output } from '../../protocol/generated/idmint/v1/Member';
-import { authorize } from '../access/access';
+import { authorizeStatus } from '../access/access';
 import type { Gateway } from '../gateway';
 import { httpCallerOf, httpRecipientOf } from './http-caller';
 import { html, Markup } from './markup';
@@ -22,7 +22,7 @@ const ARC_GAP = 0.6;
 /** The page is read-only, and is open to the same callers as `GetStatus`. */
 export async function statusPage(gateway: Gateway, request: IncomingMessage, query: string): Promise<Reply> {
   const caller = httpCallerOf(gateway, request);
-  authorize(caller, 'admin');
+  authorizeStatus(caller);
   const parameters = new URLSearchParams(query);
   const id = parameters.get('id')?.trim() ?? '';
   const keyspace = parameters.get('keyspace')?.trim() ?? '';

@@ -44,6 +44,7 @@ const PREFIXES: Partial<Record<ErrorReason | ErrorCode, string>> = {
   NOT_ALLOWED: 'NOPERM',
   WRONG_KIND: 'WRONGTYPE',
   STARTING: 'LOADING',
+  RATE_LIMITED: 'TRYAGAIN',
   UNAVAILABLE: 'TRYAGAIN',
 };
 
