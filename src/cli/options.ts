@@ -70,7 +70,7 @@ export const ZOOKEEPER_OPTIONS: readonly OptionRow[] = [
 
 export const DATA_DIR_OPTION: OptionRow = {
   flag: '--data-dir <path>',
-  help: "a standalone server's whole state, or a cluster node's memory of its writes (default: idmint in $XDG_STATE_HOME or ~/.local/state)",
+  help: "a standalone server's whole state, or a cluster node's journal (default: idmint in $XDG_STATE_HOME or ~/.local/state)",
   parse: path,
 };
 
