@@ -9,6 +9,7 @@ import { kindText, ownersText, runsOutOf } from '../monitoring/status-view';
 import type { Keyspace__Output } from '../protocol/generated/idmint/v1/Keyspace';
 import type { KeyspaceSpec__Output } from '../protocol/generated/idmint/v1/KeyspaceSpec';
 import { addAdvanceCommand } from './advance-command';
+import { canAsk, confirm } from './confirm';
 import { addClientOptions, connectAdmin } from './connect';
 import { addDetachCommand } from './detach-command';
 import { addScopesCommand } from './list-commands';
@@ -200,17 +201,19 @@ export function addKeyspaceCommands(program: Command): void {
   addScopesCommand(group);
   addDetachCommand(group);
 
-  addClientOptions(command('retire <name>', 'stop a keyspace for good; its name stays taken')).action(
-    async (name: string, flags: ClientFlags) => {
-      await (await connectAdmin(flags)).call('RetireKeyspace', { name });
-      await print(
-        flags,
-        { name, retired: true },
-        () =>
-          `retired ${name}\nif it has a counter, a new keyspace can go on from there with --continues ${name}`,
-      );
-    },
-  );
+  addClientOptions(
+    command('retire <name>', 'stop a keyspace for good; its name stays taken').option(
+      '-y, --yes',
+      'do not ask first on a terminal',
+    ),
+  ).action(retire);
+
+  addClientOptions(
+    command('delete <name>', 'remove a sequence or a {counter} that was never used, and free its name'),
+  ).action(async (name: string, flags: ClientFlags) => {
+    await (await connectAdmin(flags)).call('DeleteKeyspace', { name });
+    await print(flags, { name, deleted: true }, () => `deleted ${name}`);
+  });
 
   addClientOptions(
     command(
@@ -218,6 +221,24 @@ export function addKeyspaceCommands(program: Command): void {
       'create or update the keyspaces of a YAML or JSON file ("-" for standard input)',
     ).option('--dry-run', 'only say what would change, or why the file would be refused'),
   ).action(apply);
+}
+
+async function retire(name: string, flags: ClientFlags & { yes?: boolean }): Promise<void> {
+  const admin = await connectAdmin(flags);
+  if (!flags.yes && canAsk()) {
+    // A wrong name or token is refused before the question, and the rate shows whether the keyspace is in use.
+    const { keyspace } = await admin.call('GetKeyspace', { name });
+    const rate = rateText(keyspace?.usage?.rate ?? 0);
+    if (!keyspace?.retired)
+      await confirm(`Keyspace "${name}" issues ${rate}. Once retired, it never issues again. Retire it?`);
+  }
+  await admin.call('RetireKeyspace', { name });
+  await print(
+    flags,
+    { name, retired: true },
+    () =>
+      `retired ${name}\nif it has a counter, a new keyspace can go on from there with --continues ${name}`,
+  );
 }
 
 async function apply(file: string, flags: ClientFlags & { dryRun?: boolean }): Promise<void> {

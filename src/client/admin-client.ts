@@ -8,7 +8,7 @@ import { messagesOf } from './server-stream';
 
 type Streamed = 'ListKeyspaces' | 'Backup' | 'Recover';
 type Unary =
-  | `${'Create' | 'Preview' | 'Get' | 'Update' | 'Advance' | 'Detach' | 'Retire'}Keyspace`
+  | `${'Create' | 'Preview' | 'Get' | 'Update' | 'Advance' | 'Detach' | 'Retire' | 'Delete'}Keyspace`
   | 'ApplyKeyspaces'
   | 'AdvanceScopes'
   | 'ListScopes'

@@ -127,6 +127,11 @@ export class IdmintAdmin {
     await this.client.call('RetireKeyspace', { name });
   }
 
+  /** Frees the name of a sequence or `{counter}` that was never used. Any other is refused with `KEYSPACE_USED`. */
+  async deleteKeyspace(name: string): Promise<void> {
+    await this.client.call('DeleteKeyspace', { name });
+  }
+
   /** A keyspace's scopes, in the order of their names. It fetches a page at a time. */
   async *scopes(name: string): AsyncGenerator<ScopeState__Output> {
     for (let after: string | undefined, more = true; more; ) {

@@ -236,9 +236,10 @@ export class IdmintClient {
     }
   }
 
+  /** It asks each time, because the keyspace may have been deleted and made again with other settings. */
   private async facts(keyspace: string, options?: CallOptions): Promise<KeyspaceFacts> {
     checkKeyspaceName(keyspace);
-    return this.router.knownFacts(keyspace) ?? this.retrying(options, () => this.router.discover(keyspace));
+    return this.retrying(options, () => this.router.discover(keyspace));
   }
 
   private retrying<T>(options: CallOptions | undefined, once: () => Promise<T>): Promise<T> {

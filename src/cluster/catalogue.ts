@@ -8,8 +8,9 @@ import { Mutex } from '../base/mutex';
 import { LOST_RACE, retryLostRaces } from '../base/race';
 import type { Definition } from '../formats/definition';
 import { checkKeyspaceName } from '../formats/values';
+import type { Permit } from '../marks/fence-state';
 import type { WriteFence } from '../marks/write-fence';
-import { PATHS } from '../store/paths';
+import { deletionsIn, keyspaceNameOf, PATHS } from '../store/paths';
 import {
   decodeUnlessDamaged,
   type Examined,
@@ -41,9 +42,13 @@ export interface DefinitionRules {
 }
 
 /** A keyspace that counts has its mark from the start, so that a missing one shows as damage. */
-export function creationOf(rules: DefinitionRules, definition: Definition): Operation[] {
+export function creationOf(
+  rules: DefinitionRules,
+  definition: Definition,
+  tombstoneVersion?: number,
+): Operation[] {
   return [
-    put(rules.record, PATHS.keyspace(definition.settings.name), definition),
+    put(rules.record, PATHS.keyspace(definition.settings.name), definition, tombstoneVersion),
     ...rules.counterCreation(definition),
   ];
 }
@@ -66,19 +71,30 @@ type Head = Stored<z.infer<typeof catalogueRecord>>;
 interface Change {
   readonly name: string;
   readonly definition: Definition;
-  readonly operations: readonly Operation[];
+  readonly operations: Operation[];
+}
+
+interface ChangeOptions {
+  /** Refuse what the writes would be refused for, but write nothing. */
+  readonly dryRun?: boolean;
+  /** More operations for the transaction that writes this definition. */
+  readonly alongside?: (definition: Definition) => Promise<Operation[]>;
 }
 
 /** All keyspaces, held in memory and kept in step with the store. */
 export class Catalogue {
   readonly refreshing: BackgroundTask;
   private readonly lookingUp: BackgroundTask;
+  /** The tombstones of deleted keyspaces are among them. */
   private readonly entries = new Map<string, Stored<Definition>>();
+  private readonly tombstones = new Set<string>();
   /** The names whose definitions cannot be read. */
   private readonly damaged = new Set<string>();
   /** The names to read again although no change was announced: damage changes a record's version too. */
   private readonly suspect = new Set<string>();
   private head?: Head;
+  /** The names of the keyspaces that have a mark and were made after a delete. It is read when first needed. */
+  private remade?: Set<string>;
   private readonly changing = new Mutex();
   /** Held while `entries` and `head` are brought forward, so that an older reading never replaces a newer one. */
   private readonly updating = new Mutex();
@@ -99,7 +115,9 @@ export class Catalogue {
     fence.onReset(() => {
       this.head = undefined;
       // A lost keyspace may have been made again with other settings. While frozen, the old entries stay for decoding.
-      if (!fence.frozen) this.entries.clear();
+      if (fence.frozen) return;
+      this.entries.clear();
+      this.tombstones.clear();
     });
   }
 
@@ -109,7 +127,19 @@ export class Catalogue {
   }
 
   get size(): number {
-    return this.entries.size;
+    return this.entries.size - this.tombstones.size;
+  }
+
+  /** Rises with each delete. */
+  get deletions(): number {
+    let sum = 0;
+    for (const { record } of this.entries.values()) sum += record.deletions ?? 0;
+    return sum;
+  }
+
+  /** How many keyspaces of this name have been deleted, if any. */
+  deletionsOf(name: string): number | undefined {
+    return this.entries.get(name)?.record.deletions;
   }
 
   /** The keyspaces whose definitions cannot be read. */
@@ -117,6 +147,7 @@ export class Catalogue {
     return [...this.damaged];
   }
 
+  /** The listener is told of tombstones too. */
   onChange(listener: (definitions: Definition[]) => void): void {
     this.listeners.push(listener);
   }
@@ -129,12 +160,13 @@ export class Catalogue {
         `the record ${PATHS.keyspace(name)} is damaged or gone; ${HOW_TO_REPAIR}`,
       );
     }
-    return this.entries.get(name)?.record;
+    const definition = this.entries.get(name)?.record;
+    return definition?.deleted ? undefined : definition;
   }
 
-  /** All definitions, except the damaged ones. */
+  /** All definitions, except the damaged ones and the tombstones. */
   all(): Definition[] {
-    return Array.from(this.entries.values(), ({ record }) => record);
+    return Array.from(this.entries.values(), ({ record }) => record).filter(({ deleted }) => !deleted);
   }
 
   require(name: string): Definition {
@@ -153,7 +185,7 @@ export class Catalogue {
   /** `require`, for a keyspace that another node may have made a moment ago. */
   async find(name: string): Promise<Definition> {
     checkKeyspaceName(name);
-    if (!this.entries.has(name)) {
+    if (!this.entries.has(name) || this.tombstones.has(name)) {
       this.fence.refuseIfFrozen();
       await this.lookingUp.run();
     }
@@ -169,14 +201,17 @@ export class Catalogue {
   /**
    * Writes the definitions that `plan` returns. It sees the latest ones, and runs again if they change meanwhile.
    * It is told the names that its earlier runs have written.
-   * @param dryRun refuse what the writes would be refused for, but write nothing
    */
-  async change(plan: (written: ReadonlySet<string>) => Definition[], { dryRun = false } = {}): Promise<void> {
+  async change(
+    plan: (written: ReadonlySet<string>) => Definition[],
+    options: ChangeOptions = {},
+  ): Promise<void> {
     const written = new Set<string>();
     const attempt = async (): Promise<unknown> => {
-      await this.fence.permit();
+      // The write uses this permit, because versions that were read before a restore prove nothing after it.
+      const permit = await this.fence.permit();
       await this.sync();
-      return (await this.write(plan(written), dryRun, written)) ? this.refreshing.run() : LOST_RACE;
+      return (await this.write(plan(written), options, permit, written)) ? this.refreshing.run() : LOST_RACE;
     };
     await this.changing.run(() =>
       retryLostRaces(this.env, 'other changes to the keyspaces keep coming first', attempt),
@@ -187,15 +222,21 @@ export class Catalogue {
     await Promise.all([this.lookingUp.stop(), this.refreshing.stop()]);
   }
 
-  private async write(definitions: Definition[], dryRun: boolean, written: Set<string>): Promise<boolean> {
+  private async write(
+    definitions: Definition[],
+    { dryRun, alongside }: ChangeOptions,
+    permit: Permit,
+    written: Set<string>,
+  ): Promise<boolean> {
     // Read the head and the entries before any await, so that their versions are those that the plan saw.
     let { head } = this;
     const changes = definitions.map((definition): Change => {
       const { name } = definition.settings;
       const entry = this.entries.get(name);
-      const operations = entry
-        ? [put(this.rules.record, PATHS.keyspace(name), definition, entry.version)]
-        : creationOf(this.rules, definition);
+      const operations =
+        entry && !entry.record.deleted
+          ? [put(this.rules.record, PATHS.keyspace(name), definition, entry.version)]
+          : creationOf(this.rules, definition, entry?.version);
       return { name, definition, operations };
     });
     const added = definitions.filter(({ settings }) => !this.entries.has(settings.name));
@@ -203,9 +244,11 @@ export class Catalogue {
       throw new IdmintError('LIMIT_REACHED', `a cluster holds ${MAX_KEYSPACES} keyspaces at most`);
     }
     await this.refuseLost(added.filter(this.rules.hasCounter).map(({ settings }) => settings.name));
+    if (alongside)
+      for (const { definition, operations } of changes) operations.push(...(await alongside(definition)));
     if (dryRun) return true;
     for (const chunk of chunks(changes, CHANGES_PER_COMMIT)) {
-      head &&= await this.updating.run(this.commit.bind(this, chunk, head));
+      head &&= await this.updating.run(this.commit.bind(this, chunk, head, permit));
       if (!head) return false;
       for (const { name } of chunk) written.add(name);
     }
@@ -213,13 +256,13 @@ export class Catalogue {
   }
 
   /** Resolves with the new head, or with nothing if another change came first. */
-  private async commit(changes: readonly Change[], head: Head): Promise<Head | undefined> {
+  private async commit(changes: readonly Change[], head: Head, permit: Permit): Promise<Head | undefined> {
     const names = changes.map(({ name }) => name);
     const record = {
       serial: head.record.serial + names.length,
       recent: [...head.record.recent, ...names].slice(-Math.max(names.length, 16)),
     };
-    const outcomes = await this.fence.commit(await this.fence.permit(), [
+    const outcomes = await this.fence.commit(permit, [
       put(catalogueRecord, PATHS.keyspaces, record, head.version),
       ...changes.flatMap(({ operations }) => operations),
     ]);
@@ -244,6 +287,11 @@ export class Catalogue {
   /** Refuses a name that has a counter but no definition. That keyspace was lost, and may have issued IDs. */
   private async refuseLost(names: readonly string[]): Promise<void> {
     const { store } = this;
+    if (names.length === 0) return;
+    // One listing is enough, because this node has the definition of any keyspace that is made later.
+    this.remade ??= new Set((await store.list(PATHS.counters)).filter(deletionsIn).map(keyspaceNameOf));
+    const lost = names.find((name) => this.remade?.has(name));
+    if (lost && !(await store.read(PATHS.keyspace(lost)))) missingRecord(PATHS.keyspace(lost));
     const counted = new Set(names.length > CHANGES_PER_COMMIT ? await store.list(PATHS.counters) : names);
     await inBatches(
       names.filter((name) => counted.has(name)),
@@ -269,6 +317,8 @@ export class Catalogue {
     if (permit !== (await this.fence.permit())) return this.refresh();
     if (whole) {
       this.entries.clear();
+      this.tombstones.clear();
+      this.remade = undefined;
       this.damaged.clear();
       this.suspect.clear();
     }
@@ -289,6 +339,8 @@ export class Catalogue {
 
   private take(name: string, found: Examined<Definition> | undefined): void {
     this.suspect.delete(name);
+    if (found?.record?.deleted) this.tombstones.add(name);
+    else this.tombstones.delete(name);
     if (found?.record) {
       this.entries.set(name, { record: found.record, version: found.version });
       this.damaged.delete(name);

@@ -22,6 +22,12 @@ export interface Definition<S extends Settings = Settings> {
   readonly firstOpenPeriod?: number;
   /** The keyspaces whose table it has taken over, oldest first. The table keeps the name of the first. */
   readonly forebears?: string[];
+  /** The stored name of the first of them, if that is not its name. */
+  readonly tableName?: string;
+  /** How many keyspaces of this name have been deleted. */
+  readonly deletions?: number;
+  /** Set in a tombstone, which holds the place of a deleted keyspace until another gets its name. */
+  readonly deleted?: boolean;
   readonly retired?: boolean;
   /** Whether a sequence has left its external counter, and counts on its mark alone from now on. */
   readonly detached?: boolean;
@@ -37,6 +43,9 @@ export const definitionShape = z.object({
   starts: basesShape.optional(),
   firstOpenPeriod: z.number().optional(),
   forebears: z.array(z.string()).optional(),
+  tableName: z.string().optional(),
+  deletions: z.int().positive().optional(),
+  deleted: z.boolean().optional(),
   retired: z.boolean().optional(),
   detached: z.boolean().optional(),
   detaching: z.string().regex(/^\d+$/).optional(),
@@ -64,7 +73,28 @@ export function needsUpgrade(spec: KeyspaceSpec): boolean {
   );
 }
 
-export const tableNameOf = ({ settings, forebears }: Definition): string => forebears?.[0] ?? settings.name;
+/** Whether idmint 0.1.0 would misread this definition. */
+export const isFormat2 = ({ settings, deletions }: Definition): boolean =>
+  needsUpgrade(settings) || deletions !== undefined;
+
+/**
+ * The name of a keyspace's marks and table. It differs from that of every deleted keyspace of the same name, so a node
+ * that has not heard of the delete cannot reach them.
+ */
+export const storedNameOf = ({ settings, deletions }: Definition): string =>
+  deletions ? `${settings.name}~${deletions}` : settings.name;
+
+/** A retired UUID keyspace, which stands in for another because that kind has no state. */
+export function placeholderFor(name: string): Definition {
+  return { settings: { name, kind: 'uuid', spread: 'all', version: 7 }, retired: true };
+}
+
+export function tombstoneOf({ settings, deletions = 0 }: Definition): Definition {
+  return { ...placeholderFor(settings.name), deleted: true, deletions: deletions + 1 };
+}
+
+export const tableNameOf = (definition: Definition): string =>
+  definition.tableName ?? definition.forebears?.[0] ?? storedNameOf(definition);
 /** Which of the keyspaces that have shared a table this one is, from 0. */
 export const eraOf = ({ forebears }: Definition): number => forebears?.length ?? 0;
 

@@ -8,6 +8,7 @@ import type { Batch, Range } from '../base/batch';
 import { IdmintError, messageOf, quote } from '../base/errors';
 import type { CodeFormat, CodeSettings } from '../formats/code-format';
 import type { DecodedId } from '../formats/decoded';
+import { storedNameOf } from '../formats/definition';
 import { parseInt63 } from '../formats/values';
 import { CodeDating } from './code-dating';
 import type { Counting, Issuer, Outlook, Past, Place, Placement, Traits } from './issuer';
@@ -214,11 +215,11 @@ export class CountedCodeIssuer implements Issuer, Counting {
 
   private open(period: number): PeriodCounter {
     const { sources, placement, size, counters } = this;
-    const { name, counter: external } = placement.definition.settings;
+    const { counter: external } = placement.definition.settings;
     const isCurrent = (): boolean => this.segments === counter.segments;
     const opening = (): Opening => ({ period, currentPeriod: this.currentPeriod as number });
     const own = sources.counters.supply(
-      name,
+      storedNameOf(placement.definition),
       () => size,
       opening,
       () => counter.day,

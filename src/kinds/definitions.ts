@@ -4,7 +4,13 @@ import { IdmintError, invalidDefinition, messageOf, quote } from '../base/errors
 import type { Catalogue, DefinitionRules } from '../cluster/catalogue';
 import { baseOf } from '../formats/bases';
 import { settleCounter } from '../formats/counter-location';
-import { type Definition, definitionShape, needsUpgrade, type Settings } from '../formats/definition';
+import {
+  type Definition,
+  definitionShape,
+  isFormat2,
+  type Settings,
+  storedNameOf,
+} from '../formats/definition';
 import { type KeyspaceSpec, KINDS, parseSpec } from '../formats/keyspace-spec';
 import { SCRAMBLE_KEY_BYTES } from '../formats/scramble';
 import { hasTable, TABLE_LIMITS } from '../formats/table-settings';
@@ -143,18 +149,18 @@ function settle(spec: KeyspaceSpec): Settings {
 export const DEFINITION_RULES: DefinitionRules = {
   record: withFormat2(
     definitionShape.refine((definition) => !faultIn(definition)),
-    ({ settings }) => needsUpgrade(settings),
+    isFormat2,
   ),
   hasCounter: (definition) => kindOf(definition).counter(definition) !== undefined,
   counterCreation(definition) {
     const { settings, starts, firstOpenPeriod, forebears } = definition;
     const counter = kindOf(definition).counter(definition);
     if (!counter) return [];
-    const path = PATHS.counter(settings.name);
+    const path = PATHS.counter(storedNameOf(definition));
     if (hasTable(settings))
       return [
         put(markRecord, path, NEW_MARK),
-        ...(forebears ? [] : tableCreation(settings.name, definition)),
+        ...(forebears ? [] : tableCreation(storedNameOf(definition), definition)),
       ];
     const value = baseOf(starts, 0);
     const begun = counter.periods ? { bases: starts, firstOpenPeriod } : starts && { value, floor: value };

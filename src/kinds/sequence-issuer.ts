@@ -8,6 +8,7 @@ import { type Batch, batchOf, countInto, countOf, type Range } from '../base/bat
 import { IdmintError, quote } from '../base/errors';
 import { MAX_ID } from '../base/limits';
 import type { DecodedId } from '../formats/decoded';
+import { storedNameOf } from '../formats/definition';
 import { Scrambler } from '../formats/scramble';
 import { countUpTo, parsePast, type SequenceSettings } from '../formats/sequence-settings';
 import { parseNumericId } from '../formats/values';
@@ -33,7 +34,7 @@ export class SequenceIssuer implements Issuer, Counting {
     this.start = BigInt(settings.start);
     this.step = BigInt(settings.step);
     if (scrambleKey) this.scrambler = new Scrambler(scrambleKey, size);
-    const own = sources.counters.supply(settings.name, () => this.current().size);
+    const own = sources.counters.supply(storedNameOf(placement.definition), () => this.current().size);
     if (settings.counter)
       this.external = new ExternalSupply(sources.externals, () => placement.definition, own);
     this.segments = sources.counters.segments({

@@ -4,7 +4,7 @@ import { alphabetOf } from '../formats/alphabet';
 import { baseOf, basesAt, lastPeriodsOf } from '../formats/bases';
 import type { Calendar } from '../formats/calendar';
 import { templateOf } from '../formats/code-format';
-import type { Definition } from '../formats/definition';
+import { type Definition, tableNameOf } from '../formats/definition';
 import { given, type KeyspaceSpec } from '../formats/keyspace-spec';
 import { asSequence, countUpTo } from '../formats/sequence-settings';
 import { hasTable, widerLimits } from '../formats/table-settings';
@@ -42,6 +42,7 @@ export function succeed(
       },
       starts,
       forebears: [...forebears, old.settings.name],
+      ...(tableNameOf(old) !== (forebears[0] ?? old.settings.name) && { tableName: tableNameOf(old) }),
     };
   return { ...fresh, scrambleKey, starts: counts, firstOpenPeriod: reached?.firstOpenPeriod };
 }

@@ -1,7 +1,7 @@
 import type { Environment } from '../base/environment';
 import { IdmintError, quote } from '../base/errors';
 import { LOST_RACE, retryLostRaces } from '../base/race';
-import { nameIn, PATHS } from '../store/paths';
+import { keyspaceNameOf, nameIn, PATHS } from '../store/paths';
 import { decode, encode, missingRecord, put, readRecord } from '../store/records';
 import type { Operation, Store } from '../store/store';
 import type { ClusterRecord } from './cluster-record';
@@ -44,7 +44,7 @@ const PLAIN_BIRTH: MarkBirth = { firstValue: async () => 0n, conditions: async (
 export function sealedCounter(keyspace: string): IdmintError {
   return new IdmintError(
     'KEYSPACE_RETIRED',
-    `keyspace ${quote(keyspace)} is retired, and another continues it`,
+    `keyspace ${quote(keyspaceNameOf(keyspace))} is retired, and another continues it`,
   );
 }
 
@@ -60,7 +60,7 @@ export interface MarkParts {
   readonly fence: WriteFence;
 }
 
-/** Opens the marks of one store. Each call gives a new object, with a token of its own. */
+/** Opens the marks of one store. Each call gives a new object, with a token of its own. A keyspace goes by its stored name. */
 export class Marks {
   constructor(private readonly parts: MarkParts) {}
 

@@ -7,7 +7,7 @@ import type { Membership } from '../cluster/membership';
 import type { Timekeeper } from '../cluster/timekeeper';
 import type { Upgrade } from '../cluster/upgrade';
 import { baseOf } from '../formats/bases';
-import { type Definition, inService, needsUpgrade } from '../formats/definition';
+import { type Definition, inService, needsUpgrade, storedNameOf, tombstoneOf } from '../formats/definition';
 import { type KeyspaceSpec, parseSpec, parseSpecs } from '../formats/keyspace-spec';
 import { asSequence } from '../formats/sequence-settings';
 import { hasTable } from '../formats/table-settings';
@@ -18,11 +18,13 @@ import { checkWorkerRanges } from '../kinds/worker-ranges';
 import { NEW_MARK } from '../marks/mark-record';
 import type { DetachKeyspaceResponse } from '../protocol/generated/idmint/v1/DetachKeyspaceResponse';
 import type { SettingChange__Output } from '../protocol/generated/idmint/v1/SettingChange';
+import type { Operation, Store } from '../store/store';
 import { type DetachRequest, detachKeyspace } from './detach-keyspace';
 import type { Peers } from './peers';
 import type { Registry } from './registry';
 import type { ScopeAdmin } from './scope-admin';
 import { reachedInTable, Successions } from './successions';
+import { checkDeletable, removalIfUnused } from './unused-keyspace';
 
 export interface Applied {
   readonly created: string[];
@@ -34,6 +36,7 @@ export interface Applied {
 }
 
 export interface AdminParts extends ExternalParts {
+  readonly store: Store;
   readonly time: Timekeeper;
   readonly membership: Membership;
   readonly registry: Registry;
@@ -89,6 +92,26 @@ export class Admin {
     await this.syncAll();
   }
 
+  /** Frees the name of a keyspace that has never reserved an ID. */
+  async delete(name: string): Promise<void> {
+    const { catalogue, store, upgrade, fence } = this.parts;
+    let definition!: Definition;
+    const plan = (): Definition[] => {
+      definition = catalogue.require(name);
+      checkDeletable(catalogue, definition);
+      return [tombstoneOf(definition)];
+    };
+    const alongside = (): Promise<Operation[]> => removalIfUnused(store, definition);
+    fence.refuseIfFrozen();
+    if (!upgrade.done) {
+      // A standalone server upgrades itself, which it must not do for a delete that is refused.
+      await catalogue.change(plan, { alongside, dryRun: true });
+      await upgrade.require('deleting a keyspace');
+    }
+    await catalogue.change(plan, { alongside });
+    await this.syncAll();
+  }
+
   async apply(inputs: readonly unknown[], dryRun: boolean, mayUpdate = true): Promise<Applied> {
     const { catalogue } = this.parts;
     const specs = parseSpecs(inputs);
@@ -127,7 +150,8 @@ export class Admin {
 
   async advance(name: string, past: Past, assumeStopped: boolean, caller = ''): Promise<void> {
     const { catalogue, registry, counters, scopeAdmin } = this.parts;
-    const definition = inService(await catalogue.find(name));
+    await catalogue.find(name);
+    const definition = inService(catalogue.require(name));
     if (hasTable(definition.settings)) {
       await scopeAdmin.advance({ name, targets: [past], dryRun: false, caller });
       return;
@@ -141,7 +165,7 @@ export class Admin {
     }
     const target = counting.target(past);
     await advance(
-      counters.mark(name, () => target.dating),
+      counters.mark(storedNameOf(definition), () => target.dating),
       target,
       () => this.syncAll(name),
       assumeStopped,
@@ -227,7 +251,9 @@ export class Admin {
   }
 
   private define(spec: KeyspaceSpec): Definition {
-    return define(spec, this.parts.time.safeMs(), this.parts.env.random);
+    const { catalogue, time, env } = this.parts;
+    const deletions = catalogue.deletionsOf(spec.name);
+    return { ...define(spec, time.safeMs(), env.random), ...(deletions && { deletions }) };
   }
 }
 

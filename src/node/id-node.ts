@@ -145,6 +145,7 @@ export class IdNode<P extends Peers = Peers> {
     this.upgrade = upgrade;
     this.admin = new Admin({
       ...externals,
+      store,
       time,
       membership,
       registry,

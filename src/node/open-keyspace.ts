@@ -4,11 +4,12 @@ import type { Numbered } from '../allocation/scopes/entries';
 import { Scopes } from '../allocation/scopes/scopes';
 import type { CallLabels } from '../allocation/scopes/series';
 import type { Batch, Range } from '../base/batch';
+import { IdmintError, isDamage, quote } from '../base/errors';
 import type { RateMeter } from '../base/rate-meter';
 import { max } from '../base/spans';
 import type { Member } from '../cluster/membership';
 import { baseOf } from '../formats/bases';
-import { type Definition, eraOf } from '../formats/definition';
+import { type Definition, eraOf, storedNameOf } from '../formats/definition';
 import { hasTable } from '../formats/table-settings';
 import type { Counting, Issuer, Outlook, Placement, Traits } from '../kinds/issuer';
 import type { Sources } from '../kinds/kind-module';
@@ -83,11 +84,8 @@ export class OpenKeyspace implements Placement {
   /** The last ID that was issued, as this node can tell. Nothing if there is none. */
   async current(counting: Counting, shard: number, { scope, date }: CallLabels): Promise<Batch | undefined> {
     const dating = counting.datingOf(date);
-    return this.lastAt(
-      await (this.scopes?.position(scope ?? '', dating) ?? counting.position(dating)),
-      shard,
-      scope,
-    );
+    const position = this.scopes?.position(scope ?? '', dating) ?? counting.position(dating);
+    return this.lastAt(await position.catch((error: unknown) => this.explain(error)), shard, scope);
   }
 
   lastAt({ period, day, used }: Position, shard: number, scope?: string): Batch | Promise<Batch> | undefined {
@@ -139,6 +137,16 @@ export class OpenKeyspace implements Placement {
     return { retired, ranged, consecutive, numeric, maxCount, shards, scoped, gapless, dated };
   }
 
+  /** To a node that has not heard of a delete, the keyspace's missing records look like damage. */
+  private async explain(error: unknown): Promise<never> {
+    if (!isDamage(error)) throw error;
+    const { catalogue } = this.sources.scopes;
+    const { settings } = this.definition;
+    await catalogue.sync();
+    if (storedNameOf(catalogue.require(settings.name)) === storedNameOf(this.definition)) throw error;
+    throw new IdmintError('BUSY', `keyspace ${quote(settings.name)} was deleted and made again; try again`);
+  }
+
   private async takeInScope(
     scopes: Scopes,
     count: number,
@@ -146,7 +154,12 @@ export class OpenKeyspace implements Placement {
     labels: CallLabels,
     gate?: PrintGate,
   ): Promise<Batch> {
-    const numbered = await scopes.take(count, shard, labels);
+    let numbered: Numbered;
+    try {
+      numbered = await scopes.take(count, shard, labels);
+    } catch (error) {
+      return this.explain(error);
+    }
     // The receipt is a successor's, which only that can print.
     if (numbered.era > eraOf(this.definition)) throw sealedCounter(this.definition.settings.name);
     this.issued.total += count;
@@ -161,7 +174,12 @@ export class OpenKeyspace implements Placement {
     shard: number,
     gate?: PrintGate,
   ): Promise<Batch> {
-    const reserved = await numbers;
+    let reserved: Range[];
+    try {
+      reserved = await numbers;
+    } catch (error) {
+      return this.explain(error);
+    }
     this.issued.total += count;
     return gate ? gate(() => this.issuer.print(reserved, shard)) : this.issuer.print(reserved, shard);
   }

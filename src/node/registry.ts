@@ -4,7 +4,7 @@ import { messageOf } from '../base/errors';
 import { RateMeter } from '../base/rate-meter';
 import type { Catalogue } from '../cluster/catalogue';
 import type { Membership } from '../cluster/membership';
-import { type Definition, spreadOf } from '../formats/definition';
+import { type Definition, spreadOf, storedNameOf } from '../formats/definition';
 import type { Sources } from '../kinds/kind-module';
 import { kindOf } from '../kinds/table';
 import type { WriteFence } from '../marks/write-fence';
@@ -83,8 +83,13 @@ export class Registry {
       this.prepare(definition);
       const keyspace = this.keyspaces.get(definition.settings.name);
       if (!keyspace) continue;
-      keyspace.redefine(definition);
-      this.place(keyspace);
+      if (storedNameOf(definition) === storedNameOf(keyspace.definition)) {
+        keyspace.redefine(definition);
+        this.place(keyspace);
+      } else {
+        // It was deleted. Its issuer must never get the settings of a later keyspace of that name.
+        this.close(keyspace);
+      }
     }
   }
 
@@ -116,12 +121,14 @@ export class Registry {
 
   /** A store that lost writes may give out again what this node has reserved, so none of that is used or given back. */
   private forget(): void {
-    for (const keyspace of this.keyspaces.values()) {
-      keyspace.mayPrefetch = false;
-      keyspace.issuer.segments?.drop();
-      void keyspace.scopes?.close();
-    }
-    this.keyspaces.clear();
+    for (const keyspace of this.keyspaces.values()) this.close(keyspace);
     this.parts.sources.generators.dropAll();
+  }
+
+  private close(keyspace: OpenKeyspace): void {
+    keyspace.mayPrefetch = false;
+    keyspace.issuer.segments?.drop();
+    void keyspace.scopes?.close();
+    this.keyspaces.delete(keyspace.definition.settings.name);
   }
 }

@@ -1,11 +1,12 @@
 import type { Counters, Reached } from '../allocation/counters/counters';
 import { IdmintError, invalidDefinition, quote } from '../base/errors';
 import type { Catalogue } from '../cluster/catalogue';
-import type { Definition } from '../formats/definition';
+import { type Definition, storedNameOf } from '../formats/definition';
 import type { KeyspaceSpec } from '../formats/keyspace-spec';
 import { hasTable } from '../formats/table-settings';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import { checkSuccession, succeed } from '../kinds/succession';
+import { keyspaceNameOf } from '../store/paths';
 import type { Registry } from './registry';
 
 export interface SuccessionParts {
@@ -24,6 +25,7 @@ export async function reachedInTable(registry: Registry, old: Definition): Promi
 
 /** The new keyspaces of one admin call that continue retired ones. */
 export class Successions {
+  /** By stored name, because an old keyspace may be deleted and made again during the call. */
   private readonly reached = new Map<string, Reached>();
 
   constructor(
@@ -42,8 +44,8 @@ export class Successions {
       if (!old || !DEFINITION_RULES.hasCounter(old)) continue;
       const reached = await (hasTable(old.settings)
         ? reachedInTable(registry, old)
-        : counters.reached(continues, false));
-      if (reached) this.reached.set(continues, reached);
+        : counters.reached(storedNameOf(old), false));
+      if (reached) this.reached.set(storedNameOf(old), reached);
     }
     return this.reached.size > 0;
   }
@@ -51,11 +53,12 @@ export class Successions {
   /** A node that has not heard of the retirement could otherwise reserve above where the successor starts. */
   async seal(): Promise<void> {
     const { catalogue, counters, syncAll } = this.parts;
-    for (const name of this.reached.keys()) {
+    for (const storedName of this.reached.keys()) {
+      const name = keyspaceNameOf(storedName);
       // The successor counts on in the same table, so that needs no seal.
       if (hasTable(catalogue.require(name).settings)) continue;
       await syncAll(name);
-      this.reached.set(name, await counters.reached(name, true));
+      this.reached.set(storedName, await counters.reached(storedName, true));
     }
   }
 
@@ -77,7 +80,7 @@ export class Successions {
         `keyspace ${quote(rival.name)} continues ${quote(continues)} already, and only one may`,
       );
     checkSuccession(fresh, old, this.dryRun);
-    const reached = this.reached.get(continues);
+    const reached = this.reached.get(storedNameOf(old));
     // The old keyspace was made and retired while this call was under way.
     if (!reached && !hasTable(old.settings))
       throw new IdmintError('BUSY', `keyspace ${quote(continues)} has just changed; try again`);

@@ -6,15 +6,17 @@ import { min } from '../base/spans';
 import { listText } from '../base/wording';
 import { examineDefinition } from '../cluster/catalogue';
 import { baseOf } from '../formats/bases';
-import type { Definition } from '../formats/definition';
+import { type Definition, storedNameOf } from '../formats/definition';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import { type ClusterRecord, notBeforeMsOf } from '../marks/cluster-record';
 import type { Journal } from '../marks/journal/journal';
 import { examineMark, markRecord } from '../marks/mark-record';
-import { isCounter, nameIn, PATHS, periodIn } from '../store/paths';
+import { deletionsIn, isCounter, keyspaceNameOf, nameIn, PATHS, periodIn } from '../store/paths';
 import { decode } from '../store/records';
-import { nameOf, tablesOf } from './backup';
+import { isAbandoned } from './abandoned';
+import { tablesOf } from './backup';
 import { rowsIn } from './journal-rows';
+import { fullNameOf, rankOf } from './namesakes';
 import { type OfflineParts, tableToRead } from './offline-tables';
 import { longPools } from './restore-pools';
 import { StepQueue } from './restore-tables';
@@ -31,12 +33,22 @@ export async function auditRestore(
   record: ClusterRecord,
 ): Promise<string | undefined> {
   const { store } = parts;
-  const { keyspaces, moves } = journal.state;
+  const { keyspaces, moves, revisions } = journal.state;
   const values = new Map(journal.identity.record.writes.map(([path, { value }]) => [path, value]));
   for (const [path, { data }] of moves) values.set(path, decode(markRecord, 'the journal', data).value);
-  const names = [...new Set([...keyspaces.keys(), ...[...values.keys()].filter(isCounter).map(nameIn)])];
+  const used = new Set([...[...values.keys()].filter(isCounter).map(nameIn), ...revisions.keys()]);
+  const known = Array.from(keyspaces.values(), ({ data }) =>
+    decode(DEFINITION_RULES.record, 'the journal', data),
+  );
+  const remembered = new Set([...used, ...known.filter(({ deleted }) => !deleted).map(storedNameOf)]);
+  const names = [...new Set([...remembered].map(keyspaceNameOf))];
   const found = await inBatches(names, (name) => examineDefinition(store, DEFINITION_RULES, name));
-  const lacking = names.filter((_, i) => !found[i]).sort();
+  const restored = new Map(names.map((name, i) => [name, found[i]]));
+  const lacking = [...remembered].sort().flatMap((name) => {
+    const entry = restored.get(keyspaceNameOf(name));
+    if (!entry) return name;
+    return entry.record && displaces(entry.record, name, used.has(name)) ? fullNameOf(name) : [];
+  });
   if (lacking.length > 0) {
     const list = listText(lacking.map(quote), NAMED);
     return `the last restore lacks keyspaces that a node remembers: ${list}; idmint restore --abandon NAME would retire each for good`;
@@ -45,6 +57,13 @@ export async function auditRestore(
   return (
     (await findShortMark(parts, record, definitions, values)) ?? findShortScope(parts, journal, definitions)
   );
+}
+
+/** Whether the store has another keyspace, or a tombstone, in the place of one that may have issued IDs. */
+function displaces(stored: Definition, storedName: string, isUsed: boolean): boolean {
+  const later = rankOf(stored) - 2 * deletionsIn(storedName);
+  // If it was deleted since, and this node never used it, the journal is only out of date.
+  return !isAbandoned(stored) && (later < 0 || (later > 0 && isUsed));
 }
 
 const tooSmall = (lack: bigint, place: string): string =>
@@ -56,7 +75,7 @@ async function findShortMark(
   definitions: readonly Definition[],
   values: ReadonlyMap<string, bigint>,
 ): Promise<string | undefined> {
-  const counting = new Set(definitions.filter(DEFINITION_RULES.hasCounter).map(nameOf));
+  const counting = new Set(definitions.filter(DEFINITION_RULES.hasCounter).map(storedNameOf));
   const timelines = new Map(longPools(definitions).map(([{ key, timeline }]) => [key, timeline]));
   const findings = await inBatches([...values], async ([path, value]) => {
     const name = nameIn(path);
@@ -98,7 +117,7 @@ async function findShortScope(
           if (period < summary.firstOpenPeriod || lack <= worst.lack) continue;
           worst = {
             lack,
-            place: `the scope ${quote(scopeOfCountsKey(key))} of keyspace ${quote(table.name)}`,
+            place: `the scope ${quote(scopeOfCountsKey(key))} of keyspace ${quote(keyspaceNameOf(table.name))}`,
           };
         }
       },

@@ -6,7 +6,14 @@ import { IdmintError, quote } from '../base/errors';
 import { jsonLine } from '../base/json-line';
 import { MAX_ID } from '../base/limits';
 import { basesShape } from '../formats/bases';
-import { type Definition, definitionShape, eraOf, needsUpgrade, tableNameOf } from '../formats/definition';
+import {
+  type Definition,
+  definitionShape,
+  eraOf,
+  isFormat2,
+  storedNameOf,
+  tableNameOf,
+} from '../formats/definition';
 import { hasTable } from '../formats/table-settings';
 import { checkKeyspaceName } from '../formats/values';
 import { DEFINITION_RULES, faultIn } from '../kinds/definitions';
@@ -56,7 +63,7 @@ const backupShape = z.object({
   keyspaces: z.array(z.union([unreadable.extend({ name: z.string() }), definitionShape])),
   /** By path. */
   marks: z.record(
-    z.string().regex(/^\/(counters\/\w[\w.:-]*(\/\d+)?|pools\/\w[\w.%+-]*\/\d+)$/),
+    z.string().regex(/^\/(counters\/\w[\w.:-]*(~\d+)?(\/\d+)?|pools\/\w[\w.%+-]*\/\d+)$/),
     z.union([unreadable, savedMark]),
   ),
 });
@@ -90,7 +97,7 @@ const backupFile = withFormat2(backupShape, hasFormat2);
 /** Whether it holds anything that idmint 0.1.0 would misread. */
 export function hasFormat2({ keyspaces, marks }: z.infer<typeof backupShape>): boolean {
   return (
-    keyspaces.some((entry) => 'settings' in entry && needsUpgrade(entry.settings)) ||
+    keyspaces.some((entry) => 'settings' in entry && isFormat2(entry)) ||
     Object.values(marks).some((mark) => 'value' in mark && (mark.firstOpenPeriod ?? mark.bases) !== undefined)
   );
 }
@@ -143,7 +150,7 @@ export function nameOf(entry: Backup['keyspaces'][number]): string {
 
 function faultInEntry(entry: Backup['keyspaces'][number], marks: Backup['marks']): string | undefined {
   if ('unreadable' in entry) return undefined;
-  const lacksCounter = DEFINITION_RULES.hasCounter(entry) && !marks[PATHS.counter(entry.settings.name)];
+  const lacksCounter = DEFINITION_RULES.hasCounter(entry) && !marks[PATHS.counter(storedNameOf(entry))];
   return lacksCounter ? 'its counter is missing' : faultIn(entry);
 }
 

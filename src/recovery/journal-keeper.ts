@@ -20,7 +20,7 @@ import { encode } from '../store/records';
 import { type Store, StoreError } from '../store/store';
 import { nameOf, tablesOf } from './backup';
 import type { OfflineParts } from './offline-tables';
-import { readMarks, readTables } from './read-state';
+import { readMarks, readTables, watchDeletions } from './read-state';
 
 /** An idle node writes its tally this often. So it notices any copy of the store that is older than this. */
 const BEAT_MS = 1_000;
@@ -225,6 +225,7 @@ export class JournalKeeper {
     const { fence, time, catalogue } = this.parts;
     const takenAt = new Date(time.safeMs()).toISOString();
     const definitions = catalogue.all();
+    const refuseIfDeleted = watchDeletions(catalogue);
     let [lacks] = catalogue.damagedNames().map((name) => `the record ${PATHS.keyspace(name)}`);
     for (const marks of chunks([...(await readMarks(store, definitions))], MARKS_PER_LINE)) {
       const entries: JournalEntry[] = [];
@@ -247,6 +248,7 @@ export class JournalKeeper {
           },
         ]);
     }
+    if (lacks) await refuseIfDeleted();
     // A recovery or a restore may have begun to change the store.
     if (!(await fence.commit(permit, [])))
       throw new StoreError('unavailable', 'the store changed during the copy');

@@ -13,6 +13,7 @@ import { PATHS } from '../store/paths';
 import { decode } from '../store/records';
 import { type Backup, type SavedMark, type SavedTables, savedMarkOf, tablesOf } from './backup';
 import { rowsOf } from './journal-rows';
+import { chooseNamesakes, isUsedIn } from './namesakes';
 import { Overlaps } from './overlaps';
 import { mergeOwn } from './restore-keyspaces';
 
@@ -57,7 +58,10 @@ export class MergedJournals {
 
   /** All of it as a backup has it. A keyspace that no journal has a mark or a table of was never used. */
   toBackup(rows: SavedTables['rows']): Pick<Backup, 'keyspaces' | 'marks' | 'tables'> {
-    const keyspaces = Array.from(this.definitions.values(), latestOf);
+    const isUsed = isUsedIn(Object.fromEntries(this.marks), (table) =>
+      Boolean(this.highest.get(table)?.size),
+    );
+    const keyspaces = Array.from(this.definitions.values(), (entries) => latestOf(entries, isUsed));
     for (const definition of keyspaces) {
       const [first] = DEFINITION_RULES.counterCreation(definition);
       if (first && 'data' in first) this.raise(first.path, decode(markRecord, WHAT, first.data));
@@ -113,8 +117,18 @@ export class MergedJournals {
   }
 }
 
-function latestOf(entries: readonly EntryOf<'keyspace'>[]): Definition {
+function latestOf(
+  entries: readonly EntryOf<'keyspace'>[],
+  isUsed: (earlier: Definition) => boolean,
+): Definition {
   const latestFirst = entries.toSorted((a, b) => b.generation - a.generation || b.serial - a.serial);
-  const distinct = [...new Set(latestFirst.map(({ data }) => data))];
-  return distinct.map((data) => decode(DEFINITION_RULES.record, WHAT, data)).reduce(mergeOwn);
+  const current = new Set(
+    latestFirst.filter(({ generation }) => generation === latestFirst[0]?.generation).map(({ data }) => data),
+  );
+  const definitions = [...new Set(latestFirst.map(({ data }) => data))].flatMap((data) => {
+    const definition = decode(DEFINITION_RULES.record, WHAT, data);
+    // A restore has undone a delete if the name was seen again in a later generation.
+    return definition.deleted && !current.has(data) ? [] : definition;
+  });
+  return chooseNamesakes(definitions, isUsed).reduce(mergeOwn);
 }

@@ -1,6 +1,6 @@
 import { quote } from '../base/errors';
 import { max, min, type Span } from '../base/spans';
-import { isCounter, nameIn, PATHS } from '../store/paths';
+import { isCounter, keyspaceNameOf, nameIn, PATHS } from '../store/paths';
 
 interface Held extends Span {
   readonly node: string;
@@ -48,10 +48,10 @@ export class Overlaps {
 }
 
 function describe(path: string, { from, to }: Span): string {
-  const name = nameIn(path);
-  if (path === PATHS.table(name))
+  const name = keyspaceNameOf(nameIn(path));
+  if (path === PATHS.table(nameIn(path)))
     return `have each counted on from the same state of keyspace ${quote(name)}, so a scope that both served may have got a number twice`;
   if (!isCounter(path)) return `have both held the worker ID ${path}, so its IDs may have been issued twice`;
-  const period = path === PATHS.counter(name) ? '' : ` in the period of ${path}`;
+  const period = path === PATHS.counter(nameIn(path)) ? '' : ` in the period of ${path}`;
   return `have both reserved the counts ${from + 1n} to ${to} of keyspace ${quote(name)}${period}, so those IDs may have been issued twice`;
 }

@@ -3,11 +3,12 @@ import { ENTRY_ROWS } from '../allocation/scopes/entries';
 import type { Table } from '../allocation/tables/table';
 import type { Summary } from '../allocation/tables/table-records';
 import { chunks, inBatches } from '../base/async';
-import { isDamage, quote } from '../base/errors';
-import type { Definition } from '../formats/definition';
+import { IdmintError, isDamage, quote } from '../base/errors';
+import type { Catalogue } from '../cluster/catalogue';
+import { type Definition, storedNameOf } from '../formats/definition';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import { closingOf, examineMark, type MarkRecord } from '../marks/mark-record';
-import { isCounter, nameIn, PATHS } from '../store/paths';
+import { isCounter, keyspaceNameOf, nameIn, PATHS } from '../store/paths';
 import type { Examined } from '../store/records';
 import type { Store } from '../store/store';
 import { isAbandoned } from './abandoned';
@@ -27,10 +28,14 @@ export async function readMarks(
 ): Promise<Map<string, Omit<Examined<MarkRecord>, 'version'>>> {
   const marks = new Map<string, Omit<Examined<MarkRecord>, 'version'>>();
   const closedMeanwhile = new Map<string, number>();
-  const expected = definitions.filter(DEFINITION_RULES.hasCounter).map((each) => PATHS.counter(nameOf(each)));
+  const expected = definitions
+    .filter(DEFINITION_RULES.hasCounter)
+    .map((each) => PATHS.counter(storedNameOf(each)));
   // Nothing reads the counters of an abandoned keyspace again, and no restore repairs them.
   const abandoned = new Set(definitions.filter(isAbandoned).map(nameOf));
-  const found = (await markPaths(store)).filter((path) => !(isCounter(path) && abandoned.has(nameIn(path))));
+  const found = (await markPaths(store)).filter(
+    (path) => !(isCounter(path) && abandoned.has(keyspaceNameOf(nameIn(path)))),
+  );
   await inBatches([...new Set([...found, ...expected])], async (path) => {
     const examined = (await examineMark(store, path)) ?? { record: undefined, damaged: true };
     const firstOpenPeriod = examined.record ? undefined : await closingOf(store, path);
@@ -42,6 +47,19 @@ export async function readMarks(
     if (record) record.firstOpenPeriod = Math.max(firstOpenPeriod, record.firstOpenPeriod ?? 0);
   }
   return marks;
+}
+
+/**
+ * Call this before reading, and call its result if a record was missing. That rejects if a keyspace was deleted
+ * meanwhile, because the missing record may then be no damage at all.
+ */
+export function watchDeletions(catalogue: Catalogue): () => Promise<void> {
+  const { deletions } = catalogue;
+  return async () => {
+    await catalogue.sync();
+    if (catalogue.deletions !== deletions)
+      throw new IdmintError('BUSY', 'a keyspace was deleted while the store was being read; try again');
+  };
 }
 
 /** Some rows of a table, or else its end: its summary, or why it could not be read that far. */
@@ -96,7 +114,7 @@ export async function* readTables(parts: OfflineParts, names: readonly string[])
 
 /** The names of all keyspaces, including those of which only the counter is left. A name may come twice. */
 export async function keyspaceNames(store: Store): Promise<string[]> {
-  return [...(await store.list(PATHS.keyspaces)), ...(await store.list(PATHS.counters))];
+  return [...(await store.list(PATHS.keyspaces)), ...(await store.list(PATHS.counters)).map(keyspaceNameOf)];
 }
 
 export async function markPaths(store: Store): Promise<string[]> {

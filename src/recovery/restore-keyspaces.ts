@@ -9,16 +9,17 @@ import { checkKeyspaceName } from '../formats/values';
 import { DEFINITION_RULES, revise } from '../kinds/definitions';
 import { checkWorkerRanges } from '../kinds/worker-ranges';
 import { readCluster } from '../marks/cluster-record';
-import { PATHS } from '../store/paths';
+import { deletionsIn, isCounter, keyspaceNameOf, nameIn, PATHS } from '../store/paths';
 import { put } from '../store/records';
 import type { Operation, Store } from '../store/store';
 import { abandonedDefinition, isAbandoned } from './abandoned';
 import { type Backup, nameOf } from './backup';
 import { refusal } from './margins';
+import { chooseNamesakes, isUsedIn, isUsedInStore, rankOf } from './namesakes';
 import { keyspaceNames } from './read-state';
 
 /**
- * The keyspaces of the store and the backup together, and the writes that put them into the store.
+ * The keyspaces of the store and the backup together, without the deleted ones, and the writes that put them into the store.
  * @param abandoned the keyspaces that may be retired if neither has a whole definition of them
  * @param isNewer whether the backup is known to be at least as new as the store
  */
@@ -34,22 +35,47 @@ export async function mergeKeyspaces(
   const present = new Set(await keyspaceNames(store));
   const cluster = await readCluster(store);
   // A node freezes the cluster if a restore lacks a keyspace that it remembers. Only then can such a name be meant.
-  const remembered = cluster?.record.frozen ? abandoned : [];
+  const remembered = cluster?.record.frozen ? abandoned.map(keyspaceNameOf) : [];
   for (const name of remembered) checkKeyspaceName(name);
   const names = [...new Set([...present, ...saved.keys(), ...remembered])];
   if (names.length > MAX_KEYSPACES) throw refusal(`a cluster holds ${MAX_KEYSPACES} keyspaces at most`);
   const isOwnBackup = [cluster?.clusterId, ...(cluster?.record.formerIds ?? [])].includes(backup?.clusterId);
+  const isUsedInBackup = isUsedIn(backup?.marks ?? {}, (table) =>
+    Boolean(backup?.tables?.ends.get(table)?.highest.size),
+  );
+  const counters = [
+    ...(await store.list(PATHS.counters)),
+    ...Object.keys(backup?.marks ?? {})
+      .filter(isCounter)
+      .map(nameIn),
+  ];
+  const choose = async (name: string, ours?: Definition, theirs?: Definition): Promise<Definition> => {
+    const copies = [ours, theirs].filter((each) => each !== undefined);
+    const known = Math.max(0, ...copies.map(({ deletions = 0 }) => deletions));
+    const numbered = abandoned.filter((each) => each !== name && keyspaceNameOf(each) === name);
+    if (numbered.length > 0) return abandonedDefinition(name, Math.max(known, ...numbered.map(deletionsIn)));
+    if (ours && theirs) {
+      if (rankOf(ours) === rankOf(theirs))
+        return ours.deleted ? ours : mergeWithStored(ours, theirs, isOwnBackup, isNewer);
+      if (!isOwnBackup) return chooseForeign(ours, theirs);
+      const earlier = rankOf(ours) < rankOf(theirs) ? ours : theirs;
+      const isUsed = isUsedInBackup(earlier) || (await isUsedInStore(store, earlier));
+      return chooseNamesakes(copies, () => isUsed)[0] as Definition;
+    }
+    const [only] = copies;
+    if (only && !(ours ? saved.has(name) : present.has(name))) return only;
+    // A definition is lost. Its counter shows whether it was of a later keyspace than the one that is left.
+    const latest = Math.max(-1, ...counters.filter((each) => keyspaceNameOf(each) === name).map(deletionsIn));
+    const isLater = !only || 2 * latest > rankOf(only);
+    return isLater ? abandon(name, Math.max(known, latest), abandoned) : only;
+  };
   const merged = await inBatches(names, async (name) => {
     const stored = await examineDefinition(store, DEFINITION_RULES, name);
     const [ours, theirs] = [stored?.record, saved.get(name)];
     // There is no stored definition to compare with, and other settings on the same counter could repeat IDs.
     if (!ours && present.has(name) && theirs && !isOwnBackup)
       throw refusal(`keyspace ${quote(name)} is damaged, and a backup of another cluster cannot replace it`);
-    const definition = withoutUnfinishedDetach(
-      ours && theirs
-        ? mergeWithStored(ours, theirs, isOwnBackup, isNewer)
-        : (ours ?? theirs ?? abandon(name, abandoned)),
-    );
+    const definition = withoutUnfinishedDetach(await choose(name, ours, theirs));
     return {
       definition,
       write:
@@ -58,9 +84,10 @@ export async function mergeKeyspaces(
           : put(DEFINITION_RULES.record, PATHS.keyspace(name), definition, stored?.version),
     };
   });
-  const definitions = merged.map(({ definition }) => definition);
+  const definitions = merged.map(({ definition }) => definition).filter(({ deleted }) => !deleted);
+  const retired = new Set(definitions.filter((each) => each.retired).map(nameOf));
   // A keyspace that is already retired is accepted, so that an interrupted restore can be run again.
-  const stray = abandoned.find((name) => !definitions[names.indexOf(name)]?.retired);
+  const stray = abandoned.find((name) => !retired.has(keyspaceNameOf(name)));
   if (stray !== undefined) throw refusal(`--abandon names ${quote(stray)}, which is not a lost keyspace`);
   refuseRivals(definitions);
   checkWorkerRanges([], definitions);
@@ -88,10 +115,19 @@ function withoutUnfinishedDetach(definition: Definition): Definition {
   return detached || detaching === undefined ? definition : { ...definition, detaching: undefined };
 }
 
-function abandon(name: string, abandoned: readonly string[]): Definition {
-  if (abandoned.includes(name)) return abandonedDefinition(name);
+function abandon(name: string, deletions: number, abandoned: readonly string[]): Definition {
+  if (abandoned.includes(name)) return abandonedDefinition(name, deletions);
   throw refusal(
     `the definition of keyspace ${quote(name)} is lost; restore a backup that has it first, or retire it for good with --abandon ${name}`,
+  );
+}
+
+/** Another cluster's deletes say nothing about this one's keyspaces, and the other way round. */
+function chooseForeign(stored: Definition, saved: Definition): Definition {
+  if (saved.deleted) return stored;
+  if (stored.deleted) return saved;
+  throw refusal(
+    `keyspace ${quote(nameOf(stored))} is also in the backup, which is of another cluster, and one of the two was made after a delete; restore into an empty root`,
   );
 }
 

@@ -3,12 +3,12 @@ import { inBatches } from '../base/async';
 import { quote } from '../base/errors';
 import { max, min } from '../base/spans';
 import { baseOf } from '../formats/bases';
-import type { Definition } from '../formats/definition';
+import { type Definition, storedNameOf } from '../formats/definition';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import { kindOf } from '../kinds/table';
 import type { ClusterRecord } from '../marks/cluster-record';
 import { examineMark, markRecord, NEW_MARK } from '../marks/mark-record';
-import { isCounter, nameIn, PATHS, periodIn } from '../store/paths';
+import { isCounter, keyspaceNameOf, nameIn, PATHS, periodIn } from '../store/paths';
 import { put, putEmpty } from '../store/records';
 import type { Operation } from '../store/store';
 import { type Backup, nameOf, tablesOf } from './backup';
@@ -53,9 +53,9 @@ export async function planRestore(parts: OfflineParts, input: RestoreInput): Pro
   const margins = new MarginChoice(input.margins);
   const { definitions, writes } = await mergeKeyspaces(store, backup, input.abandoned, margins.isExact);
   const counting = new Map(
-    definitions.filter(DEFINITION_RULES.hasCounter).map((each) => [nameOf(each), each]),
+    definitions.filter(DEFINITION_RULES.hasCounter).map((each) => [storedNameOf(each), each]),
   );
-  margins.refuseStrays([...counting.keys()]);
+  margins.refuseStrays([...counting.values()].map(nameOf));
   const { horizons, poolsNotBeforeMs } = await skipWorkers(
     { store, record, backup },
     definitions,
@@ -102,9 +102,10 @@ async function planMarks(
   const unmarked = await mergeUnmarked(store, [...counting.keys()], saved);
   const marks = await inBatches(paths, async (path) => {
     const stored = await examineMark(store, path);
-    const name = nameIn(path);
-    const definition = isCounter(path) ? counting.get(name) : undefined;
-    const { firstOpenPeriod, bases = [] } = (definition && unmarked.get(name)) || {};
+    const storedName = nameIn(path);
+    const name = keyspaceNameOf(storedName);
+    const definition = isCounter(path) ? counting.get(storedName) : undefined;
+    const { firstOpenPeriod, bases = [] } = (definition && unmarked.get(storedName)) || {};
     if (periodIn(path) < (firstOpenPeriod ?? 0)) return stored ? { type: 'remove' as const, path } : [];
     const entry = saved[path];
     // A lost horizon needs no margin: the cluster's `notBeforeMs` stands in for it.
@@ -115,7 +116,7 @@ async function planMarks(
       (a, b = 0n) => max(a, b),
       baseOf(bases, periodIn(path)),
     );
-    const isOwnMark = definition && path === PATHS.counter(name);
+    const isOwnMark = definition && path === PATHS.counter(storedName);
     if (isOwnMark && isAttached(definition) && copy?.limit === undefined)
       margins.require(name, positionUnknown(name));
     if (isOwnMark && !stored && !entry) margins.require(name, counterGone(name));
@@ -154,7 +155,7 @@ const counterGone = (name: string): string =>
 
 /** The copy that can be read may be far older than the one that the general margin was chosen for. */
 const counterUnreadable = (path: string, highest: bigint): string =>
-  `the counter ${path} is damaged in the store or in the backup, and is known only up to a count of ${highest}; give --margin ${nameIn(path)}=N with N above all it has reserved beyond that`;
+  `the counter ${path} is damaged in the store or in the backup, and is known only up to a count of ${highest}; give --margin ${keyspaceNameOf(nameIn(path))}=N with N above all it has reserved beyond that`;
 
 /**
  * @param value how far the keyspace has come in the current period, in its furthest scope; absent for other periods
@@ -176,5 +177,5 @@ function countersInUse(definition: Definition, latestMs: number): string[] {
   const period = kindOf(definition).counter(definition)?.periods?.tickAt(latestMs);
   // The period before may not have ended yet, or may come back when a clock is corrected.
   const periods = period === undefined ? [] : [period - 1, period];
-  return [undefined, ...periods].map((each) => PATHS.counter(definition.settings.name, each));
+  return [undefined, ...periods].map((each) => PATHS.counter(storedNameOf(definition), each));
 }

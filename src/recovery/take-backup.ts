@@ -6,13 +6,13 @@ import { quote } from '../base/errors';
 import { max } from '../base/spans';
 import { examineDefinition } from '../cluster/catalogue';
 import type { Timekeeper } from '../cluster/timekeeper';
-import type { Definition } from '../formats/definition';
+import { type Definition, storedNameOf } from '../formats/definition';
 import { asSequence } from '../formats/sequence-settings';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import type { Cluster } from '../marks/cluster-record';
 import { NEW_MARK } from '../marks/mark-record';
 import { GuardedStore } from '../store/guarded-store';
-import { PATHS } from '../store/paths';
+import { keyspaceNameOf, PATHS } from '../store/paths';
 import type { Store } from '../store/store';
 import {
   type Backup,
@@ -24,7 +24,7 @@ import {
   UNREADABLE,
 } from './backup';
 import { stopForGood } from './move';
-import { keyspaceNames, readMarks, readTables } from './read-state';
+import { keyspaceNames, readMarks, readTables, watchDeletions } from './read-state';
 import { type BackupPiece, saveTables } from './saved-tables';
 
 export interface BackupParts extends Pick<ExternalParts, 'fence' | 'catalogue' | 'database'> {
@@ -46,11 +46,18 @@ export async function* takeBackup(parts: BackupParts, final: boolean): AsyncGene
   try {
     if (!fence.cluster.record.moved) await catalogue.sync();
     const { clusterId, record, version } = await (final ? stopForGood(env, store, fence) : fence.permit());
+    // A cluster that has moved takes no more changes.
+    const refuseIfDeleted = record.moved ? undefined : watchDeletions(catalogue);
     const reading = readFirstLine({ ...parts, store }, { clusterId, record });
     for await (const _ of heartbeats(env.clock, reading)) yield { text: '' };
     const backup = await reading;
+    if (backup.warnings) await refuseIfDeleted?.();
     yield { text: formatBackup(backup), warnings: backup.warnings };
-    yield* saveTables(readTables({ env, store, ...parts.tables }, [...tablesOf(backup.keyspaces).keys()]));
+    const tables = readTables({ env, store, ...parts.tables }, [...tablesOf(backup.keyspaces).keys()]);
+    for await (const piece of saveTables(tables)) {
+      if (piece.warnings) await refuseIfDeleted?.();
+      yield piece;
+    }
     if (!final) fence.refuseIfFrozen();
     await store.commit([{ type: 'check', path: PATHS.cluster(clusterId), version }]);
   } finally {
@@ -84,13 +91,13 @@ async function readFirstLine(parts: BackupParts, { clusterId, record }: Cluster)
     if (damaged) warn(path, record !== undefined);
     marks.set(path, record && savedMarkOf(record));
   }
-  for (const entry of keyspaces) {
-    const mark = marks.get(PATHS.counter(nameOf(entry)));
-    // The definition is lost, so the keyspace may have had an external counter.
-    if (mark && 'unreadable' in entry) mark.lagging = true;
-  }
+  const lost = new Set(
+    keyspaces.filter((entry) => 'unreadable' in entry).map((entry) => PATHS.counter(entry.name)),
+  );
+  // The definition is lost, so the keyspace may have had an external counter.
+  for (const [path, mark] of marks) if (mark && lost.has(keyspaceNameOf(path))) mark.lagging = true;
   await inBatches(definitions.filter(isAttached), async (definition) => {
-    const mark = marks.get(PATHS.counter(nameOf(definition)));
+    const mark = marks.get(PATHS.counter(storedNameOf(definition)));
     if (mark) await takeInCounter(parts, definition, mark);
     if (mark?.lagging)
       warnings.push(

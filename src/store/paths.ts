@@ -11,7 +11,7 @@ export function invalidPath(path: string): IdmintError {
   return new IdmintError('INVALID_REQUEST', `${quote(path)} is not a record's path`);
 }
 
-/** Where things are in the store. docs/architecture.md describes each. */
+/** Where things are in the store. docs/architecture.md describes each. Counters and tables go by a stored name. */
 export const PATHS = {
   clusters: '/cluster',
   cluster: (clusterId: string): string => `/cluster/${clusterId}`,
@@ -40,7 +40,11 @@ export const PATHS = {
 };
 
 export const isCounter = (path: string): boolean => path.startsWith(`${PATHS.counters}/`);
-/** The keyspace or pool that a mark belongs to. */
+/** The name of a keyspace, from its stored name. */
+export const keyspaceNameOf = (storedName: string): string => storedName.replace(/~\d+$/, '');
+/** How many keyspaces of the same name were deleted before the one with this stored name. */
+export const deletionsIn = (storedName: string): number => Number(/~(\d+)$/.exec(storedName)?.[1] ?? 0);
+/** The pool that a mark belongs to, or the stored name of its keyspace. */
 export const nameIn = (path: string): string => path.split('/')[2] as string;
 /** The period that a counter's mark belongs to. NaN for the keyspace's own mark. */
 export const periodIn = (path: string): number => Number(path.split('/')[3]);

@@ -28,7 +28,7 @@ export interface Reached {
   readonly firstOpenPeriod?: number | undefined;
 }
 
-/** Opens the counters that idmint keeps in its own store. */
+/** Opens the counters that idmint keeps in its own store. A keyspace goes by its stored name. */
 export class Counters {
   constructor(private readonly parts: CounterParts) {}
 

@@ -3,7 +3,7 @@ import type { Upgrade } from '../../cluster/upgrade';
 import { baseOf } from '../../formats/bases';
 import { type MarkBirth, sealedCounter } from '../../marks/mark';
 import { type MarkRecord, markRecord } from '../../marks/mark-record';
-import { PATHS } from '../../store/paths';
+import { keyspaceNameOf, PATHS } from '../../store/paths';
 import { put, requireRecord, type Stored } from '../../store/records';
 import type { Operation, Store } from '../../store/store';
 
@@ -33,14 +33,12 @@ export function periodsToClose(used: readonly number[], { period, currentPeriod 
 }
 
 export function closedPeriod(keyspace: string, { period, currentPeriod }: Opening): IdmintError {
+  const name = quote(keyspaceNameOf(keyspace));
   return period === currentPeriod
-    ? new IdmintError(
-        'CLOCK_BEHIND',
-        `the clocks show a period that keyspace ${quote(keyspace)} has closed for good`,
-      )
+    ? new IdmintError('CLOCK_BEHIND', `the clocks show a period that keyspace ${name} has closed for good`)
     : new IdmintError(
         'PERIOD_CLOSED',
-        `keyspace ${quote(keyspace)} has closed the period of that date, because it has used ${OPEN_PERIODS} later ones`,
+        `keyspace ${name} has closed the period of that date, because it has used ${OPEN_PERIODS} later ones`,
       );
 }
 

@@ -5,7 +5,7 @@ import { countUpTo, type SequenceSettings } from '../../formats/sequence-setting
 import { raiseFloor } from '../counters/advance';
 import { OutcomeUnknown } from './databases/database';
 import { forgetDetaching, recordDetach } from './detach-record';
-import { CounterAtMaximum, ExternalCounter, type ExternalParts } from './external-counter';
+import { CounterAtMaximum, ExternalCounter, type ExternalParts, markOf } from './external-counter';
 import { checkSoleByMoving } from './sole-keyspace';
 
 /** Each failed try to close the counter means that somebody has added to it. */
@@ -56,7 +56,7 @@ export async function detach(
   const close = async (): Promise<Detached> => {
     const skipped = await checkSoleByMoving(parts, settings);
     for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-      const reading = await external.read(await parts.marks.ofCounter(name).read());
+      const reading = await external.read(await markOf(parts, name).read());
       // The number that the check took is this keyspace's own, so it need not become a gap.
       const value = reading.value === skipped ? skipped - 1n : reading.value;
       above = max(above, value + toNextFree);
@@ -103,12 +103,12 @@ export async function hasPassed(
   settings: SequenceSettings,
   id: bigint,
 ): Promise<boolean> {
-  const { floor = 0n } = await parts.marks.ofCounter(settings.name).read();
+  const { floor = 0n } = await markOf(parts, settings.name).read();
   return floor >= countUpTo(settings, id);
 }
 
 /** Moves the mark and its floor above all numbers below `next`. Resolves with the highest of them that can be an ID. */
 async function pass(parts: ExternalParts, settings: SequenceSettings, next: bigint): Promise<bigint> {
-  await raiseFloor(parts.marks.ofCounter(settings.name), new ExternalCounter(parts, settings).indexAt(next));
+  await raiseFloor(markOf(parts, settings.name), new ExternalCounter(parts, settings).indexAt(next));
   return min(MAX_ID, max(0n, next - 1n));
 }

@@ -3,9 +3,9 @@ import { IdmintError } from '../../base/errors';
 import { max, min, type Span } from '../../base/spans';
 import type { Catalogue } from '../../cluster/catalogue';
 import { type CounterLocation, locationOf } from '../../formats/counter-location';
-import type { Definition } from '../../formats/definition';
+import { type Definition, storedNameOf } from '../../formats/definition';
 import { countUpTo, type SequenceSettings } from '../../formats/sequence-settings';
-import type { Marks } from '../../marks/mark';
+import type { Mark, Marks } from '../../marks/mark';
 import type { MarkRecord } from '../../marks/mark-record';
 import type { WriteFence } from '../../marks/write-fence';
 import { type CounterReading, type Database, unusable } from './databases/database';
@@ -167,4 +167,9 @@ export class ExternalCounter {
   private get database(): Database {
     return this.parts.database(this.location.database);
   }
+}
+
+/** The keyspace's own mark. A keyspace with an external counter is never deleted, so the name is enough to find it. */
+export function markOf({ marks, catalogue }: Pick<ExternalParts, 'marks' | 'catalogue'>, name: string): Mark {
+  return marks.ofCounter(storedNameOf(catalogue.require(name)));
 }

@@ -3,7 +3,7 @@ import { Mutex } from '../../base/mutex';
 import { isSameCounter } from '../../formats/counter-location';
 import { asSequence, type SequenceSettings } from '../../formats/sequence-settings';
 import { unusable } from './databases/database';
-import { ExternalCounter, type ExternalParts, isAttached } from './external-counter';
+import { ExternalCounter, type ExternalParts, isAttached, markOf } from './external-counter';
 
 /** Tests run one at a time: two separate counters with equal values would move together if both were tested at once. */
 const testing = new Mutex();
@@ -65,7 +65,7 @@ async function keepEqual(
   others: readonly SequenceSettings[],
 ): Promise<SequenceSettings[]> {
   const external = new ExternalCounter(parts, own);
-  const mark = parts.marks.ofCounter(own.name);
+  const mark = markOf(parts, own.name);
   const before = (await external.read(await mark.read())).value;
   const readings: { other: SequenceSettings; value: bigint }[] = [];
   // Read one at a time: a connection takes only one call at once, and a call waits only a limited time for its turn.

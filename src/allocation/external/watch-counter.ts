@@ -2,7 +2,7 @@ import { sleep } from '../../base/environment';
 import { IdmintError } from '../../base/errors';
 import { max, type Span } from '../../base/spans';
 import type { SequenceSettings } from '../../formats/sequence-settings';
-import { ExternalCounter, type ExternalParts } from './external-counter';
+import { ExternalCounter, type ExternalParts, markOf } from './external-counter';
 
 const LOOK_EVERY_MS = 500;
 /** How long it may take until one of idmint's own adds is recorded in the mark. */
@@ -34,7 +34,7 @@ export async function watchCounter(
 ): Promise<Watched> {
   const { clock } = parts.env;
   const external = new ExternalCounter(parts, settings);
-  const mark = parts.marks.ofCounter(settings.name);
+  const mark = markOf(parts, settings.name);
   let next = max((options.past ?? -1n) + 1n, options.since ?? 0n);
 
   const look = async (): Promise<bigint | undefined> => {

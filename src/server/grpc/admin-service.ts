@@ -150,6 +150,11 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
       ({ name }) => admin.retire(name).then(() => ({})),
       'retired a keyspace',
     ),
+    DeleteKeyspace: on(
+      ({ name }) => name,
+      ({ name }) => admin.delete(name).then(() => ({})),
+      'deleted a keyspace',
+    ),
     ApplyKeyspaces: creating(
       ({ specs }) => specs,
       ({ specs, dryRun }, call, { rights }) =>
