@@ -4,6 +4,7 @@ import {
   baseStep,
   countsStep,
   entryStep,
+  explainHoles,
   marginStep,
   summaryStep,
   trimJumps,
@@ -126,7 +127,9 @@ async function addMargin(
   for await (const rows of table.scan(COUNT_ROWS.from, COUNT_ROWS.to))
     await steps.add(table, rows, (key) => marginStep(series, key, margin, end));
   await steps.finish();
-  if (margin > 0n) await table.run(baseStep(lastPeriod, margin));
+  if (margin === 0n) return;
+  if (definition.settings.gapless) await explainHoles(table, series);
+  await table.run(baseStep(lastPeriod, margin));
 }
 
 /** Runs a step for each row, many at a time. */

@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { ownerOf } from '../support/nodes';
 import { cleanUp } from '../support/process';
 import { grpcNext, httpNext, load, type Measure, type Result, redisBenchmark } from './contenders';
+import { JOURNAL_RACES } from './journal-races';
 import { MANY_COUNTER_RACES } from './many-counters';
 import type { Race } from './race';
 import { REDIS_PROTOCOL_RACES } from './redis-protocol';
@@ -184,6 +185,7 @@ const RACES: Race[] = [
   ...REDIS_PROTOCOL_RACES,
   ...MANY_COUNTER_RACES,
   ...SCOPED_RACES,
+  ...JOURNAL_RACES,
   {
     key: 'bare-stream',
     work: 'client.next, sequence, 1 caller',

@@ -28,8 +28,8 @@ async function restOfFoldMs(store: Store) {
 }
 
 /** A fold that outlasts the callers counts as part of their turn. It would otherwise slow the peer on the same core. */
-async function idmint(spec: object, callers = 100): Promise<Measure> {
-  const { nodes, connectString } = await pinnedCluster(1);
+export async function scopedContender(spec: object, callers = 100, env = {}): Promise<Measure> {
+  const { nodes, connectString } = await pinnedCluster(1, { env });
   const store = await directStore(connectString);
   await createScopes(nodes[0], spec, SCOPES);
   const measure = scopedCallers(nodes, spec, SCOPES, callers);
@@ -53,7 +53,7 @@ export const SCOPED_RACES: Race[] = [
       work: `200,000 scopes, ${callers.toLocaleString('en')} callers`,
       peer: DURABLE_REDIS,
       target: callers > 100 ? 2 : 1,
-      start: async () => [await idmint(SCOPED, callers), await redis(callers)],
+      start: async () => [await scopedContender(SCOPED, callers), await redis(callers)],
     }),
   ),
   {
@@ -61,27 +61,27 @@ export const SCOPED_RACES: Race[] = [
     work: '200,000 scopes',
     peer: 'a PostgreSQL upsert',
     target: 5,
-    start: async () => [await idmint(SCOPED), await postgres(false)],
+    start: async () => [await scopedContender(SCOPED), await postgres(false)],
   },
   {
     key: 'scoped-code',
     work: `200,000 scopes, ${CODE.template}`,
     peer: DURABLE_REDIS,
     target: 0,
-    start: async () => [await idmint(CODE), await redis()],
+    start: async () => [await scopedContender(CODE), await redis()],
   },
   {
     key: 'gapless-keyless',
     work: 'gapless, 200,000 scopes',
     peer: 'the same without keys',
     target: 0.5,
-    start: async () => [await idmint(GAPLESS), await idmint(SCOPED)],
+    start: async () => [await scopedContender(GAPLESS), await scopedContender(SCOPED)],
   },
   {
     key: 'gapless-postgres',
     work: 'gapless, 200,000 scopes',
     peer: 'PostgreSQL, counter and receipt',
     target: 5,
-    start: async () => [await idmint(GAPLESS), await postgres(true)],
+    start: async () => [await scopedContender(GAPLESS), await postgres(true)],
   },
 ];

@@ -13,6 +13,8 @@ const MAX_ATTEMPTS = 60;
 export class Operator {
   private backup?: Backup;
   private working = 0;
+  /** The store was lost again before any node had a full copy of what a restore had brought in. */
+  private needsRestore = false;
 
   constructor(
     private readonly cluster: Cluster,
@@ -71,7 +73,7 @@ export class Operator {
     const { dice } = world;
     const process = dice.pick(ready);
     const named = ready.filter(() => dice.chance(0.9));
-    const isRestoring = cluster.frozen?.includes('restore is under way');
+    const isRestoring = cluster.frozen?.includes('restore is under way') || this.needsRestore;
     if (backup && losses.allowsMargins && (isRestoring || (!losses.isRepaired && dice.chance(0.15)))) {
       await this.restore(process, backup);
       return useMargin;
@@ -84,6 +86,7 @@ export class Operator {
       if (overlaps.length > 0) world.fail(`overlap: ${overlaps[0]}`);
       if (rebuilt) world.count(margins ? 'losses: recovered with a margin' : 'losses: recovered exactly');
     });
+    this.needsRestore = refusal?.message.includes('from after the last restore') ?? false;
     if (!refusal?.message.includes('may have issued IDs')) return useMargin;
     world.count('losses: recoveries refused for a missing node');
     const hasAll = named.length === cluster.machines.length;
@@ -95,6 +98,7 @@ export class Operator {
   private async restore(process: Process, backup: Backup) {
     const { world } = this.cluster;
     const margins = this.useMargins();
+    this.needsRestore = false;
     await this.attempt(process, 'a restore', async () => {
       await restore(process.host.env, process.store, { backup, margins });
       world.count('losses: restored from a backup');

@@ -78,6 +78,24 @@ export async function trimJumps(table: Table): Promise<void> {
   await visit(undefined);
 }
 
+/** A lost node may have issued numbers below those that are known. The ledger gets a jump for each such hole. */
+export async function explainHoles(table: Table, series: Pick<Series, 'definition' | 'time'>): Promise<void> {
+  const { settings, starts, forebears } = series.definition;
+  // Otherwise the first entries may have expired, or an earlier keyspace may have kept none.
+  const hasAllEntries = settings.remember === 'forever' && !forebears;
+  let before: Entry | undefined;
+  for await (const page of searchLedger(table, {})) {
+    for (const entry of page) {
+      const { scope, period, day, from: to } = entry;
+      const start = hasAllEntries ? baseOf(starts, period) : to;
+      const from = before?.scope === scope && before.period === period ? before.from + before.count : start;
+      const hole = { scope, period, day, from, to, jump: 'restore' } as const;
+      if (from < to) await table.run({ keys: [], apply: (draft) => recordJump(draft, series, hole) });
+      before = entry;
+    }
+  }
+}
+
 /** The same object if it overlaps neither neighbour, and nothing if they cover it. */
 function trimmed(jump: Entry, before: Entry | undefined, after: Entry | undefined): Entry | undefined {
   const isBeside = (other: Entry | undefined): other is Entry =>
