@@ -187,9 +187,14 @@ export class Catalogue {
     checkKeyspaceName(name);
     if (!this.entries.has(name) || this.tombstones.has(name)) {
       this.fence.refuseIfFrozen();
-      await this.lookingUp.run();
+      await this.lookUp();
     }
     return this.require(name);
+  }
+
+  /** `sync`, for calls that may come in great numbers. They share one, and may wait a moment for it. */
+  lookUp(): Promise<void> {
+    return this.lookingUp.run();
   }
 
   /** Catches up with every change that was confirmed, on any node, before this call. */

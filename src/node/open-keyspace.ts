@@ -9,7 +9,7 @@ import type { RateMeter } from '../base/rate-meter';
 import { max } from '../base/spans';
 import type { Member } from '../cluster/membership';
 import { baseOf } from '../formats/bases';
-import { type Definition, eraOf, storedNameOf } from '../formats/definition';
+import { type Definition, eraOf } from '../formats/definition';
 import { hasTable } from '../formats/table-settings';
 import type { Counting, Issuer, Outlook, Placement, Traits } from '../kinds/issuer';
 import type { Sources } from '../kinds/kind-module';
@@ -139,11 +139,11 @@ export class OpenKeyspace implements Placement {
 
   /** To a node that has not heard of a delete, the keyspace's missing records look like damage. */
   private async explain(error: unknown): Promise<never> {
-    if (!isDamage(error)) throw error;
     const { catalogue } = this.sources.scopes;
-    const { settings } = this.definition;
-    await catalogue.sync();
-    if (storedNameOf(catalogue.require(settings.name)) === storedNameOf(this.definition)) throw error;
+    const { settings, deletions = 0 } = this.definition;
+    if (isDamage(error)) await catalogue.lookUp();
+    if ((catalogue.deletionsOf(settings.name) ?? 0) <= deletions) throw error;
+    catalogue.require(settings.name);
     throw new IdmintError('BUSY', `keyspace ${quote(settings.name)} was deleted and made again; try again`);
   }
 

@@ -4,6 +4,7 @@ import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import ts from 'typescript';
+import { DELETION_LOSS_SAFEGUARDS, DELETION_SAFEGUARDS } from './deletion-safeguards';
 import { LOSS_SAFEGUARDS } from './loss-safeguards';
 import { SAFEGUARDS, type Safeguard, SUCCESSION_SAFEGUARDS } from './safeguards';
 import { type Subject, simulate } from './simulate';
@@ -19,7 +20,8 @@ const BY_SUBJECT: Record<Subject | 'losses', Safeguard[]> = {
   marks: SAFEGUARDS,
   tables: TABLE_SAFEGUARDS,
   successions: SUCCESSION_SAFEGUARDS,
-  losses: LOSS_SAFEGUARDS,
+  deletions: DELETION_SAFEGUARDS,
+  losses: [...LOSS_SAFEGUARDS, ...DELETION_LOSS_SAFEGUARDS],
 };
 
 function sourceWithout({ name, file, find, replace }: Safeguard) {

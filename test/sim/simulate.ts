@@ -2,6 +2,7 @@ import { Application } from './application';
 import { Callers } from './callers';
 import { Checker, type WrongClocks } from './checker';
 import { Cluster, type Process } from './cluster';
+import { Deletions } from './deletions';
 import { Faults } from './faults';
 import {
   canAdvance,
@@ -33,11 +34,14 @@ export interface Result {
   readonly digest: number;
 }
 
-export type Subject = 'marks' | 'tables' | 'successions';
+export type Subject = 'marks' | 'tables' | 'successions' | 'deletions';
 
-/** Every third run is about scoped and gapless keyspaces, and every ninth about one that continues another. */
+/**
+ * Every third run is about scoped and gapless keyspaces. Every ninth is about one that continues another, and as many
+ * are about keyspaces that are deleted.
+ */
 export const subjectOf = (seed: number): Subject =>
-  seed % 3 === 0 ? 'tables' : seed % 9 === 4 ? 'successions' : 'marks';
+  seed % 3 === 0 ? 'tables' : seed % 9 === 4 ? 'successions' : seed % 9 === 7 ? 'deletions' : 'marks';
 
 /** In every fourth run the store also loses writes. */
 export const hasLosses = (seed: number) => seed % 4 === 1;
@@ -61,6 +65,7 @@ class Run {
   private readonly operator?: Operator;
   private readonly tables?: TableCallers;
   private readonly succession?: Succession;
+  private readonly deletions?: Deletions;
   private readonly specs: readonly Keyspace['spec'][];
   /** Whether the clocks leap so far that periods are closed. */
   private readonly leaps: boolean;
@@ -86,10 +91,11 @@ class Run {
     this.callers = new Callers(this.cluster, this.checker, this.keyspaces);
     if (withTables) this.tables = new TableCallers(this.cluster, this.callers, this.checker, tables, clocks);
     if (subject === 'successions') this.succession = new Succession(this.cluster, this.callers, this.checker);
+    if (subject === 'deletions') this.deletions = new Deletions(this.cluster, this.callers, this.checker);
     const specs = [...this.keyspaces, ...tables].map(({ spec }) => spec);
     this.specs = this.succession ? [...specs, this.succession.old] : specs;
-    // A margin relies on the clocks, and does not bring back a lost retirement.
-    const allowsMargins = clocks === 'none' && subject !== 'successions';
+    // A margin relies on the clocks, and does not bring back a lost retirement, or a keyspace that is newer than the backup.
+    const allowsMargins = clocks === 'none' && subject !== 'successions' && subject !== 'deletions';
     if (withLosses) {
       this.cluster.losses = new Losses(this.cluster, allowsMargins);
       this.operator = new Operator(this.cluster, this.callers, this.cluster.losses);
@@ -129,7 +135,7 @@ class Run {
     const { world, cluster, faults, tables, succession } = this;
     const { dice } = world;
     const application = new Application(cluster, this.checker, this.callers, this.keyspaces);
-    const main = tables ?? succession;
+    const main = tables ?? succession ?? this.deletions;
     let restartedMs = 0;
     for (let i = 0; i < BURSTS; i++) {
       const atMs = dice.between(LOAD_FROM_MS, LOAD_UNTIL_MS);
@@ -153,7 +159,7 @@ class Run {
   private async playLosses() {
     const { world, cluster, operator, faults } = this;
     const { dice } = world;
-    const burst = () => (this.tables ?? this.succession ?? this.callers).burst();
+    const burst = () => (this.tables ?? this.succession ?? this.deletions ?? this.callers).burst();
     const lose = async (atMs: number) => {
       await world.sleep(atMs - world.nowMs - 100);
       for (const delayMs of [0, 60, 90, 400, 2_000, 5_000]) world.after(delayMs, burst);
@@ -200,6 +206,8 @@ class Run {
     await this.tables?.finish();
     awaited = 'the heir to serve';
     await this.succession?.finish();
+    awaited = 'the keyspaces that were made again to serve';
+    await this.deletions?.finish();
     recovered = true;
   }
 

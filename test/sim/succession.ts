@@ -5,10 +5,10 @@ import type { Checker } from './checker';
 import type { Cluster, Process } from './cluster';
 import { checkDate, chooseDate, mayRefuseDate } from './dates';
 import type { Keyspace } from './keyspaces';
+import { keepUnaware } from './unaware';
 
 /** So many that calls still open new periods while the old keyspace is sealed. */
 const DAYS_BACK = 30;
-const UNAWARE_MS = 4_000;
 
 interface Place {
   readonly scope: string | undefined;
@@ -68,7 +68,10 @@ export class Succession {
   async handOver() {
     const { cluster } = this;
     const { world } = cluster;
-    if (this.callers.faulty && world.dice.chance(0.8)) this.keepUnaware(world.dice.pick(cluster.ready()));
+    if (this.callers.faulty && world.dice.chance(0.8))
+      keepUnaware(cluster, world.dice.pick(cluster.ready()), (process) =>
+        this.draw(process, this.old, this.choosePlace()),
+      );
     this.stage = 'under way';
     this.burst();
     await this.insist('retire old', ({ node }) => node.admin.retire(this.old.name));
@@ -94,20 +97,6 @@ export class Succession {
       for (const id of ids)
         if ((this.daily ? id % 1e4 : id) > 1 && !ids.has(id - 1))
           world.fail(`gap: old and heir left out the ID before ${id}`);
-  }
-
-  /** It reaches the store, slowly, but no news reaches it. Its callers keep on asking for the old keyspace. */
-  private async keepUnaware(process: Process | undefined) {
-    if (!process) return;
-    const { world } = this.cluster;
-    const untilMs = world.nowMs + UNAWARE_MS;
-    world.fault('no news of a retirement', process.host.label);
-    process.machine.isolatedUntilMs = untilMs;
-    process.store.deafen(UNAWARE_MS, world.dice.scale(10, 500));
-    while (world.nowMs < untilMs) {
-      if (process.ready) this.draw(process, this.old, this.choosePlace());
-      await world.sleep(world.dice.between(20, 300));
-    }
   }
 
   private async insist(what: string, call: (process: Process) => Promise<unknown>) {
