@@ -25,7 +25,9 @@ paths:
         - $ref: "#/components/parameters/keyspace"
         - name: count
           in: query
-          description: How many IDs. A Snowflake keyspace gives at most what its layout can supply in two seconds.
+          description: >-
+            How many IDs. A Snowflake keyspace gives at most what its layout can supply in two seconds. A token with
+            a rate may ask for at most that many.
           schema: { type: integer, minimum: 1, maximum: 100000, default: 1 }
         - $ref: "#/components/parameters/shard_key"
         - $ref: "#/components/parameters/scope"
@@ -61,7 +63,11 @@ paths:
             application/json:
               schema: { $ref: "#/components/schemas/Failure" }
         "429":
-          description: A limit is reached, such as that on scopes or on receipts.
+          description: A limit is reached, such as the caller's rate, or that on scopes or on receipts.
+          headers:
+            Retry-After:
+              description: In seconds. It is sent only with the reason RATE_LIMITED.
+              schema: { type: integer }
           content:
             application/json:
               schema: { $ref: "#/components/schemas/Failure" }
@@ -296,3 +302,6 @@ components:
               type: string
               description: It is finer than the code, such as KEYSPACE_EXHAUSTED. Later releases may add reasons.
             message: { type: string, description: For people. }
+            retryAfterMs:
+              type: integer
+              description: With RATE_LIMITED, how many milliseconds it takes until the caller's rate allows this call.

@@ -43,7 +43,7 @@ describe('delete', () => {
   test('lets a client go on that knew the old settings', async () => {
     const client = clientOf(node);
     await node.create('rows', SEQUENCE);
-    await expect(client.nextNumber('rows')).rejects.toThrow(/2\^53/);
+    await expect(client.nextNumber('rows')).rejects.toThrow(/may not be exact/);
     expect(await node.cli('keyspace', 'delete', 'rows')).toBe('deleted rows');
     await node.create('rows', { ...SEQUENCE, max: '2147483647' });
     expect(await client.nextNumber('rows')).toBe(1);
@@ -115,22 +115,15 @@ describe('delete', () => {
 });
 
 describe('retire', () => {
-  /** Python makes the pseudo-terminal, because Node.js cannot without a native module. */
-  const onTerminal = (input: string, ...args: string[]) =>
-    run(
-      [
-        'python3',
-        '-c',
-        'import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))',
-        ...CLI,
-        'keyspace',
-        'retire',
-        ...args,
-        '--server',
-        node.address,
-      ],
-      { input, env: QUICK_START },
-    );
+  /** `script` runs a command on a pseudo-terminal. Linux and macOS spell its arguments differently. */
+  function onTerminal(input: string, ...args: string[]) {
+    const command = [...CLI, 'keyspace', 'retire', ...args, '--server', node.address];
+    const linux = ['-qec', command.map((word) => `'${word}'`).join(' '), '/dev/null'];
+    return run(['script', ...(process.platform === 'linux' ? linux : ['-q', '/dev/null', ...command])], {
+      input,
+      env: QUICK_START,
+    });
+  }
 
   test.each([
     ['yes', 'y\n', [], true],

@@ -257,6 +257,7 @@ describe('the right create', () => {
     ['UpdateKeyspace', { spec: { ...spec, max: '2000' } }],
     ['AdvanceKeyspace', { name: 'app.orders', past: '5' }],
     ['RetireKeyspace', { name: 'app.orders' }],
+    ['DeleteKeyspace', { name: 'app.keys' }],
     ['GetStatus', {}],
   ])('does not open %s with %j', async (method, request) => {
     expect(await call(method, request)).toBe('NOT_ALLOWED');
