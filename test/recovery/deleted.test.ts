@@ -1,4 +1,5 @@
 import { IdmintAdmin } from '../../dist/client';
+import { directStore } from '../support/direct-store';
 import { type NodeProcess, newNode, startCluster, startNode } from '../support/nodes';
 import { cleanUp } from '../support/process';
 import { plainStub } from '../support/stub';
@@ -70,6 +71,26 @@ test.concurrent('a restore from before the delete freezes the nodes that know th
   await restoreWithoutWaiting(['--abandon', 'bills~1', '--abandon', 'orders~1', ...at]);
   expect(await next(node, 'gone')).toBe(1n);
   await expect(plainStub(node.address).next('orders')).rejects.toThrow(/retired/);
+});
+
+test.concurrent('a lost definition of the next keyspace is not replaced by the deleted one, or by a new one', async () => {
+  const { nodes, connectString } = await startCluster({ size: 1 });
+  const [node] = nodes;
+  const at = ['--margin', '0', '--zookeeper', connectString];
+  await makeTypos(node);
+  const oldBackup = await backUp(node);
+  await mendTypos(node);
+  const newBackup = await backUp(node);
+  await node.stop();
+  await (await directStore(connectString)).commit([{ type: 'remove', path: '/keyspaces/orders' }]);
+
+  await node.start();
+  await expect(node.create('orders', { kind: 'sequence' })).rejects.toMatchObject({
+    reason: 'DAMAGED_STATE',
+  });
+  expect(await errorOf('restore', oldBackup, ...at)).toMatch(/definition of keyspace "orders" is lost/);
+  await restoreWithoutWaiting([newBackup, ...at]);
+  expect(await next(node, 'orders')).toBe(1001n);
 });
 
 test.concurrent('a tombstone does not outrank a keyspace that was restored and used, and two used ones clash', async () => {

@@ -27,7 +27,11 @@ test.each([
     const code = (offset: number) => `O-${`${first + offset}`.padStart(6, '0')}`;
     const node = await nodeWith({ redis: redis.url });
     const flags = '--kind code --template O-{counter:6} --counter redis/orders --start 1000 --strict';
+    // After a delete, the keyspace's mark has another path than its name.
+    await node.create('orders', { kind: 'sequence' });
+    await node.cli('keyspace', 'delete', 'orders');
     await node.cli('keyspace', 'create', 'orders', ...flags.split(' '));
+    await expect(node.cli('keyspace', 'delete', 'orders')).rejects.toThrow(/counter in a database/);
 
     expect(await next(node, 2)).toEqual([code(0), code(1)]);
     expect(await drawOnce(counter)).toEqual([`${first + 2}`]);

@@ -30,6 +30,7 @@ test('a cluster that 0.1.0 made takes scoped keyspaces only once no such member 
   );
   await a.create('orders', { kind: 'sequence', strict: true });
   await plainStub(a.address).next('orders', 5);
+  await a.create('unused', { kind: 'sequence' });
   const refusal = (...flags: string[]) => errorOf('upgrade', ...flags, '--server', a.address);
   const expectNothingNew = async () => {
     for (const spec of [
@@ -41,6 +42,7 @@ test('a cluster that 0.1.0 made takes scoped keyspaces only once no such member 
       const apply = a.admin.call('ApplyKeyspaces', { specs: [{ name: 'new', ...spec }] });
       expect(await outcomeOf(apply)).toBe('NOT_UPGRADED');
     }
+    expect(await outcomeOf(a.admin.call('DeleteKeyspace', { name: 'unused' }))).toBe('NOT_UPGRADED');
   };
   expect(await refusal()).toMatch(/older idmint/);
 
