@@ -21,7 +21,7 @@ const clusterShape = z.object({
   recovered: z
     .object({
       generation: z.number(),
-      /** From this generation on, nothing has come into the store that the journals do not have. */
+      /** A full copy of this generation or a later one has all that the logs lack. */
       since: z.number(),
       nodeIds: z.array(z.string()),
     })

@@ -18,10 +18,12 @@ export const flawOf = ({ state, damaged }: ReadJournal): string | undefined =>
 const hasWholeCopy = ({ state: { copy }, damaged }: ReadJournal): boolean =>
   !damaged && !!copy && !copy.lacks;
 
-/** Whether a journal has a full copy from after the last restore, which may have brought in what no log has. */
+/** The generation of the last restore, which may have brought in what no log has. */
+export const restoredIn = (record: ClusterRecord): number => recoveryOf(record)?.since ?? record.generation;
+
+/** Whether a journal has a full copy from after the last restore. */
 export function hasBase(journal: ReadJournal, record: ClusterRecord): boolean {
-  const since = recoveryOf(record)?.since ?? record.generation;
-  return hasWholeCopy(journal) && (journal.state.copy?.generation ?? 0) >= since;
+  return hasWholeCopy(journal) && (journal.state.copy?.generation ?? 0) >= restoredIn(record);
 }
 
 /**

@@ -4,13 +4,7 @@ import { inBatches } from '../base/async';
 import { IdmintError, messageOf } from '../base/errors';
 import { DEFAULT_KEYSPACE } from '../base/limits';
 import { listText, plural } from '../base/wording';
-import {
-  type Cluster,
-  type ClusterRecord,
-  readCluster,
-  recoveryOf,
-  type StoredCluster,
-} from '../marks/cluster-record';
+import { type Cluster, type ClusterRecord, readCluster, type StoredCluster } from '../marks/cluster-record';
 import type { JournalEntry, KnownNode } from '../marks/journal/entries';
 import { listEnrolled, readEnrolment } from '../marks/roster';
 import { GuardedStore } from '../store/guarded-store';
@@ -21,13 +15,15 @@ import { FrozenStore, storeChanged, TIME_MARGIN_MS } from './frozen-store';
 import { rowsIn } from './journal-rows';
 import { type Margins, refusal } from './margins';
 import { MergedJournals } from './merged-journals';
-import { type Collected, findMissing, flawOf, hasBase } from './missing-nodes';
+import { type Collected, findMissing, flawOf, hasBase, restoredIn } from './missing-nodes';
 import { refuseIfMoved } from './move';
 import type { OfflineParts } from './offline-tables';
 import { RECOVERY_UNDER_WAY, UNDER_WAY_WITH_FILE } from './restore';
 import { planRestore, type RestorePlan } from './restore-plan';
 
 const NAMED = 20;
+/** In a frozen record's `since`: this store has all that the last restore brought in, so any full copy will do. */
+const ANY_GENERATION = 0;
 
 /** What a node says of itself, after it has looked at the store again. */
 export interface Survey {
@@ -118,6 +114,8 @@ export class Recovery {
     if (first.missing.length > 0 && margins)
       report(`going on with a margin, without ${listText(first.missing, NAMED)}`);
     const record = { ...first.record, frozen: `${RECOVERY_UNDER_WAY} (run ${env.random.hex(4)})` };
+    if (!force && holdsLastRestore(found, record) && !first.journals.some((each) => hasBase(each, record)))
+      record.recovered = { generation: record.generation, since: ANY_GENERATION, nodeIds: [] };
     const { keyspaces } = await this.plan(parts, first, record);
     if (dryRun) return { clusterId, rebuilt: false, keyspaces, overlaps: first.overlaps };
 
@@ -133,12 +131,12 @@ export class Recovery {
     }
     const evidence = await this.collect(frozenNodes, found);
     const plan = await this.plan(frozen.parts, evidence, record);
-    const since = recoveryOf(record)?.since ?? record.generation;
+    const since = restoredIn(record);
     await frozen.finish(plan, (thawed) => ({
       ...thawed,
       recovered: {
         generation: thawed.generation,
-        since: margins ? thawed.generation : since,
+        since: margins || since === ANY_GENERATION ? thawed.generation : since,
         nodeIds: frozenNodes.map(({ nodeId }) => nodeId),
       },
     }));
@@ -212,6 +210,12 @@ export class Recovery {
     const latestMs = parts.env.clock.wallMs() + TIME_MARGIN_MS;
     return planRestore(parts, { backup, margins, abandoned: [], record, latestMs });
   }
+}
+
+/** Nodes that freeze right after a restore, because it lacks what they remember, have made no full copy of it. */
+function holdsLastRestore(found: Cluster | undefined, latest: ClusterRecord): boolean {
+  const isHalfRebuilt = found?.record.frozen?.startsWith(RECOVERY_UNDER_WAY);
+  return !!found && !isHalfRebuilt && found.record.generation >= restoredIn(latest);
 }
 
 async function enrolledNodes(store: Store): Promise<KnownNode[]> {

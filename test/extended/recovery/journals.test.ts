@@ -229,6 +229,10 @@ test('a keyspace that a restore lacks keeps its name, until it is recovered or a
   await restoreOlder();
   await expect(node.create('later', { kind: 'sequence' })).rejects.toMatchObject({ reason: 'FROZEN' });
   expect((await node.status()).problems.join()).toContain('"later"');
+  await rebuild(nodes);
+  expect(await plainStub(node.address).next('later')).toEqual([4n]);
+
+  await restoreOlder();
   await restoreWithoutWaiting([...at, '--margin', '0', '--abandon', 'later']);
   await ledger.drawWhenServing(nodes);
   await expect(node.create('later', { kind: 'sequence' })).rejects.toThrow('its name stays taken');
