@@ -25,6 +25,8 @@ export const markShape = z.object({
   day: z.number().optional(),
   /** Another keyspace continues this one, so the value may never move again. */
   sealed: z.boolean().optional(),
+  /** Only the margins of restores have moved the value. A node's first write removes this. */
+  marginOnly: z.boolean().optional(),
 });
 export const markRecord = withFormat2(
   markShape,

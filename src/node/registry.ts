@@ -4,7 +4,7 @@ import { messageOf } from '../base/errors';
 import { RateMeter } from '../base/rate-meter';
 import type { Catalogue } from '../cluster/catalogue';
 import type { Membership } from '../cluster/membership';
-import { type Definition, spreadOf, storedNameOf } from '../formats/definition';
+import { type Definition, spreadOf } from '../formats/definition';
 import type { Sources } from '../kinds/kind-module';
 import { kindOf } from '../kinds/table';
 import type { WriteFence } from '../marks/write-fence';
@@ -83,7 +83,7 @@ export class Registry {
       this.prepare(definition);
       const keyspace = this.keyspaces.get(definition.settings.name);
       if (!keyspace) continue;
-      if (storedNameOf(definition) === storedNameOf(keyspace.definition)) {
+      if (definition.deletions === keyspace.definition.deletions) {
         keyspace.redefine(definition);
         this.place(keyspace);
       } else {

@@ -5,9 +5,9 @@ import { baseOf } from '../formats/bases';
 import { type Definition, storedNameOf } from '../formats/definition';
 import { hasTable } from '../formats/table-settings';
 import { DEFINITION_RULES } from '../kinds/definitions';
-import { examineMark } from '../marks/mark-record';
+import { examineMark, type MarkRecord } from '../marks/mark-record';
 import { isCounter, keyspaceNameOf, nameIn, PATHS, periodIn } from '../store/paths';
-import { decodeUnlessDamaged } from '../store/records';
+import { decodeUnlessDamaged, type Examined } from '../store/records';
 import type { Store } from '../store/store';
 import type { Backup } from './backup';
 import { refusal } from './margins';
@@ -36,7 +36,7 @@ export function chooseNamesakes(
   if (rival && !chosen.retired) {
     const { name } = chosen.settings;
     throw refusal(
-      `keyspace ${quote(name)} was deleted and made again, but the deleted one has been restored or used since, so the two could issue the same IDs; restore the newest backup into an empty root, or retire the name for good with: idmint restore --abandon ${fullNameOf(storedNameOf(rival))}`,
+      `keyspace ${quote(name)} was deleted and made again, but the deleted one came back and may have been used, so the two could issue the same IDs; retire the name for good with: idmint restore --margin N --abandon ${fullNameOf(storedNameOf(rival))}`,
     );
   }
   return all.filter((each) => rankOf(each) === rankOf(chosen));
@@ -51,6 +51,15 @@ function hasMoved({ settings, starts }: Definition, path: string, value: bigint 
   return value === undefined || value > (hasTable(settings) ? 0n : baseOf(starts, periodIn(path) || 0));
 }
 
+export function showsUseInStore(definition: Definition, path: string, found: Examined<MarkRecord> | undefined): boolean {
+  return found !== undefined && !found.record?.marginOnly && hasMoved(definition, path, found.record?.value);
+}
+
+export function showsUseInBackup(definition: Definition, path: string, marks: Backup['marks']): boolean {
+  const mark = marks[path];
+  return mark !== undefined && hasMoved(definition, path, 'value' in mark ? mark.value : undefined);
+}
+
 /** Whether a backup or the journals show that a keyspace may have issued IDs. */
 export function isUsedIn(
   marks: Backup['marks'],
@@ -62,10 +71,7 @@ export function isUsedIn(
     const name = storedNameOf(definition);
     if (!DEFINITION_RULES.hasCounter(definition) || hasRows(name)) return true;
     pathsByName ??= groupByName(Object.keys(marks).filter(isCounter));
-    return (pathsByName.get(name) ?? []).some((path) => {
-      const mark = marks[path];
-      return hasMoved(definition, path, mark && 'value' in mark ? mark.value : undefined);
-    });
+    return (pathsByName.get(name) ?? []).some((path) => showsUseInBackup(definition, path, marks));
   };
 }
 
@@ -80,10 +86,7 @@ export async function isUsedInStore(store: Store, definition: Definition): Promi
   const name = storedNameOf(definition);
   const own = PATHS.counter(name);
   const paths = [own, ...(await store.list(own)).map((period) => `${own}/${period}`)];
-  const moved = await inBatches(paths, async (path) => {
-    const found = await examineMark(store, path);
-    return found !== undefined && hasMoved(definition, path, found.record?.value);
-  });
+  const moved = await inBatches(paths, async (path) => showsUseInStore(definition, path, await examineMark(store, path)));
   const head = await store.read(PATHS.table(name));
   return (
     moved.includes(true) || (!!head && decodeUnlessDamaged(headRecord, name, head.data)?.summary.scopes !== 0)

@@ -14,6 +14,7 @@ import type { Operation } from '../store/store';
 import { type Backup, nameOf, tablesOf } from './backup';
 import { MarginChoice, type Margins } from './margins';
 import type { OfflineParts } from './offline-tables';
+import { showsUseInBackup, showsUseInStore } from './namesakes';
 import { markPaths } from './read-state';
 import { mergeKeyspaces } from './restore-keyspaces';
 import { basesAfter, mergeUnmarked, nextPeriodOf } from './restore-periods';
@@ -119,7 +120,8 @@ async function planMarks(
     const isOwnMark = definition && path === PATHS.counter(storedName);
     if (isOwnMark && isAttached(definition) && copy?.limit === undefined)
       margins.require(name, positionUnknown(name));
-    if (isOwnMark && !stored && !entry) margins.require(name, counterGone(name));
+    const isGone = isOwnMark && !stored && !entry;
+    if (isGone) margins.require(name, counterGone(name));
     if (definition && ((stored && !stored.record) || (entry && !copy)))
       margins.require(name, counterUnreadable(path, highest));
     const margin = definition
@@ -128,12 +130,14 @@ async function planMarks(
     const allHolders = [
       ...new Map([...holders, ...(copy?.holders ?? [])].map((each) => [each.nodeId, each])).values(),
     ];
+    const isUnused = definition && !isGone && !showsUseInStore(definition, path, stored) && !showsUseInBackup(definition, path, saved);
     // `window` and `drawn` are left out, because neither can be trusted any more.
     const moved = {
       value: highest + margin,
       revision: revision + 1,
       token: env.random.hex(8),
       floor: max(floor, copy?.floor ?? 0n),
+      marginOnly: (isUnused && (margin > 0n || stored?.record?.marginOnly)) || undefined,
       holders: allHolders.length > 0 ? allHolders : undefined,
       day: copy && copy.value > value ? copy.day : day,
       // Only in an upgraded cluster may calls have named dates, and so have used any open period or the next.

@@ -52,24 +52,34 @@ test.concurrent('an older store, journal or backup does not bring a deleted keys
   expect([await next(node, 'orders'), await namesOn(node)]).toEqual([1012n, ['bills', 'default', 'orders']]);
 });
 
-test.concurrent('a restore from before the delete freezes the nodes that know the next keyspace', async () => {
+/** A node that knows the next keyspaces, frozen on a store that was restored from before the deletes. */
+async function restoredTooOld() {
   const { zookeeper, nodes, connectString } = await startCluster({ size: 1 });
   const [node] = nodes;
-  const at = ['--margin', '0', '--zookeeper', connectString];
+  const at = ['--zookeeper', connectString];
   await makeTypos(node);
   const oldBackup = await backUp(node);
   await mendTypos(node);
   await node.stop();
   await zookeeper.wipe();
   await zookeeper.start();
-
-  await restoreWithoutWaiting([oldBackup, ...at]);
+  await restoreWithoutWaiting([oldBackup, '--margin', '100', ...at]);
   await node.start();
-  expect((await node.status()).problems.join()).toMatch(
-    /lacks keyspaces that a node remembers: "bills~1", "orders~1";/,
-  );
-  await restoreWithoutWaiting(['--abandon', 'bills~1', '--abandon', 'orders~1', ...at]);
-  expect(await next(node, 'gone')).toBe(1n);
+  expect((await node.status()).problems.join()).toMatch(/lacks keyspaces that a node remembers: "bills~1", "orders~1";/);
+  return { node, at };
+}
+
+test.concurrent('after a restore from before the delete, recover brings the next keyspace back', async () => {
+  const { node } = await restoredTooOld();
+  await rebuild([node]);
+  expect([await next(node, 'orders'), await nextIn(node, 'bills', 'acme', 'b')]).toEqual([1001n, '2']);
+  expect(await namesOn(node)).toEqual(['bills', 'default', 'orders']);
+});
+
+test.concurrent('after a restore from before the delete, the name can be abandoned', async () => {
+  const { node, at } = await restoredTooOld();
+  await restoreWithoutWaiting(['--abandon', 'bills~1', '--abandon', 'orders~1', '--margin', '0', ...at]);
+  expect(await next(node, 'gone')).toBe(101n);
   await expect(plainStub(node.address).next('orders')).rejects.toThrow(/retired/);
 });
 
@@ -104,15 +114,15 @@ test.concurrent('a tombstone does not outrank a keyspace that was restored and u
   await first.stop();
 
   const second = await newNode();
-  const at = ['--margin', '0', '--data-dir', second.options.dataDir];
+  const at = ['--margin', '10', '--data-dir', second.options.dataDir];
   await restoreWithoutWaiting([oldBackup, ...at]);
   await second.start();
   // A restore writes every mark, so that nothing shows any more whether the keyspace was used before it.
   await expect(adminOf(second).deleteKeyspace('orders')).rejects.toMatchObject({ reason: 'KEYSPACE_USED' });
-  expect(await next(second, 'gone')).toBe(1n);
+  expect(await next(second, 'gone')).toBe(11n);
   await second.stop();
 
   expect(await errorOf('restore', withNext, ...at)).toMatch(/could issue the same IDs.*--abandon gone~0/);
   await restoreWithoutWaiting([withTombstone, ...at]);
-  expect(await next(await second.start(), 'gone')).toBe(2n);
+  expect(await next(await second.start(), 'gone')).toBe(22n);
 });
