@@ -51,7 +51,11 @@ function hasMoved({ settings, starts }: Definition, path: string, value: bigint 
   return value === undefined || value > (hasTable(settings) ? 0n : baseOf(starts, periodIn(path) || 0));
 }
 
-export function showsUseInStore(definition: Definition, path: string, found: Examined<MarkRecord> | undefined): boolean {
+export function showsUseInStore(
+  definition: Definition,
+  path: string,
+  found: Examined<MarkRecord> | undefined,
+): boolean {
   return found !== undefined && !found.record?.marginOnly && hasMoved(definition, path, found.record?.value);
 }
 
@@ -86,7 +90,9 @@ export async function isUsedInStore(store: Store, definition: Definition): Promi
   const name = storedNameOf(definition);
   const own = PATHS.counter(name);
   const paths = [own, ...(await store.list(own)).map((period) => `${own}/${period}`)];
-  const moved = await inBatches(paths, async (path) => showsUseInStore(definition, path, await examineMark(store, path)));
+  const moved = await inBatches(paths, async (path) =>
+    showsUseInStore(definition, path, await examineMark(store, path)),
+  );
   const head = await store.read(PATHS.table(name));
   return (
     moved.includes(true) || (!!head && decodeUnlessDamaged(headRecord, name, head.data)?.summary.scopes !== 0)

@@ -13,8 +13,8 @@ import { put, putEmpty } from '../store/records';
 import type { Operation } from '../store/store';
 import { type Backup, nameOf, tablesOf } from './backup';
 import { MarginChoice, type Margins } from './margins';
-import type { OfflineParts } from './offline-tables';
 import { showsUseInBackup, showsUseInStore } from './namesakes';
+import type { OfflineParts } from './offline-tables';
 import { markPaths } from './read-state';
 import { mergeKeyspaces } from './restore-keyspaces';
 import { basesAfter, mergeUnmarked, nextPeriodOf } from './restore-periods';
@@ -130,7 +130,11 @@ async function planMarks(
     const allHolders = [
       ...new Map([...holders, ...(copy?.holders ?? [])].map((each) => [each.nodeId, each])).values(),
     ];
-    const isUnused = definition && !isGone && !showsUseInStore(definition, path, stored) && !showsUseInBackup(definition, path, saved);
+    const isUnused =
+      definition &&
+      !isGone &&
+      !showsUseInStore(definition, path, stored) &&
+      !showsUseInBackup(definition, path, saved);
     // `window` and `drawn` are left out, because neither can be trusted any more.
     const moved = {
       value: highest + margin,

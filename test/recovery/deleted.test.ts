@@ -65,7 +65,9 @@ async function restoredTooOld() {
   await zookeeper.start();
   await restoreWithoutWaiting([oldBackup, '--margin', '100', ...at]);
   await node.start();
-  expect((await node.status()).problems.join()).toMatch(/lacks keyspaces that a node remembers: "bills~1", "orders~1";/);
+  expect((await node.status()).problems.join()).toMatch(
+    /lacks keyspaces that a node remembers: "bills~1", "orders~1";/,
+  );
   return { node, at };
 }
 
