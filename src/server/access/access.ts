@@ -121,7 +121,7 @@ export class Access {
       if (rate !== undefined) {
         // The bucket is kept, or each reload would give every caller a full one.
         limit = this.limits.get(label) ?? earlierLimits.get(label) ?? new RateLimit(clock, name, rate);
-        limit.perSecond = rate;
+        limit.setRate(rate);
         this.limits.set(label, limit);
       }
       const issued = rights.includes('issue') ? counts.meterOf(label) : undefined;

@@ -2,10 +2,17 @@ import type { Clock } from '../../base/environment';
 import { IdmintError } from '../../base/errors';
 import { plural } from '../../base/wording';
 
+/**
+ * Reading the clock costs as much as issuing an ID, so it is read only after this share of the bucket is taken.
+ * A burst after a pause can be larger by the same share.
+ */
+const SHARE_PER_REFILL = 0.01;
+
 /** A token bucket of IDs. It holds one second's worth, so that is the most that a caller can save up. */
 export class RateLimit {
   private credit: number;
   private filledMs: number;
+  private refillBelow = Number.POSITIVE_INFINITY;
 
   /** @param callerName for messages */
   constructor(
@@ -17,19 +24,31 @@ export class RateLimit {
     this.filledMs = clock.monotonicMs();
   }
 
+  setRate(perSecond: number): void {
+    this.perSecond = perSecond;
+    this.refill();
+  }
+
   /** Takes all of `count`, or throws and takes nothing. */
   take(count: number): void {
+    if (this.credit - count < this.refillBelow) {
+      this.refill();
+      if (count > this.credit) throw this.refusal(count);
+    }
+    this.credit -= count;
+  }
+
+  /** For a call that has failed. */
+  giveBack(count: number): void {
+    this.credit = Math.min(this.perSecond, this.credit + count);
+  }
+
+  private refill(): void {
     const { perSecond } = this;
     const nowMs = this.clock.monotonicMs();
     this.credit = Math.min(perSecond, this.credit + ((nowMs - this.filledMs) * perSecond) / 1000);
     this.filledMs = nowMs;
-    if (count > this.credit) throw this.refusal(count);
-    this.credit -= count;
-  }
-
-  /** For a call that has failed. The next `take` cuts the credit down to a full bucket. */
-  giveBack(count: number): void {
-    this.credit += count;
+    this.refillBelow = Math.max(0, this.credit - perSecond * SHARE_PER_REFILL);
   }
 
   private refusal(count: number): IdmintError {
