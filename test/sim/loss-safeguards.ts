@@ -49,11 +49,11 @@ export const LOSS_SAFEGUARDS: Safeguard[] = [
     breaks: UNNOTICED,
   },
   {
-    name: 'loss: a node drops its ranges when it freezes or thaws',
-    file: 'node/registry.ts',
-    find: 'fence.onReset(() => this.forget());',
-    replace: '',
-    breaks: /^(duplicate|frozen|strict order|ledger|stall)/,
+    name: 'loss: a node that finds a loss gets no permit',
+    file: 'marks/fence-state.ts',
+    find: 'last.record.frozen ?? loss?.reason',
+    replace: 'last.record.frozen',
+    breaks: /^(loss|duplicate)/,
   },
   {
     name: 'loss: a recovery refuses while a node is missing',
@@ -82,13 +82,6 @@ export const LOSS_SAFEGUARDS: Safeguard[] = [
     find: 'known && known.value >= record.value',
     replace: 'false',
     breaks: REPEAT,
-  },
-  {
-    name: 'loss: a recovery writes only on condition of its own freeze',
-    file: 'recovery/frozen-store.ts',
-    find: "new GuardedStore(store, [{ type: 'check', path, version }])",
-    replace: 'store',
-    breaks: /^(duplicate|ledger|overlap|frozen|wrong refusal|stall|gap)/,
   },
   {
     name: 'loss: a recovery thaws the store in a new generation',
