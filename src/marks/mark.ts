@@ -60,7 +60,7 @@ export interface MarkParts {
   readonly fence: WriteFence;
 }
 
-/** Opens the marks of one store. Each call gives a new object, with a token of its own. A keyspace goes by its stored name. */
+/** Opens the marks of one store, by stored name. Each call gives a new object, with a token of its own. */
 export class Marks {
   constructor(private readonly parts: MarkParts) {}
 

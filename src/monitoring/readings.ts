@@ -76,7 +76,7 @@ export function trafficReadings(node: IdNode, includes: KeyspaceFilter): Reading
 export function callerReading({ callers }: Inspector): Reading {
   return {
     name: 'idmint_caller_ids_issued_total',
-    help: `IDs given to this node's ${LISTED_CALLERS} busiest callers. A forwarded call counts on the node that was asked.`,
+    help: `IDs given to this node's ${LISTED_CALLERS} busiest callers. A call counts on the node that was asked.`,
     label: 'caller',
     read: () => callers.busiest(LISTED_CALLERS).map(({ name, issued }) => [name, Number(issued)]),
   };

@@ -16,7 +16,8 @@ const WRITTEN = 'a call, an advance, a restore or a recovery has written to its 
 function notProvable({ settings: { name } }: Definition, why: string): IdmintError {
   return new IdmintError(
     'KEYSPACE_USED',
-    `keyspace ${quote(name)} cannot be deleted, because ${why}; to stop it for good, use: idmint keyspace retire ${name}`,
+    `keyspace ${quote(name)} cannot be deleted, because ${why}; ` +
+      `to stop it for good, use: idmint keyspace retire ${name}`,
   );
 }
 

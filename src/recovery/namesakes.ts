@@ -36,7 +36,9 @@ export function chooseNamesakes(
   if (rival && !chosen.retired) {
     const { name } = chosen.settings;
     throw refusal(
-      `keyspace ${quote(name)} was deleted and made again, but the deleted one came back and may have been used, so the two could issue the same IDs; retire the name for good with: idmint restore --margin N --abandon ${fullNameOf(storedNameOf(rival))}`,
+      `keyspace ${quote(name)} was deleted and made again, but the deleted one came back and may have been used, ` +
+        `so the two could issue the same IDs; retire the name for good with: ` +
+        `idmint restore --margin N --abandon ${fullNameOf(storedNameOf(rival))}`,
     );
   }
   return all.filter((each) => rankOf(each) === rankOf(chosen));

@@ -19,7 +19,7 @@ import { chooseNamesakes, isUsedIn, isUsedInStore, rankOf } from './namesakes';
 import { keyspaceNames } from './read-state';
 
 /**
- * The keyspaces of the store and the backup together, without the deleted ones, and the writes that put them into the store.
+ * The keyspaces of the store and the backup together, and the writes that put them and the tombstones into the store.
  * @param abandoned the keyspaces that may be retired if neither has a whole definition of them
  * @param isNewer whether the backup is known to be at least as new as the store
  */
@@ -127,7 +127,8 @@ function chooseForeign(stored: Definition, saved: Definition): Definition {
   if (saved.deleted) return stored;
   if (stored.deleted) return saved;
   throw refusal(
-    `keyspace ${quote(nameOf(stored))} is also in the backup, which is of another cluster, and one of the two was made after a delete; restore into an empty root`,
+    `keyspace ${quote(nameOf(stored))} is also in the backup, which is of another cluster, ` +
+      'and one of the two was made after a delete; restore into an empty root',
   );
 }
 

@@ -14,7 +14,7 @@ async function main() {
   const replay = Boolean(process.env.SEED);
   const first = setting(replay ? 'SEED' : 'FIRST', 1);
   const last = replay ? first : first + setting('SEEDS', 1_000) - 1;
-  // With "marks", "tables", "successions", "deletions" or "losses", the other runs are skipped, to find a mutant sooner.
+  // With "marks", "tables", "successions", "deletions" or "losses", other runs are skipped. That finds mutants sooner.
   const only = replay ? undefined : process.env.ONLY;
   const totals = new Map<string, number>();
   let digest = 0;

@@ -94,7 +94,7 @@ class Run {
     if (subject === 'deletions') this.deletions = new Deletions(this.cluster, this.callers, this.checker);
     const specs = [...this.keyspaces, ...tables].map(({ spec }) => spec);
     this.specs = this.succession ? [...specs, this.succession.old] : specs;
-    // A margin relies on the clocks, and does not bring back a lost retirement, or a keyspace that is newer than the backup.
+    // A margin relies on the clocks, and does not bring back a lost retirement or a lost delete.
     const allowsMargins = clocks === 'none' && subject !== 'successions' && subject !== 'deletions';
     if (withLosses) {
       this.cluster.losses = new Losses(this.cluster, allowsMargins);
