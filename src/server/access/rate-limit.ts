@@ -10,7 +10,8 @@ const SHARE_PER_REFILL = 0.01;
 
 /** A token bucket of IDs. It holds one second's worth, so that is the most that a caller can save up. */
 export class RateLimit {
-  private credit: number;
+  /** A field that starts as a number is changed in place. One that starts undefined allocates at each change. */
+  private credit = 0;
   private filledMs: number;
   private refillBelow = Number.POSITIVE_INFINITY;
 
