@@ -114,11 +114,11 @@ describe('in a cluster with scrambled keyspaces,', () => {
     expect(await steady()).toEqual(before);
   });
 
-  test('an unknown token is refused, and the right monitor allows nothing else', async () => {
+  test('an unknown token is refused, and the right monitor opens nothing else but the status', async () => {
     const statusOf = async (path: string, token: string, method = 'GET') =>
       (await httpCall(nodes[0], path, { method, headers: bearer(token) })).status;
     expect(await statusOf('/metrics', `${MONITOR}x`)).toBe(401);
-    expect(await statusOf('/', MONITOR)).toBe(403);
+    expect(await statusOf('/', MONITOR)).toBe(200);
     expect(await statusOf('/v1/keyspaces/orders/ids', MONITOR, 'POST')).toBe(403);
     expect(await statusOf('/v1/keyspaces/orders/ids/1', MONITOR)).toBe(403);
   });
