@@ -68,7 +68,7 @@ export function settleCounter(spec: KeyspaceSpec): CounterSettings {
   }
   if (spec.scramble)
     throw invalidDefinition(
-      "scramble would issue the numbers that the counter's other writers get; choose one",
+      "--scramble cannot be combined with --counter, because it would issue numbers that the counter's other writers also get",
     );
   const preset: CounterSettings = spec.preset ? LEAF : {};
   const {
@@ -79,7 +79,7 @@ export function settleCounter(spec: KeyspaceSpec): CounterSettings {
   } = spec;
   const { stores = preset.stores } = spec;
   if (spec.preset && stores !== preset.stores)
-    throw invalidDefinition(`Leaf stores the ${preset.stores} number`);
+    throw invalidDefinition(`Leaf stores the ${preset.stores} number, so leave out --stores with --preset leaf`);
   const hasKey = counter.includes('/');
   if (table === undefined) {
     if (keyColumn || valueColumn) throw invalidDefinition('a column needs its table; give --table');
@@ -90,7 +90,7 @@ export function settleCounter(spec: KeyspaceSpec): CounterSettings {
   if (!valueColumn) throw invalidDefinition('a counter in a table needs --value-column');
   if (hasKey !== (keyColumn !== undefined))
     throw invalidDefinition(
-      'a counter DATABASE/KEY and --key-column go together; a table with one row needs neither',
+      'give both a key, as in --counter DATABASE/KEY, and --key-column; for a table with one row, give neither',
     );
   // There is no default: with the wrong choice, idmint and the other writers would both issue one
   // number of each segment.

@@ -119,11 +119,11 @@ export function parseSpec(input: unknown): KeyspaceSpec {
     const known = Object.keys(schema.shape).join(', ');
     throw new IdmintError(
       'INVALID_DEFINITION',
-      `${quote(issue.keys.join(', '))} is not a setting; there are ${known}`,
+      `${quote(issue.keys.join(', '))} is not a setting; the settings are ${known}`,
     );
   }
   const message =
-    issue.path.length > 0 ? `${issue.path.join('.')} ${issue.message}` : 'a keyspace is a map of settings';
+    issue.path.length > 0 ? `${issue.path.join('.')} ${issue.message}` : 'a keyspace must be a map of settings, such as name and kind';
   throw new IdmintError('INVALID_DEFINITION', message);
 }
 

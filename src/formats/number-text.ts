@@ -25,7 +25,7 @@ export class NumberText {
     if (!this.alphabet.isAscending) {
       const sorted = [...this.alphabet.characters].sort().join('');
       throw invalidDefinition(
-        `the alphabet must be in ASCII order, so that text order is time order: ${sorted}`,
+        `the alphabet must be in ASCII order, so that the IDs sort by time; use ${sorted}`,
       );
     }
     if (prefix.length + this.width > MAX_TEXT_ID_BYTES)

@@ -24,6 +24,6 @@ export function parsePast(settings: SequenceSettings, text: string): bigint {
     return past;
   throw new IdmintError(
     'INVALID_REQUEST',
-    `past must be from 0 up, and leave an ID below the keyspace's max (${settings.max})`,
+    `past must be a whole number from 0 up, and low enough to leave an ID within the keyspace's max (${settings.max})`,
   );
 }

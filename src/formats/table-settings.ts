@@ -20,16 +20,16 @@ export function settleTable(
   restarts: boolean,
 ): Pick<KeyspaceSpec, 'strict' | (typeof TABLE_SETTINGS)[number]> {
   const { scoped, gapless } = spec;
-  if (spec.maxScopes !== undefined && !scoped) throw invalidDefinition('maxScopes needs scoped');
+  if (spec.maxScopes !== undefined && !scoped) throw invalidDefinition('--max-scopes applies only to a scoped keyspace; add --scoped');
   if (!hasTable(spec)) {
     if (spec.remember === undefined && spec.receiptRoom === undefined) return {};
     throw invalidDefinition(
-      'only a scoped or gapless keyspace has receipts, so remember and receiptRoom need one of those',
+      'only a scoped or gapless keyspace has receipts, so --remember and --receipt-room need --scoped or --gapless',
     );
   }
   const setting = scoped ? 'scoped' : 'gapless';
   if (spec.scramble)
-    throw invalidDefinition(`${setting} promises an order that scramble takes away; choose one`);
+    throw invalidDefinition(`--${setting} cannot be combined with --scramble, because it promises rising IDs; choose one`);
   if (spec.counter !== undefined)
     throw invalidDefinition(`a ${setting} keyspace cannot share a counter in a database`);
   const maxScopes = spec.maxScopes ?? (restarts ? DEFAULT_MAX_RESTARTING_SCOPES : DEFAULT_MAX_SCOPES);

@@ -80,7 +80,7 @@ function fieldsFlaw(template: string, parts: readonly Part[], needsCounter = fal
     if (finest <= DAY) return undefined;
     // Whoever writes yyyymmdd means the month, and not the minute.
     if (missing === 'month') return flaw(twice('its time has no month'), false);
-    return flaw('a {counter} goes with a day, a month or a year, and no finer time');
+    return flaw('a template with a {counter} can print a day, a month or a year, but no smaller unit of time');
   }
   if (!(has('time') && has('infix') && has('serial')))
     return flaw(twice('it needs a {counter}, or all of {time:…}, {infix:N} and {serial:N}'));
@@ -102,10 +102,10 @@ function periodsFlaw(template: string, dates: TemplateDates | undefined): Flaw |
         : undefined;
   return {
     why: twice(
-      `its counter restarts each ${isFiscal ? 'fiscal year' : reset}, and its time ${missing ? `has no ${missing}` : 'does not tell those apart'}`,
+      `its counter restarts each ${isFiscal ? 'fiscal year' : reset}, and its time ${missing ? `has no ${missing}` : 'can be the same before and after a restart'}`,
     ),
     better: isFiscal ? replacing(template, TIME_FIELD, '{fiscal:yyyy}') : withTimeDownTo(unit, template),
-    otherwise: '; or restart the counter less often, with reset',
+    otherwise: '; or restart the counter less often, with --reset',
   };
 }
 
@@ -133,6 +133,6 @@ export function refuseArithmetic(template: string): void {
   const field = piecesOf(template).find((piece) => /^\{time:.*\d/i.test(piece));
   if (field === undefined) return;
   throw invalidDefinition(
-    `${field} would print its digits as they stand, and calculate nothing; for the year in which a fiscal year ends, use {fiscal-end:yy} with yearStarts, and write any fixed digits outside the braces`,
+    `${field} cannot calculate, and would print its digits unchanged; for the year in which a fiscal year ends, use {fiscal-end:yy} with --year-starts, and write any fixed digits outside the braces`,
   );
 }

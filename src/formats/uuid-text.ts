@@ -49,7 +49,7 @@ export function uuidTextOf(settings: UuidSettings): UuidText {
   const { version, format, alphabet, prefix = '' } = settings;
   if (format && (version !== 7 || alphabet !== undefined))
     throw invalidDefinition(
-      `the format ${format} has a time and an alphabet of its own, so it takes neither version 4 nor alphabet`,
+      `the format ${format} has a time and an alphabet of its own, so it cannot be combined with --version 4 or --alphabet`,
     );
   if (format === 'typeid') return typeIds(prefix);
   if (alphabet !== undefined) return inAlphabet(new NumberText(settings, 2n ** 128n - 1n), version);

@@ -99,7 +99,7 @@ function lowerKeys(value: unknown): unknown {
   if (!isMap(value)) return value;
   const lowered = Object.fromEntries(Object.entries(value).map(([key, item]) => [key.toLowerCase(), item]));
   if (Object.keys(lowered).length < Object.keys(value).length) {
-    throw new IdmintError('INVALID_REQUEST', 'a key stands twice, in different letter case');
+    throw new IdmintError('INVALID_REQUEST', 'a key appears twice, in different letter case');
   }
   return lowered;
 }

@@ -108,12 +108,12 @@ function settleCode(spec: KeyspaceSpec): CodeSettings {
   const restarts = template.dates?.calendar.periods !== undefined;
   if (spec.counter !== undefined && restarts)
     throw invalidDefinition(
-      'a counter in a database never restarts, so the template needs no date, or else reset never',
+      'a counter in a database never restarts; remove the date from the template, or add --reset never',
     );
-  if (template.has('scope') && !spec.scoped) throw invalidDefinition('a {scope} field needs scoped');
+  if (template.has('scope') && !spec.scoped) throw invalidDefinition('a {scope} field needs a scoped keyspace; add --scoped');
   const mostShards = template.sizeOf('shard');
   if (spec.shards !== undefined && !template.has('shard'))
-    throw invalidDefinition('shards needs a {shard:N} field in the template');
+    throw invalidDefinition('--shards needs a {shard:N} field in the template');
   const shards = spec.shards ?? mostShards;
   if (shards > mostShards)
     throw invalidDefinition(`the {shard} field has room for ${mostShards} shards, not ${shards}`);
@@ -142,10 +142,10 @@ function settleStart(
   template: Template,
 ): string | undefined {
   if (start === '1') return undefined;
-  if (scramble) throw invalidDefinition('a scrambled counter has no order, so it takes no start');
+  if (scramble) throw invalidDefinition('--start cannot be combined with --scramble, because a scrambled counter has no order');
   if (continues !== undefined)
     throw invalidDefinition(
-      'continues says where the counter starts, so it takes no start; use advance afterwards',
+      '--start cannot be combined with --continues; to skip numbers, run idmint keyspace advance afterwards',
     );
   const last = template.sizeOf('counter') - 1;
   if (BigInt(start) > last)
@@ -159,9 +159,9 @@ function settleCalendar(
   { dates }: Template,
 ): Pick<KeyspaceSpec, 'reset' | 'yearStarts' | 'dayStarts'> {
   if (dayStarts !== undefined && !dates)
-    throw invalidDefinition('dayStarts needs a template that prints a date');
+    throw invalidDefinition('--day-starts needs a template that prints a date');
   if (yearStarts !== undefined && !dates?.prints(FISCAL) && dates?.calendar.reset !== 'year')
-    throw invalidDefinition('yearStarts needs {fiscal:…} or {fiscal-end:…} in the template, or reset year');
+    throw invalidDefinition('--year-starts needs {fiscal:…} or {fiscal-end:…} in the template, or --reset year');
   return given({
     reset: reset === (dates?.defaultReset ?? 'never') ? undefined : reset,
     yearStarts: yearStarts === '01-01' ? undefined : yearStarts,

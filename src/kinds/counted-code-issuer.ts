@@ -149,7 +149,7 @@ export class CountedCodeIssuer implements Issuer, Counting {
     // The number of IDs left would reveal the volume, which scramble is meant to hide.
     const state = scrambleKey
       ? `too few numbers left${when} for this call`
-      : `${left} numbers left${when}, not ${count}`;
+      : `${left} numbers left${when}, and this call asks for ${count}`;
     return new IdmintError(
       when ? 'PERIOD_FULL' : 'KEYSPACE_EXHAUSTED',
       `the counter of keyspace ${quote(settings.name)} has ${state}`,

@@ -135,7 +135,7 @@ function settle(spec: KeyspaceSpec): Settings {
     }
   }
   if (spec.strict && spec.scramble)
-    throw invalidDefinition('strict promises an order that scramble takes away; choose one');
+    throw invalidDefinition('--strict cannot be combined with --scramble, because it promises rising IDs; choose one');
   return KIND_MODULES[kind].settle(spec);
 }
 

@@ -140,17 +140,18 @@ export class SequenceIssuer implements Issuer, Counting {
         `keyspace ${quote(name)} has too few IDs left for this call, up to its max (${max})`,
       );
     }
-    const state = left === 0n ? 'has no IDs left' : `has ${left} IDs left, not ${count},`;
+    const state = left === 0n ? 'has no IDs left' : `has ${left} IDs left`;
+    const asked = left === 0n ? '' : `, and this call asks for ${count}`;
     if (counter && !this.placement.definition.detached) {
       return new IdmintError(
         'KEYSPACE_EXHAUSTED',
-        `keyspace ${quote(name)} ${state} up to its max (${max}) or the most that the counter ${quote(counter)} can hold`,
+        `keyspace ${quote(name)} ${state} up to its max (${max}) or the most that the counter ${quote(counter)} can hold${asked}`,
       );
     }
     const cure = BigInt(max) === MAX_ID ? '' : `; raise it with: idmint keyspace update ${name} --max N`;
     return new IdmintError(
       'KEYSPACE_EXHAUSTED',
-      `keyspace ${quote(name)} ${state} up to its max (${max})${cure}`,
+      `keyspace ${quote(name)} ${state} up to its max (${max})${asked}${cure}`,
     );
   }
 }

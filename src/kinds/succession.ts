@@ -30,7 +30,7 @@ export function succeed(
   const { size = 0n, periods } = kindOf(fresh).counter(fresh) ?? {};
   if (!periods && baseOf(counts, 0) >= size)
     throw invalidDefinition(
-      `keyspace ${quote(old.settings.name)} has come so far that the new one would have no ID left`,
+      `keyspace ${quote(old.settings.name)} has counted so far that the new one would have no ID left; give the new one a higher --max or a wider {counter}`,
     );
   if (hasTable(old.settings))
     return {
@@ -52,27 +52,32 @@ export function checkSuccession(fresh: Definition, old: Definition, dryRun: bool
   const [setting, read] = Object.entries(INHERITED).find(([, read]) => read(old) !== read(fresh)) ?? [];
   const why =
     obstacle(fresh, old) ??
-    (read && `its ${setting} is ${quote(read(fresh))}, and must be ${quote(read(old))} as in that one`) ??
-    (old.retired || dryRun ? undefined : `retire that first, with: idmint keyspace retire ${before.name}`);
+    (read &&
+      `its ${setting} is ${quote(read(fresh))}, and must be ${quote(read(old))} as in the old keyspace`) ??
+    (old.retired || dryRun
+      ? undefined
+      : `retire the old keyspace first, with: idmint keyspace retire ${before.name}`);
   if (why)
     throw invalidDefinition(`keyspace ${quote(after.name)} cannot continue ${quote(before.name)}: ${why}`);
 }
 
 function obstacle(fresh: Definition, old: Definition): string | undefined {
   const [before, after] = [old.settings, fresh.settings];
-  if (!kindOf(old).counter(old)?.size) return 'that has no counter';
-  if (after.counter !== undefined) return 'a counter in a database says by itself where to go on';
+  if (!kindOf(old).counter(old)?.size) return 'the old keyspace has no counter';
+  if (after.counter !== undefined)
+    return '--continues cannot be combined with --counter, because the database decides the next number';
   if (before.counter !== undefined && !old.detached)
-    return 'other writers may have used its counter in a database; share that again, with --counter';
-  if (hasTable(before) && !hasTable(after)) return 'that has receipts, so the new one must be gapless too';
+    return "other writers may have used the old keyspace's counter in a database; share that counter with --counter instead";
+  if (hasTable(before) && !hasTable(after))
+    return 'the old keyspace has receipts, so the new one must be gapless too';
   const [a, b] = [asSequence(old), asSequence(fresh)];
   if (
     (hasTable(before) || before.scramble) &&
     (before.kind !== after.kind || a.start !== b.start || a.step !== b.step)
   )
-    return 'a scoped, gapless or scrambled keyspace passes on its kind, its start and its step';
+    return 'the old keyspace is scoped, gapless or scrambled, so the new one must have the same kind, start and step';
   if (before.scramble && after.scramble && a.max !== b.max)
-    return 'a scrambled keyspace passes on its order, so the max or the width of the counter must stay';
+    return 'the old keyspace is scrambled, so the new one must have the same max, or the same width of its counter';
   return undefined;
 }
 

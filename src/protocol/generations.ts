@@ -12,7 +12,7 @@ export function generationIn(headers: Metadata): number | undefined {
 export function olderGeneration(node: string): IdmintError {
   return new IdmintError(
     'WRONG_CLUSTER',
-    `${node} is from before a restore or a recovery that the caller has seen, and could repeat IDs; ` +
+    `${node} has missed a restore or a recovery that the caller has seen, and could repeat IDs; ` +
       'if it is an old server that was replaced, stop it',
   );
 }

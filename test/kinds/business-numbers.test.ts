@@ -255,7 +255,7 @@ test.each([
   [{ template: '{time:yyyy}-{counter}', yearStarts: '04-01' }, 'this would work: {fiscal:yyyy}-{counter}'],
   [{ template: '{scope}A{counter}', alphabet: 'hex', scoped: true }, 'this would work: {scope}-A{counter}'],
   [{ template: '{counter:2}', start: 100 }, "above the counter's last number"],
-  [{ template: '{counter:2}', start: 5, scramble: true }, 'takes no start'],
+  [{ template: '{counter:2}', start: 5, scramble: true }, '--start cannot be combined'],
   [{ template: '{counter}{check}', alphabet: 'hex' }, 'only decimal digits'],
   [{ template: '{time:yy}{counter}', counter: 'old/key' }, 'never restarts'],
   [{ ...FISCAL, yearStarts: '02-29' }, 'a day of every year'],

@@ -157,13 +157,13 @@ test.each([
     'its yearStarts is "04-01", and must be "01-01"',
   ],
   [{}, { alphabet: 'hex' }, 'its alphabet is "0123456789ABCDEF", and must be "0123456789"'],
-  [{}, { start: 9 }, 'takes no start'],
+  [{}, { start: 9 }, '--start cannot be combined'],
   [{ gapless: true }, { strict: true }, 'must be gapless too'],
-  [{ gapless: true }, { kind: 'sequence', template: undefined, gapless: true }, 'passes on its kind'],
+  [{ gapless: true }, { kind: 'sequence', template: undefined, gapless: true }, 'the same kind'],
   [
     { scramble: true },
     { template: 'Q-{time:yyyy}-{counter:5}', scramble: true },
-    'width of the counter must stay',
+    'the same width of its counter',
   ],
   [{ kind: 'uuid', template: undefined }, {}, 'has no counter'],
 ])('%j cannot be continued by %j', async (before, after, cause) => {
@@ -174,7 +174,7 @@ test.each([
 test('a keyspace that is in service or unknown cannot be continued, and is left as it is', async () => {
   const old = await newSeries(node, { template: YEARLY });
   await expect(newSeries(node, { template: YEARLY, continues: old.name })).rejects.toThrow(
-    'retire that first',
+    'retire the old keyspace first',
   );
   expect(await outcomeOf(newSeries(node, { template: YEARLY, continues: 'nothing' }))).toBe(
     'KEYSPACE_NOT_FOUND',

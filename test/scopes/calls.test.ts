@@ -192,10 +192,10 @@ test.each([
   [{ template: '{scope}{time:yyyy}{counter}' }, /one text twice/],
   [{ template: '{scope}-{scope}-{counter}' }, /two \{scope\}/],
   [{ template: '{time:yyMMddHHmmss}{infix:2}{serial:4}' }, /only a template with a \{counter\}/],
-  [{ scoped: false }, /\{scope\} field needs scoped/],
+  [{ scoped: false }, /\{scope\} field needs a scoped/],
   [{ template: '{counter:6}', scramble: true }, /scramble/],
   [{ kind: 'uuid', template: undefined }, /has no scoped/],
-  [{ template: '{counter}', scoped: false, gapless: true, maxScopes: 5 }, /maxScopes needs scoped/],
+  [{ template: '{counter}', scoped: false, gapless: true, maxScopes: 5 }, /--max-scopes applies only/],
   [{ template: '{counter}', scoped: false, remember: '1d' }, /only a scoped or gapless/],
   [{ remember: 'a while' }, /remember/],
 ])('a scoped keyspace with %j is refused', async (changes, message) => {

@@ -36,11 +36,11 @@ export function closedPeriod(keyspace: string, { period, currentPeriod }: Openin
   return period === currentPeriod
     ? new IdmintError(
         'CLOCK_BEHIND',
-        `the clocks show a period that keyspace ${quote(keyspace)} has closed for good`,
+        `the clocks show a period that keyspace ${quote(keyspace)} has closed for good; check the clocks of this node and of the store`,
       )
     : new IdmintError(
         'PERIOD_CLOSED',
-        `keyspace ${quote(keyspace)} has closed the period of that date, because it has used ${OPEN_PERIODS} later ones`,
+        `keyspace ${quote(keyspace)} has closed the period of that date, because it has used ${OPEN_PERIODS} later ones; give a later date`,
       );
 }
 

@@ -101,7 +101,7 @@ export class ExternalCounter {
     if (stride && (step % stride.every !== 0n || (start - stride.offset) % stride.every !== 0n)) {
       throw unusable(
         location,
-        `its server gives out every ${stride.every} from ${stride.offset}, so the keyspace needs --step ${stride.every} --start ${stride.offset}`,
+        `its server counts in steps of ${stride.every} from ${stride.offset}, so the keyspace needs --step ${stride.every} --start ${stride.offset}`,
       );
     }
     const next = value + location.toNextFree;

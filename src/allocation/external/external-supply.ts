@@ -105,7 +105,7 @@ export class ExternalSupply implements Supply {
 
   private draw(demand: Demand): Promise<Segment | undefined> {
     const external = this.counter();
-    const busy = `other nodes keep overtaking this one at ${external.location.title}`;
+    const busy = `other nodes keep reserving from ${external.location.title} before this one can; try again`;
     return retryLostRaces(this.parts.env, busy, () => this.tryDraw(external, demand));
   }
 

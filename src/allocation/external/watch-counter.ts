@@ -69,6 +69,6 @@ export async function watchCounter(
     }
     from = to;
   }
-  if (options.cancelled()) throw new IdmintError('CANCELLED', 'the detach was called off');
+  if (options.cancelled()) throw new IdmintError('CANCELLED', 'the detach was cancelled');
   return { position: from, next };
 }

@@ -111,7 +111,7 @@ export class Draw implements Step<Numbered> {
     const reused = (first: string): IdmintError =>
       new IdmintError(
         'IDEMPOTENCY_KEY_REUSED',
-        `the idempotency key ${quote(idempotencyKey)} was first used with ${first}`,
+        `the idempotency key ${quote(idempotencyKey)} was first used with ${first}; a retry must repeat the first call exactly`,
       );
     if (Number(count) !== this.count) throw reused(`a count of ${count}, not ${this.count}`);
     if (date === undefined ? dated : day !== 0 && date !== dateOf(day))

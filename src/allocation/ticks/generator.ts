@@ -73,7 +73,7 @@ export class Generator {
       if (waitMs > MAX_SUPPLY_MS) throw this.refusal(waitMs);
       if (waitMs > 0) await sleep(env.clock, waitMs);
     }
-    throw new IdmintError('BUSY', 'the IDs are asked for faster than the layout can supply them');
+    throw new IdmintError('BUSY', 'IDs are requested faster than the layout can supply them; slow down, or start the node with a higher --worker-ids');
   }
 
   private untilNextTickMs(): number {
@@ -95,11 +95,11 @@ export class Generator {
     return this.coarse && this.parts.time.trusted
       ? new IdmintError(
           'PERIOD_FULL',
-          `too few numbers are left in the current tick, which lasts ${wait} more`,
+          `too few numbers are left in the current tick, which lasts ${wait} more; wait for the next tick, or ask for fewer IDs`,
         )
       : new IdmintError(
           'CLOCK_BEHIND',
-          `this node has no worker ID, and the fallback counter's next ${wait} are spoken for: a restore was recent, or a clock is wrong`,
+          `this node has no worker ID, and the fallback counter's next ${wait} are already reserved; after a restore, wait that long, and otherwise check the clocks`,
         );
   }
 }

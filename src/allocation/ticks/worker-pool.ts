@@ -133,7 +133,7 @@ export class WorkerPool {
       const path = PATHS.pool(this.format.key);
       const create = async (): Promise<unknown> =>
         (await store.read(path)) ?? (await fence.commit(await fence.permit(), [putEmpty(path)])) ?? LOST_RACE;
-      await retryLostRaces(env, `${path} cannot be made; see whether ${PATHS.pools} is gone`, create);
+      await retryLostRaces(env, `could not create the record ${path}; check that the store still has ${PATHS.pools}`, create);
       this.prepared = true;
     }
     if (this.unused.length > 0) await this.giveBackUnused();

@@ -129,7 +129,7 @@ test.each([
   ['{time:yyyydd}{counter:4}', 'has no month'],
   ['{time:yyyymmdd}{counter:4}', 'has no month'],
   ['{time:yyyyMMddhh}{infix:2}{serial:4}', 'not "hh"'],
-  ['{time:yyyyMMddHH}{counter:4}', 'goes with a day, a month or a year'],
+  ['{time:yyyyMMddHH}{counter:4}', 'no smaller unit of time'],
   ['{time:2026}{counter:4}', 'not "2026"'],
   ['{time:yy}{counter:4}{serial:4}', 'not both'],
   ['{counter:4}{counter:4}', 'two {counter} fields'],

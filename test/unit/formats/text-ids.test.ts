@@ -103,8 +103,8 @@ test("the specification's TypeID decodes, and its misspellings do not", () => {
 test.each([
   [{ format: 'typeid', prefix: 'user_' }, 'only the letters a to z'],
   [{ format: 'typeid', prefix: 'User' }, 'only the letters a to z'],
-  [{ format: 'ulid', version: 4 }, 'neither version 4 nor alphabet'],
-  [{ format: 'ulid', alphabet: 'hex' }, 'neither version 4 nor alphabet'],
+  [{ format: 'ulid', version: 4 }, '--version 4 or --alphabet'],
+  [{ format: 'ulid', alphabet: 'hex' }, '--version 4 or --alphabet'],
   [{ alphabet: 'BA9' }, 'in ASCII order'],
   [{ alphabet: '01' }, '100 bytes at most'],
   [{ alphabet: 'base58' }, 'no such name'],

@@ -20,7 +20,7 @@ test.each([
   ['', 'must hold a list under "keyspaces:"'],
   ['keyspaces: []\nversion: 1', 'and no other key'],
   ['- name: a\n  name: b', 'must be unique at line 2'],
-  ['- name: a\n  Name: b', 'stands twice'],
+  ['- name: a\n  Name: b', 'appears twice'],
   ['- name: a\n---\n- name: b', 'more than one YAML document'],
   ['- name: a\n  template: {time:yy}{counter:3}', 'at line 2'],
   ['- name: !env NAME', 'at line 1'],

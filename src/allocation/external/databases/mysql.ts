@@ -63,7 +63,7 @@ function connection(url: string, lost: () => void): Connection {
     if (facts?.engine !== 'MyISAM' && facts?.engine !== 'Aria') {
       throw unusable(
         counter,
-        'its column is AUTO_INCREMENT, which only a table lock holds still; a ticket table needs ENGINE=MyISAM',
+        'its column is AUTO_INCREMENT, which idmint can share only if every writer locks the whole table; a ticket table needs ENGINE=MyISAM',
       );
     }
     if (facts.crowded) throw unusable(counter, 'its column is AUTO_INCREMENT, and the table has other rows');
