@@ -37,9 +37,9 @@ export const TABLE_SAFEGUARDS: Safeguard[] = [
   {
     name: 'a round whose outcome is unknown fails',
     file: TABLE,
-    find: 'const outcomes = await fence.commit(view.permit, operations);',
+    find: 'const outcomes = await fence.commit(view.permit, operations, entries);',
     replace:
-      'const outcomes = await fence.commit(view.permit, operations).catch(() => [{ version: version + 1 }]);',
+      'const outcomes = await fence.commit(view.permit, operations, entries).catch(() => [{ version: version + 1 }]);',
     breaks: WRONG_ROW,
   },
   {
