@@ -8,6 +8,10 @@ const MAX_WAITERS = 10_000;
 /** Callers whose deadlines lie this close together share a timer. */
 const ALARM_SPACING_MS = 10;
 
+export function waitedTooLong(): IdmintError {
+  return new IdmintError('BUSY', `no IDs were available within ${MAX_WAIT_MS / 1000} s`);
+}
+
 interface Waiter {
   readonly count: number;
   readonly deadlineMs: number;
@@ -119,7 +123,7 @@ export class Coalescer {
       const inTime = this.queue.findIndex(({ deadlineMs }) => deadlineMs > nowMs);
       let error: IdmintError | undefined;
       for (const waiter of this.queue.splice(0, inTime < 0 ? this.queue.length : inTime)) {
-        error ??= new IdmintError('BUSY', `no IDs were available within ${MAX_WAIT_MS / 1000} s`);
+        error ??= waitedTooLong();
         waiter.reject(error);
       }
       this.alarmSet = false;

@@ -1,6 +1,6 @@
 import type { Range } from './batch';
 
-/** The integers from `from` up to, but without, `to`. */
+/** A range of integers. It includes `from` and excludes `to`. */
 export interface Span {
   readonly from: bigint;
   readonly to: bigint;

@@ -2,8 +2,8 @@ import { z } from 'zod';
 import { max } from '../base/spans';
 
 /**
- * Where a counter starts in the periods that it has no count for, by rising period.
- * Each entry holds for the periods up to its `lastPeriod` that no earlier entry covers. All later periods start at 0.
+ * The count at which a counter starts in a period that it has not used yet. The entries are sorted by period.
+ * A period takes the first entry whose `lastPeriod` is not before it. If there is none, the period starts at 0.
  */
 export type Bases = { readonly lastPeriod: number; readonly count: bigint }[];
 export const basesShape = z.array(

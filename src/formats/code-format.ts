@@ -105,7 +105,10 @@ export class CodeFormat {
   /** With a two-digit year, a code of 1975 would be issued again in 2075. */
   refuseIfTooEarly(tick: number): void {
     if (tick < (this.template.clock?.firstTick ?? 0))
-      throw new IdmintError('CLOCK_BEHIND', "the clocks show a time before the template's first year; check the clocks of this node and of the store");
+      throw new IdmintError(
+        'CLOCK_BEHIND',
+        "the clocks show a time before the template's first year; check the clocks of this node and of the store",
+      );
   }
 
   /** A counter has one order for a whole period, or two of its indexes could print one number. */

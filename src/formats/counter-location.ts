@@ -79,7 +79,9 @@ export function settleCounter(spec: KeyspaceSpec): CounterSettings {
   } = spec;
   const { stores = preset.stores } = spec;
   if (spec.preset && stores !== preset.stores)
-    throw invalidDefinition(`Leaf stores the ${preset.stores} number, so leave out --stores with --preset leaf`);
+    throw invalidDefinition(
+      `Leaf stores the ${preset.stores} number, so leave out --stores with --preset leaf`,
+    );
   const hasKey = counter.includes('/');
   if (table === undefined) {
     if (keyColumn || valueColumn) throw invalidDefinition('a column needs its table; give --table');

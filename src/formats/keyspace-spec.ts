@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { about, IdmintError, quote } from '../base/errors';
+import { about, invalidDefinition, quote } from '../base/errors';
 import { MAX_ID } from '../base/limits';
 import { dayOfDate, RESETS } from './calendar';
 import { parseRemember } from './remember';
@@ -117,14 +117,13 @@ export function parseSpec(input: unknown): KeyspaceSpec {
   const issue = error.issues[0] as z.core.$ZodIssue;
   if (issue.code === 'unrecognized_keys') {
     const known = Object.keys(schema.shape).join(', ');
-    throw new IdmintError(
-      'INVALID_DEFINITION',
-      `${quote(issue.keys.join(', '))} is not a setting; the settings are ${known}`,
-    );
+    throw invalidDefinition(`${quote(issue.keys.join(', '))} is not a setting; the settings are ${known}`);
   }
   const message =
-    issue.path.length > 0 ? `${issue.path.join('.')} ${issue.message}` : 'a keyspace must be a map of settings, such as name and kind';
-  throw new IdmintError('INVALID_DEFINITION', message);
+    issue.path.length > 0
+      ? `${issue.path.join('.')} ${issue.message}`
+      : 'a keyspace must be a map of settings, such as name and kind';
+  throw invalidDefinition(message);
 }
 
 const SPELLINGS = new Map(Object.keys(schema.shape).map((key) => [key.toLowerCase(), key]));
@@ -137,7 +136,7 @@ function respell(input: unknown): unknown {
     value,
   ]);
   if (new Set(entries.map(([key]) => key)).size < entries.length)
-    throw new IdmintError('INVALID_DEFINITION', 'a setting is given twice, in different spellings');
+    throw invalidDefinition('a setting is given twice, in different spellings');
   return Object.fromEntries(entries);
 }
 
@@ -148,8 +147,7 @@ export function parseSpecs(inputs: readonly unknown[]): KeyspaceSpec[] {
     const spec = about(typeof name === 'string' ? `keyspace ${quote(name)}` : `entry ${index + 1}`, () =>
       parseSpec(input),
     );
-    if (names.has(spec.name))
-      throw new IdmintError('INVALID_DEFINITION', `keyspace ${quote(spec.name)} is declared twice`);
+    if (names.has(spec.name)) throw invalidDefinition(`keyspace ${quote(spec.name)} is declared twice`);
     names.add(spec.name);
     return spec;
   });

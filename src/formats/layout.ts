@@ -118,7 +118,7 @@ const notALayout = (text: string): IdmintError =>
     `${quote(text)} is not a layout; use ${LAYOUT_NAMES.join(', ')}, or fields from high to low such as time:41,datacenter:3,worker:7,sequence:12`,
   );
 
-/** @param preferred names that count before those of the layouts which idmint can issue from */
+/** @param preferred more named layouts, which take priority over idmint's own */
 export function parseLayout(
   { layout, tick, epoch }: LayoutSettings,
   preferred?: typeof NAMED,

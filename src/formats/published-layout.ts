@@ -3,7 +3,7 @@ import { END_OF_TIME_MS } from '../base/limits';
 import { type LayoutSettings, parseLayout } from './layout';
 import type { Timeline } from './timeline';
 
-/** Some layouts as their owners state them. They are too wide, or lack a field, to issue from. */
+/** Layouts as their owners publish them. idmint can only decode these: they are too wide, or lack a field. */
 const PUBLISHED = new Map([
   ['discord', { fields: 'time:42,datacenter:5,worker:5,sequence:12', tickMs: 1, epochMs: 1_420_070_400_000 }],
   ['mastodon', { fields: 'time:48,sequence:16', tickMs: 1, epochMs: 0 }],
@@ -36,7 +36,7 @@ export class PublishedLayout {
     });
     if (!this.fields.some(({ name }) => name === 'time'))
       throw invalidDefinition('the layout has no time field');
-    // The default epoch is idmint's own, which is no guess for a layout that idmint cannot have issued from.
+    // The default epoch is idmint's own. It would be wrong for a layout that idmint cannot issue from.
     const names = fields.map(([name]) => name);
     const isOwn =
       this.width < MAX_BITS && ['time', 'worker', 'sequence'].every((name) => names.includes(name));

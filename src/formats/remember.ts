@@ -1,4 +1,5 @@
-const DAY_MS = 86_400_000;
+import { DAY_MS } from './timeline';
+
 /** A year counts as a leap year, so that a period that the law sets is never cut short. */
 const UNIT_MS: Record<string, number> = {
   s: 1_000,

@@ -20,7 +20,8 @@ export function settleTable(
   restarts: boolean,
 ): Pick<KeyspaceSpec, 'strict' | (typeof TABLE_SETTINGS)[number]> {
   const { scoped, gapless } = spec;
-  if (spec.maxScopes !== undefined && !scoped) throw invalidDefinition('--max-scopes applies only to a scoped keyspace; add --scoped');
+  if (spec.maxScopes !== undefined && !scoped)
+    throw invalidDefinition('--max-scopes applies only to a scoped keyspace; add --scoped');
   if (!hasTable(spec)) {
     if (spec.remember === undefined && spec.receiptRoom === undefined) return {};
     throw invalidDefinition(
@@ -29,7 +30,9 @@ export function settleTable(
   }
   const setting = scoped ? 'scoped' : 'gapless';
   if (spec.scramble)
-    throw invalidDefinition(`--${setting} cannot be combined with --scramble, because it promises rising IDs; choose one`);
+    throw invalidDefinition(
+      `--${setting} cannot be combined with --scramble, because it promises rising IDs; choose one`,
+    );
   if (spec.counter !== undefined)
     throw invalidDefinition(`a ${setting} keyspace cannot share a counter in a database`);
   const maxScopes = spec.maxScopes ?? (restarts ? DEFAULT_MAX_RESTARTING_SCOPES : DEFAULT_MAX_SCOPES);

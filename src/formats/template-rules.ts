@@ -19,7 +19,7 @@ export interface TemplateSettings extends DateSettings {
 /** A rule that a template breaks. */
 interface Flaw {
   readonly why: string;
-  /** It keeps this rule, but it may break a later one. */
+  /** A template that follows this rule. It may still break a later one. */
   readonly better: string;
   readonly otherwise?: string;
 }
@@ -80,7 +80,9 @@ function fieldsFlaw(template: string, parts: readonly Part[], needsCounter = fal
     if (finest <= DAY) return undefined;
     // Whoever writes yyyymmdd means the month, and not the minute.
     if (missing === 'month') return flaw(twice('its time has no month'), false);
-    return flaw('a template with a {counter} can print a day, a month or a year, but no smaller unit of time');
+    return flaw(
+      'a template with a {counter} can print a day, a month or a year, but no smaller unit of time',
+    );
   }
   if (!(has('time') && has('infix') && has('serial')))
     return flaw(twice('it needs a {counter}, or all of {time:…}, {infix:N} and {serial:N}'));
@@ -110,8 +112,8 @@ function periodsFlaw(template: string, dates: TemplateDates | undefined): Flaw |
 }
 
 /**
- * A scope may hold any character, so only one that no other field can hold shows where a growing counter meets it.
- * That is never a digit, which a date or a shard could print even if the counter's alphabet lacks it.
+ * A scope and a growing counter both vary in width, so they need a separator that the counter cannot contain.
+ * A digit is never a separator, even if the counter's alphabet lacks it, because a date or a shard could print it.
  */
 function boundaryFlaw(template: string, parts: readonly Part[], alphabet: Alphabet): Flaw | undefined {
   const [first, second] = parts.flatMap((part, i) => (hasVariableWidth(part) ? i : []));

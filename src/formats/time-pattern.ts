@@ -1,4 +1,4 @@
-import { IdmintError, quote } from '../base/errors';
+import { type IdmintError, invalidDefinition, quote } from '../base/errors';
 import { END_OF_TIME_MS } from '../base/limits';
 import { evenTimeline, type Timeline, utcCalendar, ZonedCalendar } from './timeline';
 
@@ -35,10 +35,7 @@ export interface TimeToken {
 /** Splits the pattern of a `{time:…}` field into tokens and the literals between them. */
 export function parseTimePattern(pattern: string): (TimeToken | string)[] {
   const unknown = (text: string): IdmintError =>
-    new IdmintError(
-      'INVALID_DEFINITION',
-      `{time:…} takes ${[...TOKENS.keys()].join(', ')}, not ${quote(text)}`,
-    );
+    invalidDefinition(`{time:…} takes ${[...TOKENS.keys()].join(', ')}, not ${quote(text)}`);
   if (!/[A-Za-z]/.test(pattern)) throw unknown(pattern);
   return Array.from(pattern.matchAll(/([A-Za-z])\1*|[^A-Za-z]+/g), ([piece, letter]) => {
     if (!letter) return piece;
@@ -51,7 +48,7 @@ export function parseTimePattern(pattern: string): (TimeToken | string)[] {
 export function parseFiscalPattern(field: keyof typeof FISCAL_AT, pattern: string | undefined): TimeToken {
   if (pattern === 'yy' || pattern === 'yyyy')
     return { unit: FISCAL, at: FISCAL_AT[field] + 4 - pattern.length, width: pattern.length };
-  throw new IdmintError('INVALID_DEFINITION', `{${field}:…} takes yyyy or yy, not ${quote(pattern ?? '')}`);
+  throw invalidDefinition(`{${field}:…} takes yyyy or yy, not ${quote(pattern ?? '')}`);
 }
 
 /** The ticks that a template's time tokens name, and how they read on the zone's wall clock. */

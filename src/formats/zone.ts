@@ -1,4 +1,4 @@
-import { IdmintError, quote } from '../base/errors';
+import { invalidDefinition, quote } from '../base/errors';
 
 const MINUTE_MS = 60_000;
 /** Leaves out abbreviations, which are ambiguous, and Etc/GMT+5, which is five hours west of UTC. */
@@ -26,8 +26,7 @@ function formatOf(zone: string): Intl.DateTimeFormat | undefined {
 export function checkNewZone(zone: string): string {
   const known = NEW_ZONE.test(zone) && formatOf(zone)?.resolvedOptions().timeZone;
   if (!known) {
-    throw new IdmintError(
-      'INVALID_DEFINITION',
+    throw invalidDefinition(
       `the zone must be UTC or an IANA name of the form Area/City, such as Europe/London, not ${quote(zone)}`,
     );
   }
@@ -42,8 +41,7 @@ export function sameZone(a: string, b: string): boolean {
 export function utcOffsetMs(zone: string, unixMs: number): number {
   const offset = OFFSET.test(zone) ? zone : formatOf(zone)?.format(unixMs).replace(/.*GMT/, '');
   if (offset === undefined) {
-    throw new IdmintError(
-      'INVALID_DEFINITION',
+    throw invalidDefinition(
       `this Node.js does not know the keyspace's time zone ${quote(zone)}; upgrade Node.js`,
     );
   }

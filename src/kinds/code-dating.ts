@@ -42,7 +42,7 @@ export class CodeDating {
     const { dates } = format.template;
     if (!dates) return UNDATED;
     const day = dates.timeline.tickAt(time.safeMs());
-    // The estimate of the store's clock wavers by milliseconds, which must not bring back the day before.
+    // The estimate of the store's clock varies by milliseconds. After midnight, that must not bring back yesterday.
     if (today && (day === today.day || (day + 1 === today.day && time.trusted))) return today;
     if (day > dates.lastTick)
       throw new IdmintError(

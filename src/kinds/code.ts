@@ -110,7 +110,8 @@ function settleCode(spec: KeyspaceSpec): CodeSettings {
     throw invalidDefinition(
       'a counter in a database never restarts; remove the date from the template, or add --reset never',
     );
-  if (template.has('scope') && !spec.scoped) throw invalidDefinition('a {scope} field needs a scoped keyspace; add --scoped');
+  if (template.has('scope') && !spec.scoped)
+    throw invalidDefinition('a {scope} field needs a scoped keyspace; add --scoped');
   const mostShards = template.sizeOf('shard');
   if (spec.shards !== undefined && !template.has('shard'))
     throw invalidDefinition('--shards needs a {shard:N} field in the template');
@@ -142,7 +143,10 @@ function settleStart(
   template: Template,
 ): string | undefined {
   if (start === '1') return undefined;
-  if (scramble) throw invalidDefinition('--start cannot be combined with --scramble, because a scrambled counter has no order');
+  if (scramble)
+    throw invalidDefinition(
+      '--start cannot be combined with --scramble, because a scrambled counter has no order',
+    );
   if (continues !== undefined)
     throw invalidDefinition(
       '--start cannot be combined with --continues; to skip numbers, run idmint keyspace advance afterwards',
@@ -161,7 +165,9 @@ function settleCalendar(
   if (dayStarts !== undefined && !dates)
     throw invalidDefinition('--day-starts needs a template that prints a date');
   if (yearStarts !== undefined && !dates?.prints(FISCAL) && dates?.calendar.reset !== 'year')
-    throw invalidDefinition('--year-starts needs {fiscal:…} or {fiscal-end:…} in the template, or --reset year');
+    throw invalidDefinition(
+      '--year-starts needs {fiscal:…} or {fiscal-end:…} in the template, or --reset year',
+    );
   return given({
     reset: reset === (dates?.defaultReset ?? 'never') ? undefined : reset,
     yearStarts: yearStarts === '01-01' ? undefined : yearStarts,

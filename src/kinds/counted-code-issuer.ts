@@ -18,7 +18,7 @@ import { renderCodes } from './render';
 const KEPT_PERIODS = 8;
 
 interface PeriodCounter {
-  /** They give the numbers of this day. */
+  /** `segments` gives the numbers of this day. `takeOnDay` shifts them to another day. */
   readonly firstDay: number;
   readonly segments: Segments;
   /** The day of the last call, if the days of a period print differently. */

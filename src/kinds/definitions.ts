@@ -135,7 +135,9 @@ function settle(spec: KeyspaceSpec): Settings {
     }
   }
   if (spec.strict && spec.scramble)
-    throw invalidDefinition('--strict cannot be combined with --scramble, because it promises rising IDs; choose one');
+    throw invalidDefinition(
+      '--strict cannot be combined with --scramble, because it promises rising IDs; choose one',
+    );
   return KIND_MODULES[kind].settle(spec);
 }
 

@@ -1,4 +1,4 @@
-import { IdmintError, quote } from '../base/errors';
+import { invalidDefinition, quote } from '../base/errors';
 import type { Definition } from '../formats/definition';
 import type { TickFormat } from '../formats/tick-format';
 import { snowflakeFormatOf } from './snowflake';
@@ -25,8 +25,7 @@ export function checkWorkerRanges(existing: readonly Definition[], added: readon
     const pool = pools.get(format.key) ?? [];
     const rival = isNew.has(definition) && pool.find((other) => clash(format, other.format));
     if (rival) {
-      throw new IdmintError(
-        'INVALID_DEFINITION',
+      throw invalidDefinition(
         `the workers of keyspace ${quote(name)} (${workers}) overlap those of ${quote(rival.name)} (${rival.workers}), which has the same layout; use a separate range or the same last worker ID, or retire that keyspace`,
       );
     }

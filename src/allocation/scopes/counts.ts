@@ -72,10 +72,10 @@ function openPeriod(summary: Summary, opening: Opening): void {
     .sort((a, b) => a - b);
 }
 
-/** By period: the count of the scope that has come furthest. */
+/** For each period, the highest count of any scope. */
 export type HighestCounts = Map<number, bigint>;
 
-/** Takes in any row of a table. */
+/** Raises `highest` to the counts in a row. It ignores rows that hold no counts. */
 export function noteHighest(highest: HighestCounts, key: string, row: string): void {
   for (const { period, used } of key < COUNT_ROWS.to ? positionsIn(row) : [])
     if (used > (highest.get(period) ?? 0n)) highest.set(period, used);

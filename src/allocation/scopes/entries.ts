@@ -7,12 +7,12 @@ export const ENTRY_ROWS = { from: 'n', to: 'o' };
 const KEY_ROWS = 'k';
 /** Stands between the parts of a key. It sorts before every character of a scope. */
 const AND = '\f';
-/** What ends all keys that begin with some parts. */
+/** The character after `AND`. It ends the range of all keys that begin with the same parts. */
 const AFTER_AND = '\r';
-/** What an entry's numbers and separators usually take. */
+/** The usual size of an entry's numbers and separators. */
 const ENTRY_BYTES = 72;
 
-/** Indexes of one scope and period, and all else that their text depends on. */
+/** Consecutive indexes in one scope and period, with everything else that is needed to print them. */
 export interface Numbered {
   readonly period: number;
   readonly from: bigint;
@@ -35,7 +35,7 @@ export interface Entry extends Numbered {
   readonly jump: Jump | undefined;
   readonly caller: string;
   readonly timeMs: number;
-  /** How far the later of the node's and the store's clock was ahead of `timeMs`. The entry's age counts from there. */
+  /** The entry's age counts from `timeMs + skewMs`: the node's time or the store's, whichever was later. */
   readonly skewMs: number;
 }
 
@@ -71,7 +71,7 @@ function parsePrinting(text: string): Omit<Numbered, 'period' | 'from'> {
   };
 }
 
-export const receiptValue = (receipt: Numbered): string =>
+const receiptValue = (receipt: Numbered): string =>
   joined(printingText(receipt), ` ${receipt.period} ${receipt.from}`);
 
 export function parseReceipt(value: string): Numbered {
@@ -114,7 +114,7 @@ const entryValue = (entry: Entry): string =>
     entry.key,
   );
 
-/** The room that an entry's rows take in the store, about. */
+/** The approximate size of an entry's rows in the store. */
 function bytesOf({ scope, key, caller, jump }: Entry): number {
   return (
     (jump ? 1 : 2) * (Buffer.byteLength(scope) + Buffer.byteLength(key)) +
@@ -123,14 +123,14 @@ function bytesOf({ scope, key, caller, jump }: Entry): number {
   );
 }
 
-/** @param findable false if the key's row must go on naming a later receipt */
+/** @param findable false if the idempotency key has a newer receipt, which its row must keep pointing to */
 export function addEntry(draft: Draft, entry: Entry, findable = true): void {
   draft.set(keyOfEntry(entry), entryValue(entry));
   if (!entry.jump && findable) draft.set(receiptKey(entry.key, entry.scope), receiptValue(entry));
   draft.summary.receiptBytes += bytesOf(entry);
 }
 
-/** @param receipt the row of the entry's key, which may name a later receipt */
+/** @param receipt the row of the entry's idempotency key; it is kept if it points to a newer receipt */
 export function removeEntry(draft: Draft, entry: Entry, receipt: string): void {
   draft.set(keyOfEntry(entry), '');
   if (receipt === receiptValue(entry)) draft.set(receiptKey(entry.key, entry.scope), '');

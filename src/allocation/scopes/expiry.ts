@@ -8,7 +8,7 @@ import type { Table } from '../tables/table';
 import { ENTRY_ROWS, type Entry, keyOfEntry, receiptKey, removeEntry } from './entries';
 import { entriesIn } from './ledger';
 
-/** The ledger is swept this often within the time for which it remembers, but within the bounds below. */
+/** The ledger is swept this many times in each `remember` duration. The next two constants limit the pause. */
 const SWEEPS = 8;
 const MIN_PAUSE_MS = 250;
 const MAX_PAUSE_MS = 3_600_000;
@@ -21,15 +21,16 @@ export interface ExpiryParts {
 }
 
 /**
- * Removes the entries that are older than their keyspace remembers. A receipt counts until it is removed.
- * Its age runs from the later of the node's and the store's time to the earlier, so one wrong clock forgets nothing.
+ * Removes the entries that are older than the keyspace's `remember` setting. A receipt is valid until it is removed.
+ * Both the node's clock and the store's are used: an entry's age starts at the later of the two, and ends at the
+ * earlier. So one wrong clock cannot make an entry expire early.
  */
 export class Expiry {
   readonly sweeping: BackgroundTask;
-  /** No entry's age counts from an earlier time, as far as the last sweep could tell. */
+  /** The time of the oldest entry that the last sweep left. No sweep is needed until that entry expires. */
   private oldestMs = Number.NEGATIVE_INFINITY;
 
-  /** @param isOwner whether it is this node's job */
+  /** @param isOwner whether this node owns the keyspace; other nodes do not sweep */
   constructor(
     private readonly parts: ExpiryParts,
     private readonly table: Table,

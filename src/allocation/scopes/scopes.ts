@@ -11,11 +11,11 @@ import { Expiry, type ExpiryParts } from './expiry';
 import {
   advanceStep,
   type CallLabels,
+  checkRoomForScopes,
   Draw,
   type EntryClock,
   type Numbering,
   type Series,
-  tooManyScopes,
 } from './series';
 
 export type ScopesParts = TableParts & ExpiryParts;
@@ -53,7 +53,7 @@ export class Scopes implements Series {
     return this.table.run(new Draw(this, count, shard, labels));
   }
 
-  /** Exact: it is read in a round, in order with the calls that draw. */
+  /** The result is exact, because it is read in a round, in order with the calls that issue IDs. */
   position(scope: string, dating: Dating): Promise<Position> {
     return this.table.run({
       keys: [countsKey(scope)],
@@ -85,8 +85,7 @@ export class Scopes implements Series {
         }),
       ),
     );
-    if (added.size > 0 && present + added.size > (settings.maxScopes ?? 1))
-      throw tooManyScopes(settings, added.size);
+    if (added.size > 0) checkRoomForScopes(settings, present, added.size);
     if (!dryRun) await Promise.all(targets.map((target) => table.run(advanceStep(this, target, caller))));
     return added.size;
   }

@@ -23,7 +23,7 @@ export interface Numbering {
   exhausted(count: number, left: bigint): IdmintError;
 }
 
-/** What a call says beside its keyspace and its count. */
+/** The optional parts of a call, apart from its shard key. */
 export interface CallLabels {
   readonly scope?: string | undefined;
   readonly idempotencyKey?: string | undefined;
@@ -151,7 +151,7 @@ interface Skipped extends Pick<Entry, 'scope' | 'period' | 'day' | 'from'> {
   readonly caller?: string;
 }
 
-/** In a gapless keyspace, the ledger explains every index that no key got. */
+/** Records skipped indexes in a gapless keyspace's ledger, which must account for every index. */
 export function recordJump(
   draft: Draft,
   { definition, time }: Pick<Series, 'definition' | 'time'>,
@@ -163,7 +163,10 @@ export function recordJump(
   addEntry(draft, { ...skipped, ...printing, key: '', caller, timeMs, skewMs: skewAt(time, timeMs) });
 }
 
-/** A scope's first count in a period lies above the keyspace's start if a restore has raised the base. */
+/**
+ * Call this when a scope first uses a period. A restore may have raised the base, which is where new scopes start.
+ * The indexes from the keyspace's own start up to that base are then recorded as a jump.
+ */
 function recordBase(draft: Draft, series: Series, scope: string, { period, day }: Dating): void {
   const from = baseOf(series.definition.starts, period);
   recordJump(draft, series, {
@@ -196,12 +199,14 @@ function refuseUnlessOpen({ summary }: Draft, definition: Definition, row: strin
   // This node has not heard that the keyspace is retired. A number from it would be missing in its successor's ledger.
   if (eraOf(definition) < (summary.era ?? 0)) throw sealedCounter(settings.name);
   if (!isOpen(summary, dating)) throw closedPeriod(settings.name, dating);
-  if (row === '' && summary.scopes >= (settings.maxScopes ?? 1)) throw tooManyScopes(settings, 1);
+  if (row === '') checkRoomForScopes(settings, summary.scopes, 1);
 }
 
-export function tooManyScopes({ name, maxScopes }: Settings, wanted: number): IdmintError {
+/** Throws unless the keyspace may have `wanted` more scopes. A keyspace that is not scoped has room for one. */
+export function checkRoomForScopes({ name, maxScopes }: Settings, present: number, wanted: number): void {
+  if (present + wanted <= (maxScopes ?? 1)) return;
   const what = wanted === 1 ? 'a new scope' : `${wanted} new scopes`;
-  return new IdmintError(
+  throw new IdmintError(
     'TOO_MANY_SCOPES',
     `keyspace ${quote(name)} has no room for ${what} within its limit of ${maxScopes}; raise it with: idmint keyspace update ${name} --max-scopes N`,
   );

@@ -12,7 +12,7 @@ export class Draft {
   /** An upper bound on the length of the rows. */
   length = 0;
   private readonly changes: Row[] = [];
-  /** The last key that was found with a value, and its row if that is known. Most steps go on to change it. */
+  /** The last key that `get` found, and its row if known. Most steps then set that key, which saves a look-up. */
   private lastKey: string | undefined = undefined;
   private lastRow: Row | undefined = undefined;
 
@@ -77,7 +77,7 @@ export class Draft {
     for (const row of this.changes) this.view.change(row, row.drafted);
   }
 
-  /** Call this in any case, before the view is used again. */
+  /** Call this before the view is used again, whether or not the write succeeded. */
   close(): void {
     this.view.known.release(this.changes);
   }

@@ -17,7 +17,9 @@ export class Folder {
   private damage?: IdmintError;
 
   constructor(private readonly parts: TableParts) {
-    this.task = new BackgroundTask(parts.env, 'compact the log of a scoped or gapless keyspace', () => this.work());
+    this.task = new BackgroundTask(parts.env, 'compact the log of a scoped or gapless keyspace', () =>
+      this.work(),
+    );
   }
 
   /** Call this after each append. */

@@ -2,7 +2,7 @@ import { type Page, Row } from './page';
 import type { PageIndex } from './page-index';
 import type { TableMemory } from './table-memory';
 
-/** What a row takes in memory beside its text. */
+/** The memory that a row uses, apart from its text. */
 const ROW_BYTES = 160;
 const bytesOf = (key: string, value: string): number => ROW_BYTES + key.length + value.length;
 /** A Map copies all its entries when it grows. With one Map for a million rows, every caller waits over 100 ms. */
@@ -22,7 +22,7 @@ export class KnownRows {
   /** A shard is made when it gets its first row, since a node can hold thousands of small tables. */
   private readonly shards: (Map<string, Row> | undefined)[] = [];
   private nextShardToTrim = 0;
-  /** What the rows take that the log has changed. */
+  /** The memory used by the rows that the log has changed. */
   changeBytes = 0;
   private cachedBytes = 0;
   private closed = false;
@@ -44,7 +44,7 @@ export class KnownRows {
     return row;
   }
 
-  /** Records a change that the log holds, and returns its page if that has one more change now. */
+  /** Records a change that is in the log. Returns the row's page, unless that already lists the row as changed. */
   change(row: Row, value: string): Page | undefined {
     const { index } = this;
     row.value = value;
@@ -73,7 +73,7 @@ export class KnownRows {
     this.dropIfUnused(row);
   }
 
-  /** Call this when the rows' page has their values. */
+  /** Call this once the rows' values have been merged into their page. */
   folded(rows: readonly Row[]): void {
     for (const row of rows) {
       this.countChanges(-row.changeBytes);

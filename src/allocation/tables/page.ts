@@ -31,9 +31,9 @@ export class Page {
 export class Row {
   /** Absent until a write of it is confirmed. */
   value: string | undefined = undefined;
-  /** The room that it takes as one of its page's changes, or 0 if it is none. */
+  /** The memory that it uses in its page's list of changes, or 0 if it is not in that list. */
   changeBytes = 0;
-  /** The room that it takes in the cache, or 0 if it is to be dropped once its page has it. */
+  /** The memory that it uses in the cache. With 0, it is dropped once it is folded into its page. */
   cachedBytes = 0;
   /** The value that the round under way has given it, if `inDraft`. */
   drafted = '';

@@ -1,7 +1,7 @@
 // A table is a sorted map from text to text. Its rows are kept as text too, "KEY\tVALUE\n" for each, because that
 // takes a quarter of the memory of a `Map` and needs no parsing. In a list of changes, an empty value deletes the key.
 
-/** The keys from one up to but without another. */
+/** A range of keys. It includes `from` and excludes `to`. */
 export interface Keys {
   readonly from: string;
   readonly to: string;
@@ -10,7 +10,7 @@ export interface Keys {
 /** A key above all others. */
 export const END_OF_KEYS = '\uffff';
 
-/** A key above this one, and below every other. No key holds a vertical tab. */
+/** Sorts after `key`, and before any real key that follows it. No real key contains a vertical tab. */
 export const justAfter = (key: string): string => `${key}\v`;
 
 /** Joins the parts of a key or a value. With `+`, V8 would keep them as a tree, which is larger and slower to read. */

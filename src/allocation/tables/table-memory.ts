@@ -17,14 +17,14 @@ export class TableMemory {
   private cachedBytes = 0;
   /** What is left of the room for cached rows. */
   rowRoomBytes: number;
-  /** What the changes take that no page has yet. */
+  /** The memory used by changes that are not yet folded into pages. */
   changeBytes = 0;
   /** The table that was used longest ago comes first. */
   readonly loaded = new Set<Loaded>();
   /** Held while a long log is read and replayed, so that many tables which load at once cannot overrun the room. */
   readonly loading = new Mutex();
 
-  /** @param changeRoomBytes past this, tables fold early; past half as much again, idle ones are unloaded */
+  /** @param changeRoomBytes above this, tables fold early; above 1.5 times this, idle tables are unloaded */
   constructor(
     private readonly cacheBytes: number = 80 * MIB,
     private readonly changeRoomBytes: number = 64 * MIB,

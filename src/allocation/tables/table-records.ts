@@ -15,10 +15,10 @@ export const summaryShape = z.object({
   firstOpenPeriod: z.number(),
   /** Where a scope starts in a period that it has no count for. */
   bases: basesShape,
-  /** The era of the latest keyspace that has written. Those before it may write no more. */
+  /** The `eraOf` of the newest keyspace that has written. The keyspaces that it continues may no longer write. */
   era: z.number().optional(),
 });
-/** What holds for a keyspace's scopes as a whole. It changes in the same write as their rows. */
+/** The totals and shared state of a keyspace's scopes. It changes in the same write as their rows. */
 export type Summary = z.infer<typeof summaryShape>;
 
 export const rowsText = z

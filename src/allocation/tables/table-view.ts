@@ -38,7 +38,7 @@ export class OutdatedView extends Error {}
  * A table as this node has read it: all changes of the log in memory, and the pages below them on demand.
  *
  * 1. The fold record is read before the head, so this view knows of every change that the pages held then.
- * 2. A page may be newer than the view. Whatever follows from such a page fails its condition on the head.
+ * 2. A page may be newer than the view. A write based on it then fails, because the head's version has changed.
  * 3. A page or an entry that is missing means "load again" or damage, and never "empty".
  * 4. What it reads of the log goes into the journal first. The writer may have died before it could journal it.
  */

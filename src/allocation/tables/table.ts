@@ -1,4 +1,4 @@
-import { MAX_WAIT_MS } from '../../base/coalescer';
+import { MAX_WAIT_MS, waitedTooLong } from '../../base/coalescer';
 import { IdmintError, quote, toIdmintError } from '../../base/errors';
 import { Mutex } from '../../base/mutex';
 import { LOST_RACE, retryLostRaces } from '../../base/race';
@@ -16,7 +16,7 @@ import type { TableParts } from './table-parts';
 import { entryRecord, type Head, headRecord, type Summary } from './table-records';
 import { OutdatedView, TableView } from './table-view';
 
-/** A view that nobody has used for this long is dropped. Its version of the head cannot have wrapped round by then. */
+/** A view that is unused for this long is dropped, well before the head's 32-bit version could wrap round. */
 const IDLE_MS = 60_000;
 const STEPS_PER_ROUND = 2_048;
 const STEPS_READ_AHEAD = 256;
@@ -45,7 +45,7 @@ export class Table implements Loaded {
   private queue: Waiter[] = [];
   private serving = false;
   private closed = false;
-  /** Held by whoever moves the view's head. */
+  /** Hold this lock while changing the view's head. */
   private readonly turn = new Mutex();
   private readonly folder: Folder;
   private readonly tokenPrefix: string;
@@ -153,7 +153,7 @@ export class Table implements Loaded {
   private refuseOverdue(): void {
     const nowMs = this.parts.env.clock.monotonicMs();
     if (!((this.queue[0]?.deadlineMs ?? nowMs) < nowMs)) return;
-    const error = new IdmintError('BUSY', `no IDs were available within ${MAX_WAIT_MS / 1000} s`);
+    const error = waitedTooLong();
     for (const waiter of this.queue) if (waiter.deadlineMs < nowMs) waiter.reject(error);
     this.queue = this.queue.filter(({ deadlineMs }) => deadlineMs >= nowMs);
   }

@@ -184,7 +184,10 @@ export class FallbackCounter {
   /** Lets a clean-up run in the background. If it fails, the next window's sweep removes what is left. */
   private tidy(work: Promise<void>): void {
     work.catch((error: unknown) =>
-      this.parts.env.log.debug({ cause: messageOf(error) }, 'could not remove old records of the fallback counter'),
+      this.parts.env.log.debug(
+        { cause: messageOf(error) },
+        'could not remove old records of the fallback counter',
+      ),
     );
   }
 }

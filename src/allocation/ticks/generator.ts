@@ -73,7 +73,10 @@ export class Generator {
       if (waitMs > MAX_SUPPLY_MS) throw this.refusal(waitMs);
       if (waitMs > 0) await sleep(env.clock, waitMs);
     }
-    throw new IdmintError('BUSY', 'IDs are requested faster than the layout can supply them; slow down, or start the node with a higher --worker-ids');
+    throw new IdmintError(
+      'BUSY',
+      'IDs are requested faster than the layout can supply them; slow down, or start the node with a higher --worker-ids',
+    );
   }
 
   private untilNextTickMs(): number {

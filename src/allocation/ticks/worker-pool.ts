@@ -113,11 +113,11 @@ export class WorkerPool {
 
   /**
    * How far ahead a horizon is set.
-   * The node survives an outage for that long, but a crash blocks the worker ID as long.
+   * The node can issue IDs for that long in a store outage. But after a crash, the worker ID is blocked just as long.
    */
   private leadMs(): number {
-    const uptimeMs = this.parts.env.clock.monotonicMs() - this.startedMs;
-    return Math.min(MAX_LEAD_MS, Math.max(MIN_LEAD_MS, (this.size + 1) * 1000, uptimeMs));
+    const poolAgeMs = this.parts.env.clock.monotonicMs() - this.startedMs;
+    return Math.min(MAX_LEAD_MS, Math.max(MIN_LEAD_MS, (this.size + 1) * 1000, poolAgeMs));
   }
 
   private untilTick(): number {
@@ -133,7 +133,11 @@ export class WorkerPool {
       const path = PATHS.pool(this.format.key);
       const create = async (): Promise<unknown> =>
         (await store.read(path)) ?? (await fence.commit(await fence.permit(), [putEmpty(path)])) ?? LOST_RACE;
-      await retryLostRaces(env, `could not create the record ${path}; check that the store still has ${PATHS.pools}`, create);
+      await retryLostRaces(
+        env,
+        `could not create the record ${path}; check that the store still has ${PATHS.pools}`,
+        create,
+      );
       this.prepared = true;
     }
     if (this.unused.length > 0) await this.giveBackUnused();

@@ -17,7 +17,7 @@ export interface Stamp {
 }
 
 /**
- * A line of fixed length beside the database that tells how far the database has come.
+ * A small file beside the database, with one line of fixed length that says how many commits the database has.
  * It is written after each batch, so a crash may leave it behind the database, but never ahead.
  */
 export class Seal {

@@ -30,7 +30,11 @@ function baseOf(
   if (change.before.length === 0) return undefined;
   const [before, after] = [onlyNumber(counter, change.before), onlyNumber(counter, change.after)];
   const base = max(before, least);
-  if (before > most) throw unusable(counter, `the database added to it although it held ${before}, which is above the limit of ${most}`);
+  if (before > most)
+    throw unusable(
+      counter,
+      `the database added to it although it held ${before}, which is above the limit of ${most}`,
+    );
   if (after < base + amount) {
     throw unusable(
       counter,

@@ -26,7 +26,8 @@ const RULES = {
 function checkUrl(url: string): void {
   const { pathname, searchParams } = new URL(url);
   // ioredis would use database 0 if the path is not a number.
-  if (!/^(\/\d*)?$/.test(pathname)) throw badUrl('its path must be the number of a Redis database, such as /0');
+  if (!/^(\/\d*)?$/.test(pathname))
+    throw badUrl('its path must be the number of a Redis database, such as /0');
   checkParameters(searchParams, RULES, 'rediss://');
 }
 
