@@ -14,6 +14,8 @@ import { quietEnv } from '../support/quiet';
 import { cliError, fileWith, repeatsIn } from './helpers';
 import { COUNTERS, newSeries, newSpec, seriesOn, startInJanuary } from './numbering';
 
+const NO_MARGINS = { general: 0n, own: new Map() };
+
 const YEARLY = 'Q-{time:yyyy}-{counter:4}';
 const [LAST_YEAR, NEXT_YEAR] = ['2026-12-31', '2028-01-01'];
 const [PLAIN, STRICT, SCOPED, GAPLESS] = COUNTERS;
@@ -215,7 +217,10 @@ test('after a restore, every period that may have been used starts above the mar
   const all = await pairs();
   const margins = new Map(all.map(({ heir }) => [heir.name, 2_000n]));
   const backup = await openBackup(await backUp(node));
-  await whileStopped((store) => restore(env, store, backup, 0n, margins), tempDirectory());
+  await whileStopped(
+    (store) => restore(env, store, { backup, margins: { general: 0n, own: margins } }),
+    tempDirectory(),
+  );
   for (const { old, heir } of all) {
     expect(await heir.drawOn(LAST_YEAR, NEXT_YEAR, '2020-01-01')).toEqual([
       'Q-2026-2003',
@@ -235,9 +240,11 @@ test('a restore does not bring a second successor into service', async () => {
   const early = await openBackup(await backUp(node));
   await succeed(old, { template: YEARLY });
   const late = await openBackup(await backUp(node));
-  await whileStopped((store) => restore(env, store, early, 0n), tempDirectory());
+  await whileStopped((store) => restore(env, store, { backup: early, margins: NO_MARGINS }), tempDirectory());
   await succeed(old, { template: YEARLY });
-  await whileStopped((store) => expect(restore(env, store, late, 0n)).rejects.toThrow('both continue'));
+  await whileStopped((store) =>
+    expect(restore(env, store, { backup: late, margins: NO_MARGINS })).rejects.toThrow('both continue'),
+  );
 });
 
 test('a dry run tries a successor while the old keyspace still serves', async () => {

@@ -9,6 +9,7 @@ import { openBackup } from '../../dist/recovery/backup-file';
 import { restore } from '../../dist/recovery/restore';
 import { takeBackup } from '../../dist/recovery/take-backup';
 import { GrpcPeers } from '../../dist/server/grpc/grpc-peers';
+import { openDisk } from '../../dist/store/disk';
 import { PATHS } from '../../dist/store/paths';
 import { outcomeOf } from '../server/fixtures';
 import { steppableClock } from '../support/fake-time';
@@ -19,6 +20,7 @@ import { skippingClock } from '../support/skipping-clock';
 import { eventually } from '../support/wait';
 import { linesOf, scopesOf, waysTo } from './fixtures';
 
+const EXACT = { margins: { general: 0n, own: new Map() }, confirmOld: true };
 const DAY_MS = 86_400_000;
 
 afterEach(cleanUp);
@@ -76,11 +78,14 @@ describe.each([
     return store;
   }
 
+  const openMember = async () => ({ store: await open('member'), disk: openDisk(tempDirectory()) });
+
+  type NodeDirectory = Awaited<ReturnType<typeof openMember>>;
   type Directory = Awaited<ReturnType<typeof open>>;
 
   async function withNode<T>(
     store: Directory,
-    local: Directory | undefined,
+    local: NodeDirectory | undefined,
     use: (node: IdNode) => Promise<T>,
   ) {
     const peers = (membership, fence) => new GrpcPeers(env.clock, membership, fence, undefined);
@@ -101,7 +106,7 @@ describe.each([
   const draw = async (node: IdNode) =>
     textsOf(await node.minter.issue({ keyspace: 'daily', count: 1, ...call }))[0].split('-')[1];
 
-  function drawOn(newDay: number, store: Directory, local?: Directory) {
+  function drawOn(newDay: number, store: Directory, local?: NodeDirectory) {
     goTo(newDay);
     return withNode(store, local, draw);
   }
@@ -114,7 +119,7 @@ describe.each([
     return openBackup(file);
   }
 
-  async function firstDay(local?: Directory) {
+  async function firstDay(local?: NodeDirectory) {
     const store = await open();
     await initCluster(env, store);
     const backup = await withNode(store, local, async (node) => {
@@ -127,7 +132,7 @@ describe.each([
   }
 
   /** Uses each day up to the 66th, which closes the days 0 and 1. */
-  const useDays = (store: Directory, local?: Directory) =>
+  const useDays = (store: Directory, local?: NodeDirectory) =>
     withNode(store, local, async (node) => {
       while (day < 66) {
         goTo(day + 1);
@@ -137,9 +142,9 @@ describe.each([
     });
 
   test('keeps 64 earlier days open, and freezes no node that wrote to a closed one', async () => {
-    const local = await open('member');
+    const local = await openMember();
     const { store } = await firstDay(local);
-    await useDays(store, await open('member'));
+    await useDays(store, await openMember());
     expect(await store.list(PATHS.counter('daily'))).toHaveLength('scoped' in settings ? 0 : 65);
     expect(await drawOn(66, store, local)).toBe('2');
     expect(await drawOn(2, store, local)).toBe('2');
@@ -156,10 +161,10 @@ describe.each([
     const { store, backup: early } = await firstDay();
     const late = await useDays(store);
     const [fresh, stale] = [await open(), await open()];
-    await restore(env, store, early, 0n);
-    await restore(env, fresh, late, 0n);
-    await restore(env, stale, early, 0n);
-    await restore(env, stale, late, 0n);
+    await restore(env, store, { backup: early, ...EXACT });
+    await restore(env, fresh, { backup: late, ...EXACT });
+    await restore(env, stale, { backup: early, ...EXACT });
+    await restore(env, stale, { backup: late, ...EXACT });
     for (const each of [store, fresh, stale]) expect(await drawOn(66, each)).toBe('2');
     for (const each of [store, fresh, stale]) expect(await drawOn(2, each)).toBe('2');
     for (const each of [store, fresh, stale]) expect(await outcomeOf(drawOn(0, each))).toBe('CLOCK_BEHIND');
