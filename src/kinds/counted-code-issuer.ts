@@ -18,7 +18,7 @@ import { renderCodes } from './render';
 const KEPT_PERIODS = 8;
 
 interface PeriodCounter {
-  /** They give the numbers of this day. */
+  /** `segments` gives the numbers of this day. `takeOnDay` shifts them to another day. */
   readonly firstDay: number;
   readonly segments: Segments;
   /** The day of the last call, if the days of a period print differently. */
@@ -149,7 +149,7 @@ export class CountedCodeIssuer implements Issuer, Counting {
     // The number of IDs left would reveal the volume, which scramble is meant to hide.
     const state = scrambleKey
       ? `too few numbers left${when} for this call`
-      : `${left} numbers left${when}, not ${count}`;
+      : `${left} numbers left${when}, and this call asks for ${count}`;
     return new IdmintError(
       when ? 'PERIOD_FULL' : 'KEYSPACE_EXHAUSTED',
       `the counter of keyspace ${quote(settings.name)} has ${state}`,

@@ -14,6 +14,8 @@ import { quietEnv } from '../support/quiet';
 import { cliError, fileWith, repeatsIn } from './helpers';
 import { COUNTERS, newSeries, newSpec, seriesOn, startInJanuary } from './numbering';
 
+const NO_MARGINS = { general: 0n, own: new Map() };
+
 const YEARLY = 'Q-{time:yyyy}-{counter:4}';
 const [LAST_YEAR, NEXT_YEAR] = ['2026-12-31', '2028-01-01'];
 const [PLAIN, STRICT, SCOPED, GAPLESS] = COUNTERS;
@@ -157,13 +159,13 @@ test.each([
     'its yearStarts is "04-01", and must be "01-01"',
   ],
   [{}, { alphabet: 'hex' }, 'its alphabet is "0123456789ABCDEF", and must be "0123456789"'],
-  [{}, { start: 9 }, 'takes no start'],
+  [{}, { start: 9 }, '--start cannot be combined'],
   [{ gapless: true }, { strict: true }, 'must be gapless too'],
-  [{ gapless: true }, { kind: 'sequence', template: undefined, gapless: true }, 'passes on its kind'],
+  [{ gapless: true }, { kind: 'sequence', template: undefined, gapless: true }, 'the same kind'],
   [
     { scramble: true },
     { template: 'Q-{time:yyyy}-{counter:5}', scramble: true },
-    'width of the counter must stay',
+    'the same width of its counter',
   ],
   [{ kind: 'uuid', template: undefined }, {}, 'has no counter'],
 ])('%j cannot be continued by %j', async (before, after, cause) => {
@@ -174,7 +176,7 @@ test.each([
 test('a keyspace that is in service or unknown cannot be continued, and is left as it is', async () => {
   const old = await newSeries(node, { template: YEARLY });
   await expect(newSeries(node, { template: YEARLY, continues: old.name })).rejects.toThrow(
-    'retire that first',
+    'retire the old keyspace first',
   );
   expect(await outcomeOf(newSeries(node, { template: YEARLY, continues: 'nothing' }))).toBe(
     'KEYSPACE_NOT_FOUND',
@@ -215,7 +217,10 @@ test('after a restore, every period that may have been used starts above the mar
   const all = await pairs();
   const margins = new Map(all.map(({ heir }) => [heir.name, 2_000n]));
   const backup = await openBackup(await backUp(node));
-  await whileStopped((store) => restore(env, store, backup, 0n, margins), tempDirectory());
+  await whileStopped(
+    (store) => restore(env, store, { backup, margins: { general: 0n, own: margins } }),
+    tempDirectory(),
+  );
   for (const { old, heir } of all) {
     expect(await heir.drawOn(LAST_YEAR, NEXT_YEAR, '2020-01-01')).toEqual([
       'Q-2026-2003',
@@ -235,9 +240,11 @@ test('a restore does not bring a second successor into service', async () => {
   const early = await openBackup(await backUp(node));
   await succeed(old, { template: YEARLY });
   const late = await openBackup(await backUp(node));
-  await whileStopped((store) => restore(env, store, early, 0n), tempDirectory());
+  await whileStopped((store) => restore(env, store, { backup: early, margins: NO_MARGINS }), tempDirectory());
   await succeed(old, { template: YEARLY });
-  await whileStopped((store) => expect(restore(env, store, late, 0n)).rejects.toThrow('both continue'));
+  await whileStopped((store) =>
+    expect(restore(env, store, { backup: late, margins: NO_MARGINS })).rejects.toThrow('both continue'),
+  );
 });
 
 test('a dry run tries a successor while the old keyspace still serves', async () => {
