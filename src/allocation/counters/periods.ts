@@ -35,10 +35,13 @@ export function periodsToClose(used: readonly number[], { period, currentPeriod 
 export function closedPeriod(keyspace: string, { period, currentPeriod }: Opening): IdmintError {
   const name = quote(keyspaceNameOf(keyspace));
   return period === currentPeriod
-    ? new IdmintError('CLOCK_BEHIND', `the clocks show a period that keyspace ${name} has closed for good`)
+    ? new IdmintError(
+        'CLOCK_BEHIND',
+        `the clocks show a period that keyspace ${name} has closed for good; check the clocks of this node and of the store`,
+      )
     : new IdmintError(
         'PERIOD_CLOSED',
-        `keyspace ${name} has closed the period of that date, because it has used ${OPEN_PERIODS} later ones`,
+        `keyspace ${name} has closed the period of that date, because it has used ${OPEN_PERIODS} later ones; give a later date`,
       );
 }
 
