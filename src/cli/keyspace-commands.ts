@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { MIB } from '../base/limits';
-import { rateText } from '../base/wording';
+import { percentText, rateText } from '../base/wording';
 import { ALPHABET_NAMES } from '../formats/alphabet';
 import type { KeyspaceSpec, Kind } from '../formats/keyspace-spec';
 import { LAYOUT_NAMES } from '../formats/layout';
@@ -122,7 +122,8 @@ function shapeText({ spec, detached }: Keyspace__Output): string {
 
 function showText(keyspace: Keyspace__Output): string {
   const { spec, usage, retired, detached } = keyspace;
-  const runsOut = runsOutOf(keyspace, Date.now()) + (usage?.runsOut ? ` (${usage.runsOut})` : '');
+  const when = usage?.runsOut && ` (${usage.tooEarly ? 'at the latest ' : ''}${usage.runsOut})`;
+  const runsOut = runsOutOf(keyspace, Date.now()) + (when ?? '');
   const state = retired
     ? { retired }
     : {
@@ -130,6 +131,8 @@ function showText(keyspace: Keyspace__Output): string {
         rate: rateText(usage?.rate ?? 0),
         scopes: usage?.scopes,
         receipts: usage?.receiptBytes && `${(Number(usage.receiptBytes) / MIB).toFixed(1)} MiB`,
+        stopped: usage?.stopped && 'yes; idmint status says why',
+        used: usage?.used === undefined ? undefined : percentText(usage.used),
         left: usage?.left,
         'runs out': runsOut,
       };

@@ -10,7 +10,7 @@ import { addLedgerCommand } from './list-commands';
 import { addOptions, SERVE_OPTIONS, type ServeOptions } from './options';
 import { addRecoverCommand } from './recover-command';
 import { addInitCommand, addRestoreCommand, addUpgradeCommand } from './state-commands';
-import { addStatusCommand } from './status-command';
+import { addDismissCommand, addStatusCommand } from './status-command';
 
 // gRPC would print lines of its own beside the one error that says what to do.
 process.env.GRPC_VERBOSITY ??= 'NONE';
@@ -44,6 +44,7 @@ addIdCommands(program);
 addKeyspaceCommands(program);
 addLedgerCommand(program);
 addStatusCommand(program);
+addDismissCommand(program);
 addBackupCommand(program);
 addRecoverCommand(program);
 addRestoreCommand(program);

@@ -22,6 +22,17 @@ export function addStatusCommand(program: Command): void {
   });
 }
 
+export function addDismissCommand(program: Command): void {
+  addClientOptions(
+    program
+      .command('dismiss <member>')
+      .description('stop warning about a member that vanished and is gone for good'),
+  ).action(async (name: string, flags: ClientFlags) => {
+    await (await connectAdmin(flags)).call('DismissMember', { name });
+    await print(flags, { name, dismissed: true }, () => `dismissed ${name}`);
+  });
+}
+
 function statusText({ title, verdict, problems, figures, members, keyspaces, callers }: StatusView): string {
   return [
     `${title}\n${table([], figures)}`,

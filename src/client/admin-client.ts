@@ -14,6 +14,7 @@ type Unary =
   | 'ListScopes'
   | 'ListLedger'
   | 'GetStatus'
+  | 'DismissMember'
   | 'GetNode'
   | 'Upgrade';
 type RequestOf<Name extends Unary | Streamed> = Parameters<

@@ -162,4 +162,9 @@ export class IdmintAdmin {
   status(): Promise<GetStatusResponse__Output> {
     return this.client.call('GetStatus', {});
   }
+
+  /** Forgets a member that vanished without a clean stop, so that it no longer needs attention. */
+  async dismissMember(name: string): Promise<void> {
+    await this.client.call('DismissMember', { name });
+  }
 }

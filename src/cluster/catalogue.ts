@@ -130,6 +130,11 @@ export class Catalogue {
     return this.entries.size - this.tombstones.size;
   }
 
+  /** How far `size` may grow. Tombstones and damaged definitions take up room too. */
+  get limit(): number {
+    return MAX_KEYSPACES - this.tombstones.size - this.damaged.size;
+  }
+
   /** Rises with each delete. */
   get deletions(): number {
     let sum = 0;
@@ -245,7 +250,7 @@ export class Catalogue {
       return { name, definition, operations };
     });
     const added = definitions.filter(({ settings }) => !this.entries.has(settings.name));
-    if (this.entries.size + this.damaged.size + added.length > MAX_KEYSPACES) {
+    if (this.size + added.length > this.limit) {
       throw new IdmintError('LIMIT_REACHED', `a cluster holds ${MAX_KEYSPACES} keyspaces at most`);
     }
     await this.refuseLost(added.filter(this.rules.hasCounter).map(({ settings }) => settings.name));

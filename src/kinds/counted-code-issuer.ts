@@ -80,10 +80,12 @@ export class CountedCodeIssuer implements Issuer, Counting {
     if (this.sources.time.safeMs() >= (endsMs ?? Number.POSITIVE_INFINITY)) return { endsMs };
     const today = this.dating.of();
     const { segments } = this.counterOf(today);
-    await this.external?.refresh();
+    const size = (await this.external?.refresh()) ?? this.size;
+    const periods = dates?.calendar.periods;
     return {
       left: await segments.countUnreserved(),
-      renewsMs: dates?.calendar.periods?.startMs(today.period + 1),
+      size,
+      period: periods && { startMs: periods.startMs(today.period), endMs: periods.startMs(today.period + 1) },
       endsMs,
     };
   }

@@ -27,8 +27,10 @@ export interface Traits {
 export interface Outlook {
   /** IDs that no node has reserved yet, if they are counted. */
   readonly left?: bigint;
-  /** When `left` starts afresh. */
-  readonly renewsMs?: number;
+  /** How many IDs there were at first. It comes with `left`. */
+  readonly size?: bigint;
+  /** The current period of a counter that restarts. At its end, `left` starts afresh. */
+  readonly period?: { readonly startMs: number; readonly endMs: number };
   /** When the time field ends. */
   readonly endsMs?: number;
   /** What a scoped or gapless keyspace holds. */

@@ -103,8 +103,8 @@ export class SequenceIssuer implements Issuer, Counting {
   }
 
   async outlook(): Promise<Outlook> {
-    await this.external?.refresh();
-    return { left: await this.segments.countUnreserved() };
+    const size = (await this.external?.refresh()) ?? this.size;
+    return { left: await this.segments.countUnreserved(), size };
   }
 
   private readonly scramble = (ranges: Range[]): Batch => {

@@ -24,6 +24,11 @@ export class CallerCounts {
     for (const name of this.meters.keys()) if (!names.has(name)) this.meters.delete(name);
   }
 
+  /** Callers move when the members change. Their fading rate here must not be added to their full rate elsewhere. */
+  restartRates(): void {
+    for (const meter of this.meters.values()) meter.restart();
+  }
+
   /** Callers without an ID come last. They are included so that Prometheus sees their first IDs as an increase. */
   busiest(most: number): CallerUsage__Output[] {
     const all = Array.from(this.meters, ([name, meter]) => ({

@@ -1,28 +1,48 @@
 import { inBatches, within } from '../base/async';
-import { quote } from '../base/errors';
-import { plural } from '../base/wording';
+import { BackgroundTask } from '../base/background-task';
 import type { Member } from '../cluster/membership';
-import { MAX_SKEW_MS } from '../cluster/timekeeper';
 import { type Definition, spreadOf } from '../formats/definition';
 import type { IdNode } from '../node/id-node';
 import type { GetStatusResponse__Output } from '../protocol/generated/idmint/v1/GetStatusResponse';
 import type { Keyspace__Output } from '../protocol/generated/idmint/v1/Keyspace';
-import type { Member__Output } from '../protocol/generated/idmint/v1/Member';
 import type { NodeHealth__Output } from '../protocol/generated/idmint/v1/NodeHealth';
 import { CallerCounts, REPORTED_CALLERS, sumCallers } from './caller-counts';
-import { type Forecast, Forecaster, LISTED_KEYSPACES, type Reports, roomUsed, usageOf } from './forecaster';
+import { type Forecast, usageOf } from './forecast';
+import { Forecaster } from './forecaster';
+import { damage, failures, nearLimit, shortages, shortagesOf, stoppage } from './keyspace-problems';
+import { memberProblems, missingProblems } from './member-problems';
 import type { Report, Reporters } from './report';
-import { WARNING_MS } from './status-view';
+import { hasStopped } from './stopped';
+import { sumTraffic, type Traffic, TrafficMeters } from './traffic';
 
 /** This is well below the time that a peer waits for a report. */
 const CLAIM_WAIT_MS = 1_000;
-/** A keyspace that has used this share of its room for scopes or receipts needs attention. */
-const WARNING_SHARE = 0.8;
+/** A silent store must not delay the status. The last known missing members are shown instead. */
+const ATTENDANCE_WAIT_MS = 2_000;
+/** A meter spreads its events evenly over the time between two readings, so that time must be short. */
+const READ_METERS_MS = 30_000;
+
+/** Which keyspaces a status lists. Its problems always cover all of them. */
+export interface Listing {
+  includes(definition: Definition): boolean;
+  readonly skip: number;
+  readonly most: number;
+}
+const FIRST_HUNDRED: Listing = { includes: () => true, skip: 0, most: 100 };
+
+/** What the members have answered. */
+interface Gathered {
+  /** One for each member; nothing for a member that did not answer. */
+  readonly reports: readonly (Report | undefined)[];
+  readonly traffic: ReadonlyMap<string, Traffic>;
+  isStopped(definition: Definition): boolean;
+}
 
 /** Says how this node, a keyspace or the whole cluster is doing. */
 export class Inspector {
   private readonly startedMs: number;
   private readonly forecaster: Forecaster;
+  private readonly meters: TrafficMeters;
 
   constructor(
     private readonly node: IdNode,
@@ -31,6 +51,13 @@ export class Inspector {
   ) {
     this.startedMs = node.env.clock.monotonicMs();
     this.forecaster = new Forecaster(node);
+    this.meters = new TrafficMeters(node);
+    node.membership.onChange(() => callers.restartRates());
+    new BackgroundTask(node.env, 'read the meters', async () => {
+      this.meters.report();
+      callers.busiest(0);
+      return node.lifecycle.phase === 'stopped' ? Number.POSITIVE_INFINITY : READ_METERS_MS;
+    }).kick();
   }
 
   /** The time until the first worker ID or segment would run out without the store. Nothing if none would. */
@@ -59,9 +86,10 @@ export class Inspector {
       // A node that started on an empty store has no skew yet.
       clockSkewSeconds: Math.round(time.skewMs || 0) / 1000,
       autonomySeconds: this.autonomySeconds(),
-      pools: pools.map(({ format, leases }) => ({
-        pool: format.key,
-        workerIds: leases.map(({ worker }) => worker),
+      pools: pools.map((pool) => ({
+        pool: pool.format.key,
+        // In an outage, a node keeps leases whose time has run out.
+        workerIds: pool.remainingMs() > 0 ? pool.leases.map(({ worker }) => worker) : [],
       })),
       uptimeSeconds: Math.floor((env.clock.monotonicMs() - this.startedMs) / 1000),
     };
@@ -74,14 +102,7 @@ export class Inspector {
       .filter((pool) => pool.leases.length === 0)
       .map((pool) => pool.tending.settled());
     await within(this.node.env.clock, CLAIM_WAIT_MS, Promise.all(claims)).catch(() => undefined);
-    const traffic = [...this.node.registry.keyspaces]
-      // A keyspace that has issued nothing is reported too, because it may be refusing every call.
-      .filter(([name]) => (only ?? name) === name)
-      .map(([name, { issued, issuer }]) => ({
-        keyspace: name,
-        rate: issued.perSecond(),
-        inHand: `${issuer.segments?.reservedCount ?? 0}`,
-      }));
+    const traffic = this.meters.report(only);
     const callers = only === undefined ? this.callers.busiest(REPORTED_CALLERS) : [];
     return { health: this.health(), traffic, callers };
   }
@@ -96,127 +117,118 @@ export class Inspector {
   }
 
   async keyspace(name: string): Promise<Keyspace__Output> {
-    const definition = await this.node.catalogue.find(name);
-    const reports = await this.gather(this.node.membership.ring.members, name);
-    return { ...this.describe(definition), usage: usageOf(await this.forecaster.ofOne(definition, reports)) };
+    const { env, catalogue, membership } = this.node;
+    const definition = await catalogue.find(name);
+    const gathered = await this.gather(membership.ring.members, name);
+    const [forecast] = await this.forecaster.of([definition], gathered.traffic, env.clock.monotonicMs());
+    return this.withUsage(forecast as Forecast, gathered);
   }
 
-  async status(): Promise<GetStatusResponse__Output> {
-    const { store, fence, membership, catalogue, time } = this.node;
+  async status(listing = FIRST_HUNDRED): Promise<GetStatusResponse__Output> {
+    const { env, store, fence, membership, attendance, catalogue, time, standalone } = this.node;
+    const startMs = env.clock.monotonicMs();
+    if (attendance && store.session !== 0)
+      await within(env.clock, ATTENDANCE_WAIT_MS, attendance.checking.run()).catch(() => undefined);
     const { ring } = membership;
-    const reports = await this.gather(ring.members);
+    const missing = attendance?.missing() ?? [];
+    const gathered = await this.gather(ring.members);
+    const { reports } = gathered;
     const shares = ring.shares();
     const members = ring.members.map(({ name, address, weight }, i) => {
       return { name, address, weight, share: shares[i] as number, health: reports[i]?.health ?? null };
     });
     // A node that started on an empty store knows no members.
     if (members.length === 0) members.push({ ...membership.self, share: 0, health: this.health() });
-    const forecasts = await this.forecaster.ofMany(reports);
-    // If the store is disconnected or frozen, every read fails. The member's own problem explains that better.
-    const unread = store.session === 0 || fence.frozen ? [] : forecasts.filter(({ failure }) => failure);
+    const { forecasts, listed } = await this.rankedForecasts(gathered, listing, startMs);
+    const stopped = forecasts.map(({ definition }) => definition).filter(gathered.isStopped);
+    const nowMs = time.safeMs();
     return {
       clusterId: fence.cluster.clusterId,
-      standalone: this.node.standalone,
+      standalone,
       members,
-      keyspaces: forecasts
-        .slice(0, LISTED_KEYSPACES)
-        .map((forecast) => ({ ...this.describe(forecast.definition), usage: usageOf(forecast) })),
+      missingMembers: missing.map(({ name, address, missingSinceMs }) => {
+        return { name, address, since: new Date(missingSinceMs).toISOString() };
+      }),
+      keyspaces: listed.map((forecast) => this.withUsage(forecast, gathered)),
       keyspaceCount: catalogue.size,
+      rate: forecasts.reduce((sum, { rate }) => sum + rate, 0),
       callers: sumCallers(reports.flatMap((report) => report?.callers ?? [])),
       problems: [
-        ...members.flatMap(problemsOf),
-        ...damageOf(catalogue.damagedNames().sort()),
-        ...failuresOf(unread),
-        ...endingsOf(forecasts, time.safeMs()),
-        ...crowdingsOf(forecasts),
+        ...memberProblems(members, standalone),
+        // A freeze stops all keyspaces, and its own problem says so.
+        ...(fence.frozen || standalone ? [] : stoppage(stopped.map(({ settings }) => settings.name))),
+        ...missingProblems(missing, nowMs),
+        ...damage(catalogue.damagedNames().sort()),
+        // If the store is disconnected or frozen, every read fails. The member's own problem explains that better.
+        ...(store.session === 0 || fence.frozen ? [] : failures(forecasts)),
+        ...shortages(forecasts, nowMs),
+        ...nearLimit(catalogue.size, catalogue.limit),
       ],
     };
   }
 
-  /** The forecasts of the keyspaces that `status` examines. */
+  /** The forecasts of all keyspaces. */
   async forecasts(): Promise<Forecast[]> {
-    return this.forecaster.ofMany(await this.gather(this.node.membership.ring.members));
+    return this.forecaster.ofAll((await this.gather(this.node.membership.ring.members)).traffic);
   }
 
-  private journalProblem(): string | undefined {
+  /** The forecasts of some keyspaces, from counters that are read now. */
+  async forecastsOf(definitions: readonly Definition[]): Promise<Forecast[]> {
+    if (definitions.length === 0) return [];
+    const { traffic } = await this.gather(this.node.membership.ring.members);
+    return this.forecaster.of(definitions, traffic, this.node.env.clock.monotonicMs());
+  }
+
+  /** Those that need attention come first, and then the busiest. The listed ones are read after `startMs`. */
+  private async rankedForecasts(
+    { traffic, isStopped }: Gathered,
+    { includes, skip, most }: Listing,
+    startMs: number,
+  ): Promise<{ forecasts: Forecast[]; listed: Forecast[] }> {
+    const all = await this.forecaster.ofAll(traffic);
+    const nowMs = this.node.time.safeMs();
+    // An outage stops every idle counter, and those must not push the busy keyspaces off the list.
+    const troubled = new Set(
+      all.filter((one) => (one.rate > 0 && isStopped(one.definition)) || shortagesOf(one, nowMs).length > 0),
+    );
+    all.sort(
+      (a, b) =>
+        Number(troubled.has(b)) - Number(troubled.has(a)) ||
+        b.rate - a.rate ||
+        (a.definition.settings.name < b.definition.settings.name ? -1 : 1),
+    );
+    const chosen = all.filter(({ definition }) => includes(definition)).slice(skip, skip + most);
+    const readable = chosen.filter(({ failure }) => !failure).map(({ definition }) => definition);
+    const fresh = new Map(
+      (await this.forecaster.of(readable, traffic, startMs)).map((one) => [one.definition, one]),
+    );
+    const latest = (forecast: Forecast): Forecast => fresh.get(forecast.definition) ?? forecast;
+    return { forecasts: all.map(latest), listed: chosen.map(latest) };
+  }
+
+  private withUsage(forecast: Forecast, { isStopped }: Gathered): Keyspace__Output {
+    const stopped = isStopped(forecast.definition) || undefined;
+    const runningOut = shortagesOf(forecast, this.node.time.safeMs()).length > 0 || undefined;
+    return { ...this.describe(forecast.definition), usage: { ...usageOf(forecast), stopped, runningOut } };
+  }
+
+  journalProblem(): string | undefined {
     const { fence, keeper } = this.node;
     const lacks = fence.journal?.state.copy?.lacks;
     const copy = keeper?.failure ?? (lacks && `it lacks ${lacks}`);
     return fence.journal?.failure ?? (copy && `its journal has no recent and whole full copy: ${copy}`);
   }
 
-  private gather(members: readonly Member[], keyspace?: string): Promise<Reports> {
-    return inBatches(members, async (member) =>
+  private async gather(members: readonly Member[], keyspace?: string): Promise<Gathered> {
+    const reports = await inBatches(members, async (member) =>
       this.node.membership.isSelf(member)
         ? this.report(keyspace)
         : this.reporters.report(member, keyspace).catch(() => undefined),
     );
+    const healths = reports.flatMap((report) => report?.health ?? []);
+    const traffic = sumTraffic(reports.flatMap((report) => report?.traffic ?? []));
+    const isStopped = (definition: Definition): boolean =>
+      hasStopped(definition, healths, traffic.get(definition.settings.name));
+    return { reports, traffic, isStopped };
   }
-}
-
-/** A text such as " and 2 others", to put after the name of the first item. */
-const andMore = ({ length }: readonly unknown[]): string =>
-  length > 1 ? ` and ${plural(length - 1, 'other')}` : '';
-
-function damageOf(names: readonly string[]): string[] {
-  return names
-    .slice(0, 1)
-    .map(
-      (name) =>
-        `the definition of keyspace ${quote(name)}${andMore(names)} is damaged; recover with idmint restore`,
-    );
-}
-
-function failuresOf(unread: readonly Forecast[]): string[] {
-  return unread
-    .slice(0, 1)
-    .map(
-      ({ definition, failure }) =>
-        `keyspace ${quote(definition.settings.name)}${andMore(unread)} could not be read: ${failure}`,
-    );
-}
-
-function endingsOf(forecasts: readonly Forecast[], nowMs: number): string[] {
-  return forecasts
-    .filter(({ runsOutMs }) => runsOutMs < nowMs + WARNING_MS)
-    .sort((a, b) => a.runsOutMs - b.runsOutMs)
-    .slice(0, LISTED_KEYSPACES)
-    .map(({ definition, runsOutMs }) => {
-      const state = runsOutMs <= nowMs ? 'has run out' : `runs out at ${new Date(runsOutMs).toISOString()}`;
-      return `keyspace ${quote(definition.settings.name)} ${state}`;
-    });
-}
-
-function crowdingsOf(forecasts: readonly Forecast[]): string[] {
-  return forecasts
-    .flatMap((forecast) => {
-      const { name } = forecast.definition.settings;
-      const { scopes = 0, receipts = 0 } = roomUsed(forecast);
-      const problem = (used: number, what: string, flag: string): string[] =>
-        used < WARNING_SHARE
-          ? []
-          : [
-              `keyspace ${quote(name)} has used ${Math.floor(used * 100)}% of its room for ${what}; raise it with: idmint keyspace update ${name} ${flag}`,
-            ];
-      return [
-        ...problem(scopes, 'scopes', '--max-scopes N'),
-        ...problem(receipts, 'receipts', '--receipt-room MIB'),
-      ];
-    })
-    .slice(0, LISTED_KEYSPACES);
-}
-
-function problemsOf({ name, address, health }: Member__Output): string[] {
-  if (!health) return [`${name} does not answer at ${address}`];
-  if (health.frozen) return [`${name} is frozen: ${health.frozen}`];
-  const lacking = health.pools.filter(({ workerIds }) => workerIds.length === 0);
-  return [
-    health.journalProblem !== undefined && `${name}: ${health.journalProblem}`,
-    !health.storeConnected && `${name} has no connection to the store`,
-    Math.abs(health.clockSkewSeconds) * 1000 > MAX_SKEW_MS &&
-      `${name}'s clock is ${Math.round(health.clockSkewSeconds)} s from the store's`,
-    lacking[0] &&
-      `${name} has no worker ID of ${lacking[0].pool}${andMore(lacking)}, and uses the fallback counter`,
-    !health.ready && `${name} is not ready`,
-  ].filter((problem) => typeof problem === 'string');
 }

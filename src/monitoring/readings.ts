@@ -3,7 +3,7 @@ import { KINDS } from '../formats/keyspace-spec';
 import type { IdNode } from '../node/id-node';
 import type { OpenKeyspace } from '../node/open-keyspace';
 import { LISTED_CALLERS } from './caller-counts';
-import { roomUsed } from './forecaster';
+import { type Forecast, type Room, roomUsed } from './forecast';
 import type { Inspector } from './inspector';
 import type { Survey } from './survey';
 
@@ -92,6 +92,11 @@ export function healthReadings(node: IdNode, inspector: Inspector, includes: Key
       read: () => Boolean(fence.frozen),
     },
     {
+      name: 'idmint_journal_failing',
+      help: "1 while this node cannot write its journal, or renew the journal's full copy.",
+      read: () => inspector.journalProblem() !== undefined,
+    },
+    {
       name: 'idmint_store_connected',
       help: '1 while this node is connected to its store.',
       read: () => store.session !== 0,
@@ -116,7 +121,17 @@ export function healthReadings(node: IdNode, inspector: Inspector, includes: Key
       help: 'Members on the ring, as this node sees it.',
       read: () => membership.ring.members.length,
     },
+    {
+      name: 'idmint_members_missing',
+      help: 'Members that vanished without a clean stop in the last 24 hours, and were not dismissed.',
+      read: () => node.attendance?.missing().length ?? 0,
+    },
     { name: 'idmint_keyspaces', help: 'Keyspaces that this node knows.', read: () => catalogue.size },
+    {
+      name: 'idmint_keyspaces_limit',
+      help: 'The most keyspaces that this cluster may have.',
+      read: () => catalogue.limit,
+    },
     {
       name: 'idmint_cluster_info',
       help: 'Always 1. Names the cluster that this node belongs to.',
@@ -129,20 +144,19 @@ export function healthReadings(node: IdNode, inspector: Inspector, includes: Key
 
 export function surveyReadings(node: IdNode, includes: KeyspaceFilter, survey: Survey): Reading[] {
   const { env, time } = node;
-  const soonest = () =>
-    lowest(
-      survey.latest()?.keyspaces.filter(({ definition }) => includes(definition)),
-      ({ runsOutMs }) => runsOutMs,
-    );
-  const mostCrowded = (room: 'scopes' | 'receipts'): [string, number][] =>
-    lowest(survey.latest()?.keyspaces, (forecast) => -(roomUsed(forecast)[room] ?? Number.NaN)).map(
-      (forecast) => [forecast.definition.settings.name, roomUsed(forecast)[room] as number],
-    );
+  const included = (): Forecast[] | undefined =>
+    survey.latest()?.keyspaces.filter(({ definition }) => includes(definition));
+  const soonest = () => lowest(included(), ({ runsOutMs }) => runsOutMs);
+  const mostCrowded = (room: Room): [string, number][] =>
+    lowest(included(), (forecast) => -(roomUsed(forecast)[room] ?? Number.NaN)).map((forecast) => [
+      forecast.definition.settings.name,
+      roomUsed(forecast)[room] as number,
+    ]);
   const fullest = () => lowest(survey.latest()?.pools, ({ free, size }) => free / size);
   return [
     {
       name: 'idmint_keyspace_time_left_seconds',
-      help: `Until a keyspace runs out, at the present rate or as its time field ends. The ${MAX_LABELLED} soonest, from one member.`,
+      help: `Until a keyspace's IDs or its time field run out. The ${MAX_LABELLED} soonest, from one member.`,
       label: 'keyspace',
       read: () =>
         soonest().map(({ definition, runsOutMs }) => [
@@ -152,12 +166,19 @@ export function surveyReadings(node: IdNode, includes: KeyspaceFilter, survey: S
     },
     {
       name: 'idmint_keyspace_ids_left',
-      help: `IDs left in a sequence or in a counter's period, for the ${MAX_LABELLED} soonest to run out. From one member.`,
+      help: `IDs left in a sequence or in a counter's period. The ${MAX_LABELLED} fullest, from one member.`,
       label: 'keyspace',
       read: () =>
-        soonest().flatMap(({ definition, left }) =>
-          left === undefined ? [] : [[definition.settings.name, Number(left)]],
-        ),
+        lowest(included(), ({ used = Number.NaN }) => -used).map(({ definition, left }) => [
+          definition.settings.name,
+          Number(left),
+        ]),
+    },
+    {
+      name: 'idmint_keyspace_ids_used_ratio',
+      help: `The share of IDs used, unless the period will last. The ${MAX_LABELLED} fullest, from one member.`,
+      label: 'keyspace',
+      read: () => mostCrowded('ids'),
     },
     {
       name: 'idmint_keyspace_scopes_used_ratio',

@@ -1,6 +1,6 @@
 import { messageOf } from '../base/errors';
 import type { IdNode } from '../node/id-node';
-import type { Forecast } from './forecaster';
+import type { Forecast } from './forecast';
 import type { Inspector } from './inspector';
 
 /** The member that owns this key on the ring takes the survey. No keyspace can have this name. */

@@ -7,6 +7,7 @@ import { within } from '../base/async';
 import { BackgroundTask } from '../base/background-task';
 import type { Environment } from '../base/environment';
 import { IdmintError, messageOf, quote } from '../base/errors';
+import { Attendance } from '../cluster/attendance';
 import { Catalogue } from '../cluster/catalogue';
 import { type Identity, Membership } from '../cluster/membership';
 import { Timekeeper } from '../cluster/timekeeper';
@@ -58,6 +59,8 @@ export class IdNode<P extends Peers = Peers> {
   readonly fence: WriteFence;
   readonly time: Timekeeper;
   readonly membership: Membership;
+  /** A standalone server has none. */
+  readonly attendance: Attendance | undefined;
   readonly catalogue: Catalogue;
   readonly generators: Generators;
   readonly registry: Registry;
@@ -125,6 +128,7 @@ export class IdNode<P extends Peers = Peers> {
     this.fence = fence;
     this.time = time;
     this.membership = membership;
+    this.attendance = local && new Attendance({ env, store, fence, membership, time });
     this.catalogue = catalogue;
     this.generators = generators;
     this.registry = registry;
@@ -218,8 +222,15 @@ export class IdNode<P extends Peers = Peers> {
   async leave(): Promise<void> {
     this.drain();
     await this.joining.stop();
+    const signingOut = this.attendance?.leave().catch((error: unknown) => {
+      this.env.log.warn(
+        { cause: messageOf(error) },
+        'could not record the clean stop; the status will show this node as missing',
+      );
+    });
     // This comes first, so that the next owner finds each mark where the issued IDs end.
     await this.registry.giveBackSegments();
+    await signingOut;
     await this.membership.leave().catch((error: unknown) => {
       this.env.log.warn(
         { cause: messageOf(error) },

@@ -24,10 +24,7 @@ import {
 import type { Forwarder } from './forwarder';
 import type { LifecycleView } from './lifecycle';
 import type { OpenKeyspace, PrintGate } from './open-keyspace';
-import type { Registry } from './registry';
-
-/** Opening a keyspace takes about as long as printing this many IDs. */
-const OPENING_WORK = 100;
+import { OPENING_WORK, type Registry } from './registry';
 
 export interface MinterParts {
   readonly clock: Clock;
@@ -113,14 +110,8 @@ export class Minter {
     );
   }
 
-  /** @param revealVolume whether to give the fields that `scramble` is there to hide */
   async decode(name: string, id: string, revealVolume: boolean): Promise<DecodedId> {
-    const { issuer, definition } = await this.open(name);
-    // A printed scope may begin or end with a space.
-    const decoded = issuer.decode(/\{scope\}/i.test(definition.settings.template ?? '') ? id : id.trim());
-    if (revealVolume || !definition.scrambleKey) return decoded;
-    const { index, counter, sequence, ...harmless } = decoded;
-    return harmless;
+    return (await this.open(name)).decode(id, revealVolume);
   }
 
   async discover(name: string): Promise<DiscoverResponse__Output> {

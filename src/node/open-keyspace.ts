@@ -9,6 +9,7 @@ import type { RateMeter } from '../base/rate-meter';
 import { max } from '../base/spans';
 import type { Member } from '../cluster/membership';
 import { baseOf } from '../formats/bases';
+import type { DecodedId } from '../formats/decoded';
 import { type Definition, eraOf } from '../formats/definition';
 import { hasTable } from '../formats/table-settings';
 import type { Counting, Issuer, Outlook, Placement, Traits } from '../kinds/issuer';
@@ -34,12 +35,21 @@ export interface CallRules extends Pick<Traits, 'ranged' | 'consecutive' | 'maxC
   readonly dated: boolean;
 }
 
+/** The time since a keyspace's owners last changed, or since this node opened it. */
+export interface Tenure {
+  /** On the monotonic clock. */
+  readonly sinceMs: number;
+  /** How many IDs this node had issued by then. */
+  readonly issuedBefore: number;
+}
+
 /** A keyspace that this node has been asked about. */
 export class OpenKeyspace implements Placement {
   owners: readonly Member[] = [];
   /** Whether this node is among the owners. */
   owned = false;
   mayPrefetch = false;
+  tenure: Tenure;
   readonly issuer: Issuer;
   /** The issuers of the keyspaces whose table this one has taken over. They only print. */
   private forebears?: Issuer[];
@@ -56,6 +66,7 @@ export class OpenKeyspace implements Placement {
     readonly issued: RateMeter,
     private readonly sources: Sources,
   ) {
+    this.tenure = this.newTenure();
     this.issuer = kindOf(definition).issuer(this, sources);
     const { counting } = this.issuer;
     this.scopes =
@@ -66,6 +77,12 @@ export class OpenKeyspace implements Placement {
   redefine(definition: Definition): void {
     this.definition = definition;
     this.rules = this.currentRules();
+  }
+
+  assign(owners: readonly Member[]): void {
+    const isSame = ({ instance }: Member, i: number): boolean => instance === this.owners[i]?.instance;
+    if (owners.length !== this.owners.length || !owners.every(isSame)) this.tenure = this.newTenure();
+    this.owners = owners;
   }
 
   /** Issues on this node, whether or not it is an owner. */
@@ -117,6 +134,16 @@ export class OpenKeyspace implements Placement {
     return this.forebears[era] ?? this.issuer;
   }
 
+  /** @param revealVolume whether to give the fields that `scramble` is there to hide */
+  decode(id: string, revealVolume: boolean): DecodedId {
+    const { issuer, definition } = this;
+    // A printed scope may begin or end with a space.
+    const decoded = issuer.decode(/\{scope\}/i.test(definition.settings.template ?? '') ? id : id.trim());
+    if (revealVolume || !definition.scrambleKey) return decoded;
+    const { index, counter, sequence, ...harmless } = decoded;
+    return harmless;
+  }
+
   async outlook(): Promise<Outlook> {
     const outlook = await this.issuer.outlook();
     if (!this.scopes) return outlook;
@@ -127,6 +154,10 @@ export class OpenKeyspace implements Placement {
         ? undefined
         : max(0n, this.scopes.numbering.size - (await this.scopes.positionUnscoped()).used);
     return { ...outlook, left, table: { scopes, receiptBytes } };
+  }
+
+  private newTenure(): Tenure {
+    return { sinceMs: this.sources.env.clock.monotonicMs(), issuedBefore: this.issued.total };
   }
 
   private currentRules(): CallRules {

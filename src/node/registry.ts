@@ -1,14 +1,19 @@
 import { inBatches } from '../base/async';
 import type { Environment } from '../base/environment';
 import { messageOf } from '../base/errors';
+import { Pacer } from '../base/pacer';
 import { RateMeter } from '../base/rate-meter';
 import type { Catalogue } from '../cluster/catalogue';
 import type { Membership } from '../cluster/membership';
 import { type Definition, spreadOf } from '../formats/definition';
+import { hasTable } from '../formats/table-settings';
 import type { Sources } from '../kinds/kind-module';
 import { kindOf } from '../kinds/table';
 import type { WriteFence } from '../marks/write-fence';
 import { OpenKeyspace } from './open-keyspace';
+
+/** Opening a keyspace takes about as long as printing this many IDs. */
+export const OPENING_WORK = 100;
 
 export interface RegistryParts {
   readonly env: Environment;
@@ -23,9 +28,11 @@ export class Registry {
   readonly keyspaces = new Map<string, OpenKeyspace>();
   private claimsWorkerIds = false;
   private mayPrefetch = true;
+  private readonly inspecting: Pacer;
 
   constructor(private readonly parts: RegistryParts) {
     const { catalogue, fence, membership, sources } = parts;
+    this.inspecting = new Pacer(parts.env.clock);
     catalogue.onChange((definitions) => this.redefine(definitions));
     fence.onReset(() => this.forget());
     membership.onChange(() => {
@@ -45,6 +52,25 @@ export class Registry {
       this.place(keyspace);
     }
     return keyspace;
+  }
+
+  /**
+   * A keyspace to read from or to decode with, never to issue from. One that is not open stays closed if it can,
+   * so that a look at thousands of idle keyspaces does not keep them all in memory.
+   */
+  inspect(name: string): OpenKeyspace | Promise<OpenKeyspace> {
+    const { env, catalogue, sources } = this.parts;
+    return (
+      this.keyspaces.get(name) ??
+      this.inspecting.run(OPENING_WORK, () => {
+        // The definition is looked up only now, because a restore may have replaced it meanwhile.
+        const definition = catalogue.require(name);
+        const { settings } = definition;
+        // A table and a counter in a database take work to set up, and must be closed.
+        if (hasTable(settings) || settings.counter) return this.open(definition);
+        return new OpenKeyspace(definition, new RateMeter(env.clock), sources);
+      })
+    );
   }
 
   /** Claims worker IDs before any call needs them, so that the node has them if the store goes down. */
@@ -106,7 +132,7 @@ export class Registry {
     const { env, membership } = this.parts;
     const { definition, mayPrefetch: couldPrefetch } = keyspace;
     const { name, strict } = definition.settings;
-    keyspace.owners = membership.ring.owners(name, spreadOf(definition));
+    keyspace.assign(membership.ring.owners(name, spreadOf(definition)));
     keyspace.owned = keyspace.owners.some(membership.isSelf);
     keyspace.mayPrefetch = keyspace.owned && this.mayPrefetch && !strict && !definition.retired;
     keyspace.scopes?.review();

@@ -17,6 +17,7 @@ export const PATHS = {
   cluster: (clusterId: string): string => `/cluster/${clusterId}`,
   clock: '/clock',
   members: '/members',
+  attendance: '/attendance',
   keyspaces: '/keyspaces',
   keyspace: (name: string): string => `/keyspaces/${name}`,
   counters: '/counters',

@@ -115,13 +115,13 @@ test('a retired keyspace issues on no node, still decodes, and keeps its name', 
 });
 
 describe('show', () => {
-  test('gives what is left on all nodes, and when that ends at the present rate', async () => {
+  test('gives what is left on all nodes, and no forecast from a few seconds', async () => {
     await nodes[0].create('busy', { kind: 'sequence', max: '1000000', spread: 'all' });
-    expect((await show('busy')).usage).toEqual({ rate: 0, left: '1000000' });
+    expect((await show('busy')).usage).toEqual({ rate: 0, left: '1000000', used: 0, tooEarly: true });
     const startMs = Date.now();
     await Promise.all(stubs.map((stub) => stub.next('busy', 1_000)));
     // The figure is too low while a segment is on its way to a node.
-    const { rate, runsOut } = await eventually(async () => {
+    const { rate, used, runsOut } = await eventually(async () => {
       const shown = await cliJson(nodes[1], 'keyspace', 'show', 'busy');
       expect(shown.left).toBe('997000');
       return shown;
@@ -129,8 +129,8 @@ describe('show', () => {
     const tookMs = Date.now() - startMs;
     expect(rate).toBeGreaterThan(3_000 / (11 + tookMs / 1000));
     expect(rate).toBeLessThan(310);
-    expect(Math.abs(Date.parse(runsOut) - (startMs + (997_000 / rate) * 1000))).toBeLessThan(tookMs + 5_000);
-    expect(await nodes[1].cli('keyspace', 'show', 'busy')).toMatch(/^runs out +in \d+ (minutes|hours)/m);
+    expect([used, runsOut]).toEqual([0.003, undefined]);
+    expect(await nodes[1].cli('keyspace', 'show', 'busy')).toMatch(/^runs out +no forecast yet$/m);
   });
 
   test('gives the end of the time field for a counter that restarts before it is full', async () => {

@@ -68,7 +68,7 @@ test('status prints tables and exits with 0 when all is well', async () => {
   expect(stdout).toMatch(/^Lasts without ZooKeeper +\d+ \w+$/m);
   for (const { name, address } of nodes)
     expect(stdout).toMatch(new RegExp(`^${name} +${address} +ready +\\d+ +\\d\\d\\.\\d% `, 'm'));
-  expect(stdout).toMatch(/^orders +sequence +node-[ab] +[\d.]+\/s +9\.2e18 +never$/m);
+  expect(stdout).toMatch(/^orders +sequence +node-[ab] +[\d.]+\/s +0% +9\.22 quintillion +never$/m);
   expect(stdout).toMatch(/\nall is well\n$/);
 });
 
@@ -81,8 +81,10 @@ test('a wrong clock shows as skew and fallback, and status exits with 2', async 
   await formed([...nodes, fast]);
   await scrapeShows(fast, { idmint_fallback_pools: 1, idmint_clock_skew_seconds: expect.closeTo(3_600, -1) });
   const output = await attentionOf(nodes[0]);
-  expect(output).toMatch(/^attention: fast's clock is 3\d{3} s from the store's$/m);
-  expect(output).toMatch(/^attention: fast has no worker ID of \S+, and uses the fallback counter$/m);
+  expect(output).toMatch(/^attention: fast's clock is 3\d{3} s from ZooKeeper's; fix the time/m);
+  expect(output).toMatch(
+    /^attention: fast has no worker ID of \S+, and uses the fallback counter; fix its clock first$/m,
+  );
   await fast.stop();
   await formed(nodes);
 });
@@ -102,6 +104,8 @@ test('another member takes over the survey from one that stops, and status then 
 test('without ZooKeeper a node stays ready, keeps its last survey, and says how long it will last', async () => {
   const [node] = nodes;
   await plainStub(node.address).next('default', 5);
+  await node.create('invoices', { kind: 'sequence', strict: true });
+  await plainStub(node.address).next('orders');
   // An owner reserves nothing ahead until the members have been still for a moment.
   await eventually(async () => (await scrape(node)).idmint_autonomy_seconds > 60);
   await cluster.zookeeper.kill();
@@ -113,9 +117,10 @@ test('without ZooKeeper a node stays ready, keeps its last survey, and says how 
   const before = await scrape(node);
   expect(before.idmint_store_disconnects_total).toBeGreaterThan(0);
   expect(before.idmint_autonomy_seconds).toBeGreaterThan(60);
-  expect(await attentionOf(node)).toMatch(
-    /^1 thing to attend to\nattention: node-. has no connection to the store$/m,
-  );
+  const output = await attentionOf(node);
+  expect(output).toMatch(/^2 things to attend to\nattention: no member can reach ZooKeeper; check /m);
+  expect(output).toMatch(/^attention: 1 keyspace cannot issue IDs without ZooKeeper: invoices; /m);
+  expect(output).toMatch(/^invoices +sequence, strict +node-. +stopped /m);
   expect((await node.http('/readyz')).status).toBe(200);
 });
 
@@ -132,7 +137,15 @@ test('a frozen node is alive but not ready, says why, and its totals do not fall
   const { code, stdout } = await statusCommand(node, '--json');
   expect([code, JSON.parse(stdout).problems]).toEqual([
     2,
-    [expect.stringMatching(/is frozen: .*idmint restore/)],
+    [expect.stringMatching(/is frozen: .*idmint recover/)],
   ]);
   expect(await (await node.http('/')).text()).toContain('is frozen');
+});
+
+test('a node that starts on the empty store has a status and a page, which say to recover', async () => {
+  const [node] = nodes;
+  await node.kill();
+  await node.start();
+  expect(await attentionOf(node)).toMatch(/^attention: node-. is frozen: .*idmint recover/m);
+  expect(await (await node.http('/?id=42')).text()).toMatch(/is frozen: [^<]*idmint recover/);
 });

@@ -79,9 +79,9 @@ test('the manual lists exactly the metrics that a node has', async () => {
 });
 
 test('of many keyspaces and layouts, only the twenty busiest, soonest and fullest get labels', async () => {
-  const { inspector, start, issue, surveyed } = await assemble();
+  const { inspector, start, issue, scrape, surveyed, skip } = await assemble();
   await start([
-    ...numbered('seq', 150, (i) => ({ kind: 'sequence', max: `${(i + 1) ** 3 * 1_000_000}` })),
+    ...numbered('seq', 150, (i) => ({ kind: 'sequence', max: `${(i + 1) ** 2 * 2_000_000}` })),
     ...numbered('flake', 25, (i) => ({
       kind: 'snowflake',
       epoch: `${1767225600001 + i}`,
@@ -95,12 +95,19 @@ test('of many keyspaces and layouts, only the twenty busiest, soonest and fulles
   const twentyFrom = (first: number) => Array.from({ length: 20 }, (_, i) => `seq${first + i}`).sort();
   expect(labels('idmint_keyspace_ids_issued_total')).toHaveLength(20);
   expect(labels('idmint_keyspace_ids_issued_total')).toContain('seq149');
-  expect(labels('idmint_keyspace_time_left_seconds')).toEqual(twentyFrom(0));
-  expect(byLabel(samples, 'idmint_keyspace_ids_left').seq0).toBe(999_900);
+  expect(labels('idmint_keyspace_ids_used_ratio')).toEqual(twentyFrom(0));
+  expect(byLabel(samples, 'idmint_keyspace_ids_left').seq0).toBe(1_999_900);
   expect(Object.values(byLabel(samples, 'idmint_worker_ids_free')).sort((a, b) => a - b)).toEqual(
     Array.from({ length: 20 }, (_, i) => i + 1),
   );
   expect(byLabel(samples, 'idmint_ids_issued_total').sequence).toBe(((150 * 151) / 2) * 100);
+  // Forecasts need ten minutes of history.
+  skip(11 * 60_000);
+  await eventually(async () =>
+    expect(Object.keys(byLabel(await scrape(), 'idmint_keyspace_time_left_seconds')).sort()).toEqual(
+      twentyFrom(0),
+    ),
+  );
 });
 
 test('an anonymous scrape hides the traffic of a scrambled keyspace even after the store has lost it', async () => {
@@ -140,7 +147,9 @@ test('a store that never answers holds up neither a scrape nor the status, which
   store.read = (path) => (path === PATHS.counter('orders') ? new Promise(() => {}) : read(path));
   expect(await scrape()).not.toHaveProperty('idmint_survey_age_seconds');
   const status = await inspector.status();
-  expect(status.problems).toEqual(['keyspace "orders" could not be read: no answer within 2 s']);
+  expect(status.problems).toEqual([
+    'keyspace "orders" could not be read: no answer within 2 s; check that the store is up and is not overloaded',
+  ]);
   expect(viewOf(status, Date.now()).keyspaces.rows[1].at(-1)?.text).toBe('unknown');
   expect((await surveyed()).idmint_keyspaces_unreadable).toBe(1);
 });
@@ -162,27 +171,50 @@ test('a damaged definition shows in the status and counts as unreadable', async 
   expect((await surveyed()).idmint_keyspaces_unreadable).toBe(2);
 });
 
-test('status warns of keyspaces beyond its list: one that only refuses, and an idle one whose time ends', async () => {
+test('after a restart, idle keyspaces that run out are found among many, and are listed first', async () => {
   const before = await assemble();
   const epoch = `${Date.now() + 20 * DAY_MS - 2 ** 31}`;
   await before.start([
-    ...numbered('idle', 110, () => ({ kind: 'uuid' })),
+    ...numbered('idle', 110, () => ({ kind: 'sequence' })),
+    { name: 'nearly', kind: 'sequence', max: '1000' },
     { name: 'spent', kind: 'sequence', max: '5' },
     { name: 'yearly', kind: 'snowflake', layout: 'time:31,worker:10,sequence:12', epoch },
   ]);
-  await before.issue('spent', 5);
+  await Promise.all([before.issue('spent', 5), before.issue('nearly', 990)]);
   await before.node.leave();
   await before.node.stop();
   await before.store.close();
-  const { inspector, start, issue } = await assemble(before.dataDir);
+  const { node, inspector, start, surveyed } = await assemble(before.dataDir);
   await start();
-  await expect(issue('spent', 1)).rejects.toThrow('no IDs left');
   const status = await inspector.status();
   expect(status.problems).toEqual([
-    'keyspace "spent" has run out',
-    `keyspace "yearly" runs out at ${new Date(Number(epoch) + 2 ** 31).toISOString()}`,
+    expect.stringMatching(/^keyspace "spent" has run out; .*idmint keyspace update spent --max N$/),
+    expect.stringMatching(/^keyspace "yearly" runs out in 20 days, .*make a new keyspace/),
+    expect.stringMatching(/^keyspace "nearly" has used 99% of its IDs, and has 10 left; /),
   ]);
-  expect(viewOf(status, Date.now()).keyspaces.note).toBe('and 13 more, which are less busy');
+  expect(status.keyspaces.slice(0, 3).map(({ spec }) => spec?.name)).toEqual(['nearly', 'spent', 'yearly']);
+  expect(viewOf(status, Date.now()).keyspaces.note).toMatch(/^and 14 more/);
+  expect(byLabel(await surveyed(), 'idmint_keyspace_ids_used_ratio')).toMatchObject({
+    nearly: 0.99,
+    spent: 1,
+  });
+  expect(node.registry.keyspaces.size).toBe(0);
+});
+
+test('a steady rate gives a forecast once it has lasted, and the status and the metrics agree on it', async () => {
+  const { inspector, start, issue, skip, surveyed } = await assemble();
+  await start([{ name: 'orders', kind: 'sequence', max: '20000' }]);
+  for (let minute = 0; minute < 20; minute++) {
+    await issue('orders', 100);
+    if (minute === 5) expect((await inspector.status()).problems).toEqual([]);
+    skip(60_000);
+    await inspector.report();
+  }
+  // 18,000 are left, at 100 a minute.
+  expect((await inspector.status()).problems).toEqual([
+    expect.stringMatching(/"orders" runs out in 3 hours/),
+  ]);
+  expect(byLabel(await surveyed(), 'idmint_keyspace_time_left_seconds').orders / 3_600).toBeCloseTo(3, 0);
 });
 
 test('a busy sequence limits the time without the store, and an idle one with nothing in hand does not', async () => {

@@ -21,6 +21,8 @@ export interface Position {
   readonly end: bigint;
   /** How many of the keyspace's IDs lie from `first` to `end`. */
   readonly left: bigint;
+  /** How many lie from the keyspace's start to `end`. */
+  readonly size: bigint;
 }
 
 /** The counter is at its type's maximum, which does not tell how many numbers it gave out. */
@@ -116,7 +118,7 @@ export class ExternalCounter {
     }
     const first = max(next, start + (spoken - 1n) * step + 1n);
     const end = min(highest + location.toNextFree, BigInt(settings.max) + 1n);
-    return { next, first, end, left: max(0n, (end - first) / step) };
+    return { next, first, end, left: max(0n, (end - first) / step), size: (end - start) / step };
   }
 
   /**

@@ -68,16 +68,22 @@ export class ExternalSupply implements Supply {
     return this.attached ? { ...state, left: min(state.left, this.lastLeft ?? state.left) } : state;
   }
 
-  /** Reads the external counter, so that `inspect` also counts what its other writers have used. */
-  async refresh(): Promise<void> {
-    if (!this.attached) return;
+  /**
+   * Reads the external counter, so that `inspect` also counts what its other writers have used.
+   * Resolves with how many IDs the counter has room for in all, since its column may end before the keyspace's max.
+   */
+  async refresh(): Promise<bigint | undefined> {
+    if (!this.attached) return undefined;
     try {
-      this.lastLeft = (await this.counter().locate(await this.own.mark.read())).left;
+      const { left, size } = await this.counter().locate(await this.own.mark.read());
+      this.lastLeft = left;
+      return size;
     } catch (error) {
-      if (!this.attached) return;
+      if (!this.attached) return undefined;
       // After an unfinished detach, the error tells the operator more than a count of 0.
       if (!(error instanceof CounterAtMaximum) || this.definition().detaching !== undefined) throw error;
       this.lastLeft = 0n;
+      return undefined;
     }
   }
 

@@ -198,6 +198,16 @@ export function adminHandlers(gateway: Gateway): AdminServiceHandlers {
         node.env.log.info({ by: caller.name, final }, 'took a backup');
       },
     ),
+    DismissMember: on(
+      () => undefined,
+      async ({ name }, _, caller) => {
+        if (!node.attendance)
+          throw new IdmintError('INVALID_REQUEST', 'a standalone server has no other members');
+        await node.attendance.dismiss(name);
+        node.env.log.info({ member: name, by: caller.name }, 'dismissed a missing member');
+        return {};
+      },
+    ),
     GetNode: on(
       () => undefined,
       async () => node.membership.self,

@@ -189,6 +189,11 @@ describe.each(['pg', 'maria'])('in a table of %s', (database) => {
     expect(await stored(counter)).toBe('1002');
   });
 
+  test("the share used is that of the column, if it ends before the keyspace's max", async () => {
+    const name = await keyspaceOn(await lastUsed(database, 2n ** 30n, 'integer'), { strict: false });
+    expect((await node.admin.call('GetKeyspace', { name })).keyspace?.usage?.used).toBeCloseTo(0.5, 6);
+  });
+
   test('a narrow column is used to its last value, and never clamped', async () => {
     const counter = await lastUsed(database, 2n ** 31n - 4n, 'integer');
     const name = await keyspaceOn(counter, { strict: false });
