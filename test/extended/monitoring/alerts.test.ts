@@ -40,11 +40,15 @@ const HEALTHY: Series = {
   up: steady(1),
   idmint_ready: steady(1),
   idmint_frozen: steady(0),
+  idmint_journal_failing: steady(0),
   idmint_metrics_withheld: steady(0),
   idmint_store_connected: steady(1),
   idmint_autonomy_seconds: steady(1_000),
   idmint_clock_skew_seconds: steady(0.01),
   idmint_fallback_pools: steady(0),
+  idmint_members_missing: steady(0),
+  idmint_keyspaces: steady(15_999),
+  idmint_keyspaces_limit: steady(20_000),
   'idmint_cluster_info{cluster_id="one"}': steady(1),
   'idmint_forwards_total{outcome="answered"}': perSecond(10),
   'idmint_forwards_total{outcome="issued_here"}': steady(3),
@@ -112,6 +116,12 @@ const CASES: Record<string, Case> = {
     b: { up: steady(0) },
     fires: { IdmintNodeDown: ['b cannot be scraped.', { instance: 'b' }] },
   },
+  'a node that crashed, and that service discovery has dropped': {
+    a: { idmint_members_missing: lately(6, 0, 1) },
+    b: { up: GONE },
+    fires: { IdmintMemberMissing: ['1 of the members vanished without a clean stop.'] },
+  },
+  'a crash that has only just happened': { a: { idmint_members_missing: lately(3, 0, 1) } },
   'no targets at all': {
     a: { up: GONE },
     b: { up: GONE },
@@ -120,6 +130,10 @@ const CASES: Record<string, Case> = {
   'a node that never gets ready': {
     a: { idmint_ready: steady(0) },
     fires: { IdmintNodeNotReady: ['a runs, but is not ready.', ON_A] },
+  },
+  'a journal that cannot be written': {
+    a: { idmint_journal_failing: lately(6, 0, 1) },
+    fires: { IdmintJournalFailing: ['a cannot keep its journal, which a recovery would need.', ON_A] },
   },
   'an election in ZooKeeper': { a: { idmint_store_connected: lately(0, 1, 0) } },
   'an outage of ZooKeeper': {
@@ -191,6 +205,16 @@ const CASES: Record<string, Case> = {
     fires: { IdmintKeyspaceAlmostOut: ['Keyspace orders runs out in 1h 0m 0s.', { keyspace: 'orders' }] },
   },
   'a burst that soon passes': { a: timeLeft(lately(5, 1_000 * DAY, 3_600)) },
+  'an idle keyspace with few IDs left': {
+    a: used('ids', steady(0.99)),
+    fires: {
+      IdmintIdsAlmostUsedUp: ['Keyspace invoices has used 99% of its IDs.', { keyspace: 'invoices' }],
+    },
+  },
+  'keyspaces at 80% of their limit': {
+    a: { idmint_keyspaces: steady(16_000) },
+    fires: { IdmintTooManyKeyspaces: ['The cluster has 80% of the keyspaces that it may have.'] },
+  },
   'scopes at 80% of their limit, while another member takes over the survey': {
     a: used('scopes', '0.8x73 stale'),
     b: used('scopes', lately(5, '_', 0.8)),
@@ -210,8 +234,8 @@ const CASES: Record<string, Case> = {
       ],
     },
   },
-  'scopes and receipts just below 80%': {
-    a: { ...used('scopes', steady(0.79)), ...used('receipts', steady(0.79)) },
+  'IDs, scopes and receipts just below 80%': {
+    a: { ...used('ids', steady(0.79)), ...used('scopes', steady(0.79)), ...used('receipts', steady(0.79)) },
   },
   'limits that have just been raised': {
     a: { ...used('scopes', lately(1, 0.9, 0.45)), ...used('receipts', lately(1, 0.9, 0.45)) },

@@ -114,7 +114,7 @@ test('every rule evaluates, and a healthy cluster raises no alert', async () => 
 test('a keyspace that is used up raises its alerts', async () => {
   await cluster.nodes[0].create('tickets', { kind: 'sequence', max: '50' });
   await plainStub(cluster.nodes[0].address).next('tickets', 50);
-  await alertsInclude('IdmintKeyspaceAlmostOut', 'IdmintKeyspaceRunningOut');
+  await alertsInclude('IdmintKeyspaceAlmostOut', 'IdmintKeyspaceRunningOut', 'IdmintIdsAlmostUsedUp');
 });
 
 test('a keyspace that is short of room for scopes and receipts raises its alerts', async () => {
@@ -139,6 +139,11 @@ test('a counter that is deleted from ZooKeeper raises its alerts', async () => {
     code: 'DATA_LOSS',
   });
   await alertsInclude('IdmintDamagedState', 'IdmintKeyspacesUnreadable');
+});
+
+test('a member that is killed raises its alert', async () => {
+  await cluster.nodes[2].kill();
+  await alertsInclude('IdmintMemberMissing');
 });
 
 test('an outage of ZooKeeper, a dead node and a wiped store each raise their alerts', async () => {

@@ -62,6 +62,16 @@ spec:
             summary: "{{ $labels.instance }} cannot be scraped."
             runbook: docs/operations.md#idmintnodedown
 
+        # A node that service discovery has dropped has no "up" series, but the other members remember it.
+        - alert: IdmintMemberMissing
+          expr: max by (cluster, namespace, job) (idmint_members_missing{job="idmint"}) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $value }} of the members vanished without a clean stop."
+            runbook: docs/operations.md#idmintmembermissing
+
         - alert: IdmintNodeNotReady
           expr: idmint_ready{job="idmint"} == 0 unless idmint_frozen{job="idmint"} == 1
           for: 5m
@@ -70,6 +80,15 @@ spec:
           annotations:
             summary: "{{ $labels.instance }} runs, but is not ready."
             runbook: docs/operations.md#idmintnodenotready
+
+        - alert: IdmintJournalFailing
+          expr: idmint_journal_failing{job="idmint"} == 1 and idmint_store_connected{job="idmint"} == 1
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.instance }} cannot keep its journal, which a recovery would need."
+            runbook: docs/operations.md#idmintjournalfailing
 
         - alert: IdmintStoreDisconnected
           expr: idmint_store_connected{job="idmint"} == 0
@@ -182,6 +201,15 @@ spec:
             summary: "Keyspace {{ $labels.keyspace }} runs out in {{ $value | humanizeDuration }}."
             runbook: docs/operations.md#idmintkeyspacealmostout
 
+        - alert: IdmintIdsAlmostUsedUp
+          expr: max by (cluster, namespace, job, keyspace) (last_over_time(idmint_keyspace_ids_used_ratio{job="idmint"}[5m])) >= 0.8
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: "Keyspace {{ $labels.keyspace }} has used {{ $value | humanizePercentage }} of its IDs."
+            runbook: docs/operations.md#idmintidsalmostusedup
+
         - alert: IdmintScopesAlmostFull
           expr: max by (cluster, namespace, job, keyspace) (last_over_time(idmint_keyspace_scopes_used_ratio{job="idmint"}[5m])) >= 0.8
           for: 10m
@@ -199,6 +227,15 @@ spec:
           annotations:
             summary: "The receipts of keyspace {{ $labels.keyspace }} fill {{ $value | humanizePercentage }} of their room."
             runbook: docs/operations.md#idmintreceiptsalmostfull
+
+        - alert: IdmintTooManyKeyspaces
+          expr: max by (cluster, namespace, job) (idmint_keyspaces{job="idmint"} / idmint_keyspaces_limit{job="idmint"}) >= 0.8
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: "The cluster has {{ $value | humanizePercentage }} of the keyspaces that it may have."
+            runbook: docs/operations.md#idminttoomanykeyspaces
 
         - alert: IdmintKeyspacesUnreadable
           expr: max by (cluster, namespace, job) (idmint_keyspaces_unreadable{job="idmint"}) > 0
