@@ -23,6 +23,23 @@ test.each([
   expect([response.status, (await response.text()).includes(node.name)]).toEqual([status, status === 200]);
 });
 
+test('a program is refused in JSON, a browser with a page, and a refresh with no password box', async () => {
+  const refusalFor = async (headers: Record<string, string>) => {
+    const response = await node.http('/', { headers });
+    return ['content-type', 'www-authenticate'].map((name) => response.headers.get(name)?.split(/[; ]/)[0]);
+  };
+  expect(await refusalFor({})).toEqual(['application/json', 'Basic']);
+  expect(await refusalFor({ accept: 'text/html' })).toEqual(['text/html', 'Basic']);
+  expect(await refusalFor({ 'idmint-refresh': '1' })).toEqual(['application/json', 'Bearer']);
+});
+
+test('the right monitor alone decodes nothing, with a keyspace or without', async () => {
+  for (const query of ['id=123456789012345', 'id=123456789012345&keyspace=default']) {
+    expect(await (await pageFor(TOKENS.operator, `/?${query}`)).text()).toContain('id="decoded"');
+    expect(await (await pageFor(TOKENS.monitor, `/?${query}`)).text()).not.toContain('id="decoded"');
+  }
+});
+
 test('probes and metrics need no token', async () => {
   for (const path of ['/healthz', '/readyz', '/metrics']) expect((await node.http(path)).status).toBe(200);
 });
@@ -32,9 +49,12 @@ test('the page takes only GET', async () => {
   expect([response.status, response.headers.get('allow')]).toEqual([405, 'GET']);
 });
 
-test('markup in the decode box comes back escaped', async () => {
+test('markup in the decode box and the search comes back escaped', async () => {
   const text = encodeURIComponent(`"'><marquee>`);
-  const response = await pageFor(TOKENS.operator, `/?id=${text}&keyspace=${text}`);
+  const response = await pageFor(
+    TOKENS.operator,
+    `/?id=${text}&keyspace=${text}&search=${text}&page=${text}`,
+  );
   const page = await response.text();
   expect(page).toContain('value="&#34;&#39;&#62;&#60;marquee&#62;"');
   expect(page).not.toContain('<marquee');

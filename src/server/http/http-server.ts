@@ -11,6 +11,7 @@ import { currentOverHttp, decodeOverHttp, issueOverHttp } from './http-api';
 import { issueAsLeaf, leafRefusal } from './leaf-api';
 import { metricsPage } from './metrics-page';
 import { type Reply, refusal, send, text } from './replies';
+import { refusalPage } from './status/refusal-page';
 import { statusPage } from './status-page';
 
 const IDS_PATH = /^\/v1\/keyspaces\/([^/]*)\/ids(?:\/(.+))?$/;
@@ -70,7 +71,11 @@ function routeOf(gateway: Gateway, request: IncomingMessage, path: string, query
     };
   switch (path) {
     case '/':
-      return { verbs: READ, reply: () => statusPage(gateway, request, query) };
+      return {
+        verbs: READ,
+        reply: () => statusPage(gateway, request, query),
+        refusal: (error) => refusalPage(error, request, query),
+      };
     case '/healthz':
       return { verbs: READ, probe: true, reply: () => text('ok') };
     case '/readyz':

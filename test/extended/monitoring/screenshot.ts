@@ -1,4 +1,5 @@
-// Takes docs/status-page.png from a real cluster: node --import tsx test/extended/monitoring/screenshot.ts
+// Takes docs/status-page.png from a real cluster, in about eleven minutes:
+//   node --import tsx test/extended/monitoring/screenshot.ts
 import { join } from 'node:path';
 import { formed, idmintOk, startNode } from '../../support/nodes';
 import { cleanUp, onCleanUp, ROOT } from '../../support/process';
@@ -7,7 +8,8 @@ import { delay } from '../../support/wait';
 import { startZooKeeper } from '../../support/zookeeper';
 import { launchBrowser } from './browser';
 
-const SECONDS = 12;
+/** A forecast needs ten minutes of history. */
+const SECONDS = 620;
 const KEYSPACES = [
   ['events', 9_400, { kind: 'snowflake' }],
   ['sessions', 1_250, { kind: 'uuid' }],
@@ -22,22 +24,32 @@ async function main() {
   const zookeeper = ensemble.connectString('/idmint');
   await idmintOk(['init', '--zookeeper', zookeeper]);
   const nodes = [];
-  for (const i of [0, 1, 2]) nodes.push(await startNode({ name: `idmint-${i}`, zookeeper }));
+  for (const i of [0, 1, 2])
+    nodes.push(await startNode({ name: `idmint-${i}`, zookeeper, args: ['--session-timeout', '20'] }));
   await formed(nodes);
   const stub = plainStub(nodes[0].address);
   for (const [name, , spec] of KEYSPACES) await nodes[0].create(name, spec);
-  const page = await (await launchBrowser()).newPage({ viewport: { width: 1100, height: 600 } });
+  await nodes[0].create('messages', { kind: 'sequence', scoped: true });
   for (let second = 0; second < SECONDS; second++)
     await Promise.all([
       delay(1000),
+      stub.call('Next', { keyspace: 'messages', count: 40, scope: `chat-${second}` }),
       ...KEYSPACES.map(([name, rate]) => stub.call('Next', { keyspace: name, count: rate })),
     ]);
+  const page = await (await launchBrowser()).newPage({ viewport: { width: 1100, height: 600 } });
   const [id] = await stub.next('events');
-  await page.goto(`http://${nodes[0].httpAddress}/?keyspace=events&id=${id}`);
+  await page.goto(`http://${nodes[0].httpAddress}/?id=${id}`);
+  await page.route('**', () => {});
   // The one edit: addresses as they are in Kubernetes, in place of loopback ports.
-  for (const { name, address } of nodes) {
-    await page.getByText(address).evaluate((cell, text) => cell.replaceChildren(text), `${name}.idmint:7070`);
-  }
+  await page.locator('main').evaluate(
+    (main, addresses) => {
+      for (const [from, to] of addresses) main.innerHTML = main.innerHTML.replaceAll(from, to);
+    },
+    nodes.flatMap(({ name, address, httpAddress }) => [
+      [address, `${name}.idmint:7070`],
+      [httpAddress, `${name}.idmint:7071`],
+    ]),
+  );
   await page.screenshot({ path: join(ROOT, 'docs/status-page.png'), fullPage: true });
 }
 
