@@ -22,6 +22,8 @@ import { RECOVERY_UNDER_WAY, UNDER_WAY_WITH_FILE } from './restore';
 import { planRestore, type RestorePlan } from './restore-plan';
 
 const NAMED = 20;
+const NO_BASE =
+  'none of these nodes has a whole full copy from after the last restore; give more nodes, or use idmint restore';
 /** In a frozen record's `since`: this store has all that the last restore brought in, so any full copy will do. */
 const ANY_GENERATION = 0;
 
@@ -166,6 +168,7 @@ export class Recovery {
     const records = [found, ...journals.map(({ state }) => state.cluster)].flatMap(
       (each) => each?.record ?? [],
     );
+    if (records.length === 0) throw refusal(NO_BASE);
     const latest = records.reduce((a, b) => (b.generation > a.generation ? b : a));
     const current = records.filter(({ generation }) => generation === latest.generation);
     current.forEach(refuseIfMoved);
@@ -198,10 +201,7 @@ export class Recovery {
     record: ClusterRecord,
   ): Promise<RestorePlan> {
     const { margins } = this.request;
-    if (!journals.some((journal) => hasBase(journal, record)))
-      throw refusal(
-        'none of these nodes has a whole full copy from after the last restore; give more nodes, or use idmint restore',
-      );
+    if (!journals.some((journal) => hasBase(journal, record))) throw refusal(NO_BASE);
     if (missing.length > 0 && !margins) {
       throw refusal(
         `these nodes may have issued IDs that no journal here has: ${listText(missing, NAMED)}; start each with its data directory and add it to --server, or if that is impossible, add --margin`,
