@@ -8,6 +8,7 @@ import type { Batch, Range } from '../base/batch';
 import { IdmintError, messageOf, quote } from '../base/errors';
 import type { CodeFormat, CodeSettings } from '../formats/code-format';
 import type { DecodedId } from '../formats/decoded';
+import { storedNameOf } from '../formats/definition';
 import { parseInt63 } from '../formats/values';
 import { CodeDating } from './code-dating';
 import type { Counting, Issuer, Outlook, Past, Place, Placement, Traits } from './issuer';
@@ -18,7 +19,7 @@ import { renderCodes } from './render';
 const KEPT_PERIODS = 8;
 
 interface PeriodCounter {
-  /** They give the numbers of this day. */
+  /** `segments` gives the numbers of this day. `takeOnDay` shifts them to another day. */
   readonly firstDay: number;
   readonly segments: Segments;
   /** The day of the last call, if the days of a period print differently. */
@@ -79,10 +80,12 @@ export class CountedCodeIssuer implements Issuer, Counting {
     if (this.sources.time.safeMs() >= (endsMs ?? Number.POSITIVE_INFINITY)) return { endsMs };
     const today = this.dating.of();
     const { segments } = this.counterOf(today);
-    await this.external?.refresh();
+    const size = (await this.external?.refresh()) ?? this.size;
+    const periods = dates?.calendar.periods;
     return {
       left: await segments.countUnreserved(),
-      renewsMs: dates?.calendar.periods?.startMs(today.period + 1),
+      size,
+      period: periods && { startMs: periods.startMs(today.period), endMs: periods.startMs(today.period + 1) },
       endsMs,
     };
   }
@@ -149,7 +152,7 @@ export class CountedCodeIssuer implements Issuer, Counting {
     // The number of IDs left would reveal the volume, which scramble is meant to hide.
     const state = scrambleKey
       ? `too few numbers left${when} for this call`
-      : `${left} numbers left${when}, not ${count}`;
+      : `${left} numbers left${when}, and this call asks for ${count}`;
     return new IdmintError(
       when ? 'PERIOD_FULL' : 'KEYSPACE_EXHAUSTED',
       `the counter of keyspace ${quote(settings.name)} has ${state}`,
@@ -214,11 +217,11 @@ export class CountedCodeIssuer implements Issuer, Counting {
 
   private open(period: number): PeriodCounter {
     const { sources, placement, size, counters } = this;
-    const { name, counter: external } = placement.definition.settings;
+    const { counter: external } = placement.definition.settings;
     const isCurrent = (): boolean => this.segments === counter.segments;
     const opening = (): Opening => ({ period, currentPeriod: this.currentPeriod as number });
     const own = sources.counters.supply(
-      name,
+      storedNameOf(placement.definition),
       () => size,
       opening,
       () => counter.day,

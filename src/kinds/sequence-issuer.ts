@@ -8,6 +8,7 @@ import { type Batch, batchOf, countInto, countOf, type Range } from '../base/bat
 import { IdmintError, quote } from '../base/errors';
 import { MAX_ID } from '../base/limits';
 import type { DecodedId } from '../formats/decoded';
+import { storedNameOf } from '../formats/definition';
 import { Scrambler } from '../formats/scramble';
 import { countUpTo, parsePast, type SequenceSettings } from '../formats/sequence-settings';
 import { parseNumericId } from '../formats/values';
@@ -33,7 +34,7 @@ export class SequenceIssuer implements Issuer, Counting {
     this.start = BigInt(settings.start);
     this.step = BigInt(settings.step);
     if (scrambleKey) this.scrambler = new Scrambler(scrambleKey, size);
-    const own = sources.counters.supply(settings.name, () => this.current().size);
+    const own = sources.counters.supply(storedNameOf(placement.definition), () => this.current().size);
     if (settings.counter)
       this.external = new ExternalSupply(sources.externals, () => placement.definition, own);
     this.segments = sources.counters.segments({
@@ -102,8 +103,8 @@ export class SequenceIssuer implements Issuer, Counting {
   }
 
   async outlook(): Promise<Outlook> {
-    await this.external?.refresh();
-    return { left: await this.segments.countUnreserved() };
+    const size = (await this.external?.refresh()) ?? this.size;
+    return { left: await this.segments.countUnreserved(), size };
   }
 
   private readonly scramble = (ranges: Range[]): Batch => {
@@ -140,17 +141,18 @@ export class SequenceIssuer implements Issuer, Counting {
         `keyspace ${quote(name)} has too few IDs left for this call, up to its max (${max})`,
       );
     }
-    const state = left === 0n ? 'has no IDs left' : `has ${left} IDs left, not ${count},`;
+    const state = left === 0n ? 'has no IDs left' : `has ${left} IDs left`;
+    const asked = left === 0n ? '' : `, and this call asks for ${count}`;
     if (counter && !this.placement.definition.detached) {
       return new IdmintError(
         'KEYSPACE_EXHAUSTED',
-        `keyspace ${quote(name)} ${state} up to its max (${max}) or the most that the counter ${quote(counter)} can hold`,
+        `keyspace ${quote(name)} ${state} up to its max (${max}) or the most that the counter ${quote(counter)} can hold${asked}`,
       );
     }
     const cure = BigInt(max) === MAX_ID ? '' : `; raise it with: idmint keyspace update ${name} --max N`;
     return new IdmintError(
       'KEYSPACE_EXHAUSTED',
-      `keyspace ${quote(name)} ${state} up to its max (${max})${cure}`,
+      `keyspace ${quote(name)} ${state} up to its max (${max})${asked}${cure}`,
     );
   }
 }

@@ -5,6 +5,7 @@ import type { IdNode } from '../node/id-node';
 import { CallHistogram } from './call-histogram';
 import type { Inspector } from './inspector';
 import {
+  callerReading,
   healthReadings,
   type KeyspaceFilter,
   type Reading,
@@ -44,17 +45,21 @@ const ANONYMOUS_METRICS = [
   'idmint_keyspace_ids_issued_total',
   'idmint_keyspace_time_left_seconds',
   'idmint_keyspace_ids_left',
+  'idmint_keyspace_ids_used_ratio',
   'idmint_keyspace_scopes_used_ratio',
   'idmint_keyspace_receipts_used_ratio',
   'idmint_autonomy_seconds',
   'idmint_ready',
   'idmint_frozen',
+  'idmint_journal_failing',
   'idmint_store_connected',
   'idmint_store_disconnects_total',
   'idmint_clock_skew_seconds',
   'idmint_fallback_pools',
   'idmint_members',
+  'idmint_members_missing',
   'idmint_keyspaces',
+  'idmint_keyspaces_limit',
   'idmint_cluster_info',
   'idmint_keyspaces_unreadable',
   'idmint_worker_ids_free',
@@ -94,6 +99,7 @@ export class Metrics {
     const fill = (target: MetricRegistry, includes: KeyspaceFilter): void => {
       const readings = [
         ...trafficReadings(node, includes),
+        callerReading(inspector),
         ...healthReadings(node, inspector, includes),
         ...surveyReadings(node, includes, survey),
         {
