@@ -134,7 +134,7 @@ export class Inspector {
     return this.forecaster.ofMany(await this.gather(this.node.membership.ring.members));
   }
 
-  private journalProblem(): string | undefined {
+  journalProblem(): string | undefined {
     const { fence, keeper } = this.node;
     const lacks = fence.journal?.state.copy?.lacks;
     const copy = keeper?.failure ?? (lacks && `it lacks ${lacks}`);

@@ -49,6 +49,7 @@ const ANONYMOUS_METRICS = [
   'idmint_autonomy_seconds',
   'idmint_ready',
   'idmint_frozen',
+  'idmint_journal_failing',
   'idmint_store_connected',
   'idmint_store_disconnects_total',
   'idmint_clock_skew_seconds',

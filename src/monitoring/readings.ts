@@ -82,6 +82,11 @@ export function healthReadings(node: IdNode, inspector: Inspector, includes: Key
       read: () => Boolean(fence.frozen),
     },
     {
+      name: 'idmint_journal_failing',
+      help: '1 while this node cannot write its journal, or cannot make a whole full copy for it.',
+      read: () => inspector.journalProblem() !== undefined,
+    },
+    {
       name: 'idmint_store_connected',
       help: '1 while this node is connected to its store.',
       read: () => store.session !== 0,

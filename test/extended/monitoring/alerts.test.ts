@@ -40,6 +40,7 @@ const HEALTHY: Series = {
   up: steady(1),
   idmint_ready: steady(1),
   idmint_frozen: steady(0),
+  idmint_journal_failing: steady(0),
   idmint_metrics_withheld: steady(0),
   idmint_store_connected: steady(1),
   idmint_autonomy_seconds: steady(1_000),
@@ -77,7 +78,9 @@ const CASES: Record<string, Case> = {
     a: { idmint_frozen: lately(10, 0, 1), idmint_ready: lately(10, 1, 0) },
     b: { idmint_frozen: lately(10, 0, 1), idmint_ready: lately(10, 1, 0) },
     fires: {
-      IdmintFrozen: ['idmint has stopped issuing, because its store may have lost writes.'],
+      IdmintFrozen: [
+        'idmint has stopped issuing, because its store may have lost writes or a final backup has stopped it.',
+      ],
       IdmintNoNodeReady: ['No idmint node is ready.'],
     },
   },
@@ -107,6 +110,11 @@ const CASES: Record<string, Case> = {
     },
   },
   'damage that was repaired long ago': { a: errors('DAMAGED_STATE', steady(7)) },
+  'a full disk under a journal': {
+    a: { idmint_journal_failing: lately(2, 0, 1) },
+    fires: { IdmintJournalFailing: ["a cannot write its journal, or the journal's full copy.", ON_A] },
+  },
+  'one failed write to a journal': { a: { idmint_journal_failing: lately(0, 0, 1) } },
   'a restart': { b: { up: lately(1, 1, 0), idmint_ready: lately(1, 1, 0) } },
   'one node down': {
     b: { up: steady(0) },

@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PATHS } from '../../../dist/store/paths';
 import { ZooKeeperStore } from '../../../dist/store/zookeeper/zookeeper-store';
@@ -110,6 +110,14 @@ test('every rule evaluates, and a healthy cluster raises no alert', async () => 
     expect(await activeAlerts()).toEqual([]);
   }, PATIENTLY);
 });
+
+test('a journal that cannot be written raises its alert, until it can be again', async () => {
+  const journal = join(cluster.nodes[2].options.dataDir, 'journal');
+  rmSync(journal, { recursive: true });
+  await alertsInclude('IdmintJournalFailing');
+  mkdirSync(journal);
+  await eventually(async () => expect(await activeAlerts()).not.toContain('IdmintJournalFailing'), PATIENTLY);
+}, 120_000);
 
 test('a keyspace that is used up raises its alerts', async () => {
   await cluster.nodes[0].create('tickets', { kind: 'sequence', max: '50' });

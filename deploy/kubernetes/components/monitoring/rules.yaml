@@ -14,7 +14,7 @@ spec:
           labels:
             severity: critical
           annotations:
-            summary: "idmint has stopped issuing, because its store may have lost writes."
+            summary: "idmint has stopped issuing, because its store may have lost writes or a final backup has stopped it."
             runbook: docs/operations.md#idmintfrozen
 
         - alert: IdmintSplitCluster
@@ -41,6 +41,15 @@ spec:
           annotations:
             summary: "A record or a database counter is damaged or unusable, and calls that need it are refused."
             runbook: docs/operations.md#idmintdamagedstate
+
+        - alert: IdmintJournalFailing
+          expr: idmint_journal_failing{job="idmint"} == 1
+          for: 1m
+          labels:
+            severity: critical
+          annotations:
+            summary: "{{ $labels.instance }} cannot write its journal, or the journal's full copy."
+            runbook: docs/operations.md#idmintjournalfailing
 
         - alert: IdmintNoNodeReady
           expr: |-
