@@ -9,7 +9,6 @@ import { openZooKeeper } from '../../../dist/cli/stores';
 import { AdminClient } from '../../../dist/client/admin-client';
 import { definitionShape } from '../../../dist/formats/definition';
 import { Marks } from '../../../dist/marks/mark';
-import { Witness } from '../../../dist/marks/witness';
 import { WriteFence } from '../../../dist/marks/write-fence';
 import { PATHS } from '../../../dist/store/paths';
 import { requireRecord } from '../../../dist/store/records';
@@ -100,12 +99,11 @@ describe('detach', () => {
     onCleanUp(() => store.close());
     const database = new DatabaseLink(systemClock, 'redis', driver, redis.url);
     const counter = await keyspaceAt('deaf', 0n, { strict: true });
-    const witness = await Witness.load(env);
-    const fence = new WriteFence(env, store, witness);
+    const fence = new WriteFence(env, store);
     await fence.identify();
     onCleanUp(() => fence.stop());
     const { record: stale } = await requireRecord(store, definitionShape, PATHS.keyspace('deaf'));
-    const mark = new Marks({ env, store, fence, witness }).ofCounter('deaf');
+    const mark = new Marks({ env, store, fence }).ofCounter('deaf');
     const own = new MarkSupply(mark, () => MAX_ID, { nodeId: 'deaf', name: 'deaf' });
     const deaf = new ExternalSupply(
       { env, fence, catalogue: { get: () => stale }, database: () => database },
