@@ -39,6 +39,8 @@ export class Journal {
   private log?: DiskFile;
   /** The earlier logs that are not synced yet. */
   private readonly ended: DiskFile[] = [];
+  /** The logs that a full copy has replaced. They are deleted, so their last sync may fail. */
+  private readonly replaced = new WeakSet<DiskFile>();
   private unsynced = false;
   private gaps = 0;
   private readonly syncing: BackgroundTask;
@@ -112,6 +114,7 @@ export class Journal {
   ): Promise<void> {
     const { disk, gaps } = this;
     this.refuseIfFailing();
+    const earlier = [...this.ended, this.log as DiskFile];
     this.beginLog();
     const { number, logBytes } = this;
     const file = disk.create(copyName(number));
@@ -134,6 +137,7 @@ export class Journal {
     this.rememberNodes(covered.map((node) => ({ ...node, covered: true })));
     this.logBytes -= logBytes;
     await this.log?.sync();
+    for (const log of earlier) this.replaced.add(log);
     for (const name of disk.list().keys()) if (Number.parseInt(name, 10) < number) await disk.remove(name);
   }
 
@@ -220,14 +224,19 @@ export class Journal {
 
   private async sync(): Promise<number> {
     this.unsynced = false;
-    const ended = this.ended.splice(0);
+    // They stay in the list meanwhile, so that a full copy finds them.
+    const ended = [...this.ended];
     try {
-      for (const file of [...ended, this.log]) await file?.sync();
+      for (const file of [...ended, this.log]) {
+        await file?.sync().catch((error: unknown) => {
+          if (!this.replaced.has(file)) throw error;
+        });
+      }
     } catch (error) {
       this.noteGap('its journal could not be synced');
       this.failure ??= messageOf(error);
     } finally {
-      for (const file of ended) file.close();
+      for (const file of this.ended.splice(0, ended.length)) file.close();
     }
     if (this.failure !== undefined) await this.retry();
     return Number.POSITIVE_INFINITY;
