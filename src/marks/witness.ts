@@ -116,6 +116,8 @@ export class Witness {
   /** Whether the store has more of this node's writes than a kill can have kept out of the journal. */
   private isOlderCopy({ enrolment, writes }: Position): boolean {
     const { nodeId, state } = this.journal;
+    // A store that was put back and recovered may still have an earlier enrolment.
+    if (enrolment < (state.position?.enrolment ?? 0)) return false;
     const journalled = state.position?.enrolment === enrolment ? state.position.writes : 0;
     return (
       enrolment > (state.nodes.get(nodeId)?.enrolment ?? 0) || writes > journalled + MAX_UNCONFIRMED_WRITES
