@@ -16,6 +16,7 @@ COPY --from=build /build/node_modules node_modules
 COPY --from=build /build/proto proto
 COPY --from=build /build/dist dist
 RUN ln -s /opt/idmint/dist/cli/main.js /usr/local/bin/idmint && install -d -o 1000 -g 1000 /var/lib/idmint
+# A standalone server's volume needs `init` once. The image never runs it, since a lost volume looks like a new one.
 # The data goes below the volume's top, which may hold a lost+found.
 ENV IDMINT_LISTEN=0.0.0.0:7070 IDMINT_HTTP=0.0.0.0:7071 IDMINT_DATA_DIR=/var/lib/idmint/data
 # By number, so that Kubernetes can see that it is not root.

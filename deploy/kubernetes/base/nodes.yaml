@@ -5,8 +5,9 @@ metadata:
 spec:
   replicas: 3
   serviceName: idmint-nodes
-  # Nodes start in any order. A rollout still takes one at a time, and waits this long for each.
+  # A recovery needs every node, and a frozen one is not ready. So no pod may wait for another to start.
   podManagementPolicy: Parallel
+  # A rollout still takes one pod at a time, and waits this long for each.
   minReadySeconds: 15
   selector:
     matchLabels:
@@ -71,6 +72,7 @@ spec:
               containerPort: 7070
             - name: http
               containerPort: 7071
+          # Never /readyz: a frozen node must stay up until it is recovered.
           startupProbe:
             httpGet:
               path: /healthz
@@ -122,6 +124,7 @@ spec:
         accessModes: [ReadWriteOnce]
         resources:
           requests:
+            # For the journal. It needs four times the scopes and receipts, which may fill half of ZooKeeper's heap.
             storage: 1Gi
 ---
 apiVersion: policy/v1

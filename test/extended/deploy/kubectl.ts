@@ -9,6 +9,12 @@ import type { Pod } from './pods';
 
 const DONE = { code: 0, stdout: '', stderr: '' };
 
+/** The probe that stands for each condition that `wait` may be given. */
+const CONDITIONS = {
+  '--for=jsonpath={.status.phase}=Running': 'liveness',
+  '--for=jsonpath={.status.containerStatuses[0].started}=true': 'startup',
+} as const;
+
 /** Does to the pods what kubectl and the StatefulSet would, and fails on a command that it does not know. */
 async function kubectl(pods: Pod[], [flag, namespace, verb, ...args]: string[]) {
   const podNamed = (name: string) => {
@@ -16,18 +22,38 @@ async function kubectl(pods: Pod[], [flag, namespace, verb, ...args]: string[]) 
     if (!pod?.running) throw new Error(`the pod ${name} is not running`);
     return pod;
   };
-  if (`${flag} ${namespace}` !== '--namespace idmint')
+  const selected = () => {
+    if (`${args[0]} ${args[1]}` !== 'pods -l') return [podNamed(args[0])];
+    const [label, value] = args[2].split('=');
+    return pods.filter(({ labels }) => labels[label] === value);
+  };
+  if (!['--namespace', '-n'].includes(flag) || namespace !== 'idmint')
     throw new Error('the pods are in the namespace idmint');
   if (verb === 'exec' && args[1] === '--') return podNamed(args[0]).exec(...args.slice(2));
-  if (verb === 'wait') await podNamed(args[0]).until('liveness');
-  else if (verb === 'delete' && args[0] === 'pod')
+  if (verb === 'get' && args.slice(3).join(' ') === '-o jsonpath={.items[*].status.podIP}')
+    return {
+      ...DONE,
+      stdout: selected()
+        .map(({ address }) => address)
+        .join(' '),
+    };
+  const probe = args.map((each) => CONDITIONS[each]).find(Boolean);
+  if (verb === 'wait' && probe) await Promise.all(selected().map((pod) => pod.until(probe)));
+  else if (verb === 'rollout' && args[0] === 'status') {
+    const members = pods.filter(({ name }) => `statefulset/${name.replace(/-\d+$/, '')}` === args[1]);
+    if (members.length === 0) throw new Error(`there is no ${args[1]}`);
+    await Promise.all(members.map((pod) => pod.until('readiness')));
+  } else if (verb === 'delete' && args[0] === 'pod')
     await Promise.all(args.slice(1).map((name) => podNamed(name).restart()));
   else throw new Error(`this test cannot carry out: kubectl ${verb} ${args.join(' ')}`);
   return DONE;
 }
 
-/** Runs the shipped script, with a `kubectl` on its PATH that hands each command to this process. */
-export async function formZooKeeper(pods: Pod[]) {
+export const formZooKeeper = (pods: Pod[]) =>
+  withKubectl(pods, [join(ROOT, 'deploy/kubernetes/form-zookeeper.sh')]);
+
+/** Runs a command, with a `kubectl` on its PATH that hands each call to this process. */
+export async function withKubectl(pods: Pod[], command: string[], variables = {}) {
   const server = createServer(async (request, response) => {
     const result = await kubectl(pods, (await json(request)) as string[]).catch((error) => ({
       ...DONE,
@@ -47,8 +73,6 @@ export async function formZooKeeper(pods: Pod[]) {
         process.exitCode = code;
       });`;
   writeFileSync(join(directory, 'kubectl'), program, { mode: 0o755 });
-  const env = { PATH: `${directory}:${process.env.PATH}` };
-  return run([join(ROOT, 'deploy/kubernetes/form-zookeeper.sh')], { env, timeoutMs: 200_000 }).finally(() =>
-    server.close(),
-  );
+  const env = { ...variables, PATH: `${directory}:${process.env.PATH}` };
+  return run(command, { env, timeoutMs: 200_000 }).finally(() => server.close());
 }

@@ -130,6 +130,18 @@ test('a stopping node has time to drain and give back before it is killed', () =
   expect(drain + stop).toBeLessThan(spec.terminationGracePeriodSeconds);
 });
 
+test('a node has room for the journal of all the data that ZooKeeper may hold', () => {
+  const [nodes, servers] = ['idmint', 'idmint-zookeeper'].map((name) => full.get('StatefulSet', name).spec);
+  const heapMiB = Number(/-Xmx(\d+)m/.exec(JSON.stringify(servers))?.[1]);
+  const volumeMiB =
+    1024 * Number(/^(\d+)Gi$/.exec(nodes.volumeClaimTemplates[0].spec.resources.requests.storage)?.[1]);
+  expect(volumeMiB).toBeGreaterThanOrEqual(4 * (heapMiB / 2));
+});
+
+test('no pod waits for a frozen one to be ready', () => {
+  expect(full.get('StatefulSet', 'idmint').spec.podManagementPolicy).toBe('Parallel');
+});
+
 test('everything lands in one namespace, and the nodes and init share an image', () => {
   const namespaces = full.objects.map(
     ({ kind, metadata }) => metadata[kind === 'Namespace' ? 'name' : 'namespace'],

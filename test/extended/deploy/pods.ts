@@ -14,6 +14,7 @@ type Probe = 'startup' | 'readiness' | 'liveness';
 export class Pod extends Container {
   constructor(
     readonly name: string,
+    readonly labels: Record<string, string>,
     private readonly manifest,
     options: ConstructorParameters<typeof Container>[0],
   ) {
@@ -70,13 +71,17 @@ export class Pods {
     const claims = volumeClaimTemplates.map(({ metadata }) => ({ name: metadata.name }));
     const spec = { ...template.spec, volumes: [...template.spec.volumes, ...claims] };
     return Array.from({ length: replicas }, (_, i) =>
-      this.make(spec, `${name}-${i}`, this.network.hosts.get(`${name}-${i}.${serviceName}`) as string),
+      this.make(
+        { ...template, spec },
+        `${name}-${i}`,
+        this.network.hosts.get(`${name}-${i}.${serviceName}`) as string,
+      ),
     );
   }
 
   ofCronJob(name: string) {
     const { template } = this.rendered.get('CronJob', name).spec.jobTemplate.spec;
-    return this.make(template.spec, name, this.network.add(name));
+    return this.make(template, name, this.network.add(name));
   }
 
   secret(name: string, key: string) {
@@ -85,7 +90,7 @@ export class Pods {
     return value;
   }
 
-  private make(spec, name: string, address: string) {
+  private make({ metadata, spec }, name: string, address: string) {
     const [manifest] = spec.containers;
     const image = manifest.image.startsWith('zookeeper:') ? this.images.zookeeper : this.images.idmint;
     const env = this.environmentOf(manifest, { 'metadata.name': name, 'status.podIP': address });
@@ -101,7 +106,7 @@ export class Pods {
       files[path] += `clientPortAddress=${address}\nquorumListenOnAllIPs=false\n`;
     const { command = image.entrypoint, args = manifest.command ? [] : image.cmd } = manifest;
     const { runAsUser, runAsGroup } = spec.securityContext;
-    return new Pod(name, manifest, {
+    return new Pod(name, metadata.labels, manifest, {
       ...{ image, network: this.network, address, env, volumes, files },
       user: `${runAsUser}:${runAsGroup}`,
       command: [...command, ...args].map((text) => expand(text, env)),

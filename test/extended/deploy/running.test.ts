@@ -8,12 +8,13 @@ import { pipeline } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { parse } from 'yaml';
 import { newAuthority } from '../../support/certificates';
+import { exampleUnder } from '../../support/doc-examples';
 import { cleanUp, onCleanUp, ROOT, run, tempDirectory } from '../../support/process';
-import { eventually } from '../../support/wait';
+import { delay, eventually } from '../../support/wait';
 import { startZooKeeper } from '../../support/zookeeper';
 import { Container, Network } from './container';
 import { buildImage, contextOf, type Image } from './image';
-import { formZooKeeper } from './kubectl';
+import { formZooKeeper, withKubectl } from './kubectl';
 import { PATIENCE, type Pod, Pods } from './pods';
 import { composeModel, render } from './tools';
 import { debianZooKeeper } from './zookeeper-images';
@@ -24,6 +25,8 @@ const TOKENS = `tokens:
   - { name: operator, token: ${TOKEN}, rights: [issue, admin] }
   - { name: prometheus, token: ${MONITOR_TOKEN}, rights: [monitor] }
 `;
+
+const DEPLOYING = readFileSync(join(ROOT, 'docs/deploying.md'), 'utf8');
 
 jest.setTimeout(300_000);
 let image: Image;
@@ -74,6 +77,14 @@ async function expectEveryFigure(node: Container, url: string, token: string, tr
   expect(await answerTo(url, { ...trust, headers })).toMatch(/^idmint_metrics_withheld 0$/m);
 }
 
+/** Waits until the node says what the alert IdmintFrozen looks for, and has its connection to ZooKeeper. */
+function untilFrozen({ address }: Container, trust?: object) {
+  return eventually(async () => {
+    const metrics = await answerTo(`${trust ? 'https' : 'http'}://${address}:7071/metrics`, { ...trust });
+    for (const name of ['frozen', 'store_connected']) expect(metrics).toContain(`\nidmint_${name} 1\n`);
+  }, PATIENCE);
+}
+
 async function answerTo(url: string, options: object) {
   const request = (url.startsWith('https') ? tlsRequest : plainRequest)(url, { ...options, agent: false });
   return text((await once(request.end(), 'response'))[0]);
@@ -106,6 +117,30 @@ describe('the image', () => {
     const env = { ...image.env, IDMINT_DATA_DIR: tempDirectory() };
     const { code, stderr } = await run([program, ...image.cmd], { env });
     expect([code, stderr]).toEqual([1, expect.stringMatching(/beyond loopback.*--zookeeper/)]);
+  });
+
+  test('serves standalone only from a volume that init has prepared', async () => {
+    const network = new Network();
+    const container = new Container({
+      ...{ image, network, address: network.add('server'), user: image.user },
+      command: [...image.entrypoint, ...image.cmd, '--standalone', '--tokens', '/etc/idmint/tokens.yaml'],
+      env: {},
+      volumes: ['/var/lib/idmint'],
+      files: { '/etc/idmint/tokens.yaml': TOKENS },
+    });
+    const expectRefusal = async () => {
+      container.log = '';
+      expect(await container.start().exited).toBe(1);
+      expect(container.log).toMatch(/idmint init --data-dir/);
+    };
+    await expectRefusal();
+    const [, init] = /^docker run .*idmint:[\d.]+ (.*)$/m.exec(DEPLOYING) as string[];
+    expect(await container.exec(...image.entrypoint, ...init.split(' '))).toMatchObject({ code: 0 });
+    container.start();
+    expect(await eventually(() => idmintIn(container, 'next'), PATIENCE)).toMatch(/^\d+$/);
+    await container.signal('SIGTERM');
+    container.emptyVolume('/var/lib/idmint');
+    await expectRefusal();
   });
 });
 
@@ -185,6 +220,73 @@ describe.each(['overlays/default', 'overlays/full'])('pods of %s', (overlay) => 
     for (const server of servers) server.start();
     await eventually(() => idmintIn(nodes[0], 'keyspace', 'create', 'later', '--kind', 'uuid'), PATIENCE);
   });
+
+  describe('the documented recovery', () => {
+    let issued = 0;
+    beforeAll(() => idmintIn(nodes[0], 'keyspace', 'create', 'chats', '--kind', 'sequence', '--scoped'));
+
+    /** A key makes it safe to ask again, as after an election. */
+    async function expectNextNumber(node: Pod) {
+      const flags = ['--scope', 'acme', '--idempotency-key', `key-${++issued}`];
+      expect(await eventually(() => idmintIn(node, 'next', 'chats', ...flags), PATIENCE)).toBe(`${issued}`);
+    }
+
+    async function replaceDisks(lost: Pod[]) {
+      await Promise.all(lost.map((server) => server.signal('SIGKILL')));
+      for (const server of lost) server.emptyVolume('/data').start();
+    }
+
+    async function wipeZooKeeper() {
+      await expectNextNumber(nodes[0]);
+      await replaceDisks(servers);
+      expect(await formZooKeeper(servers)).toMatchObject({ code: 0 });
+      for (const server of servers) await server.until('readiness');
+    }
+
+    async function expectToRecover(finding: RegExp) {
+      for (const node of nodes) {
+        await untilFrozen(node, trust);
+        const probes = (['startup', 'liveness', 'readiness'] as const).map((probe) => node.passes(probe));
+        expect(await Promise.all(probes)).toEqual([true, true, false]);
+      }
+      const pids = nodes.map(({ pid }) => pid);
+      const steps = ['sh', '-ec', exampleUnder('deploying.md', 'Recovery in Kubernetes', 'sh')];
+      const { code, stdout, stderr } = await withKubectl([...servers, ...nodes], steps, {
+        IDMINT_TOKEN: TOKEN,
+      });
+      expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
+      expect(stdout).toMatch(finding);
+      expect(stdout).toMatch(/^would rebuild the cluster.*^rebuilt the cluster/ms);
+      expect(nodes.map(({ pid, running }) => running && pid)).toEqual(pids);
+      for (const node of nodes) await expectNextNumber(node);
+    }
+
+    test('rebuilds a wiped ZooKeeper under running pods', async () => {
+      await wipeZooKeeper();
+      await expectToRecover(/^the store is empty/);
+    });
+
+    test('works after every pod was killed, and init was run by mistake', async () => {
+      await wipeZooKeeper();
+      await Promise.all(nodes.map((node) => node.signal('SIGKILL')));
+      expect(await pods.ofCronJob('idmint-init').start().exited).toBe(0);
+      for (const node of nodes) node.start();
+      await expectToRecover(/^the store holds the new cluster/);
+    });
+
+    test('works after the loss of two disks, when the third lacks the last writes', async () => {
+      const [first, second, third] = servers;
+      await third.signal('SIGKILL');
+      for (const node of nodes) await expectNextNumber(node);
+      // An idle node writes every other second at the latest, so by then each can tell the loss by itself.
+      await delay(3_000);
+      await replaceDisks([first, second]);
+      await Promise.all([first, second, third.start()].map((server) => server.until('liveness')));
+      await second.exec('touch', '/data/log/initialize');
+      await second.restart();
+      await expectToRecover(/^the store is frozen: the store has lost confirmed writes/);
+    });
+  });
 });
 
 describe('compose.yaml', () => {
@@ -227,7 +329,7 @@ describe('compose.yaml', () => {
     ]);
   });
 
-  test('starts nodes that become healthy and form one cluster', async () => {
+  test('starts nodes that become healthy, form one cluster, and recover from a wipe as documented', async () => {
     const network = new Network();
     for (const name of Object.keys(services)) network.add(name);
     const zookeeper = await startZooKeeper();
@@ -257,5 +359,18 @@ describe('compose.yaml', () => {
     for (const [i, node] of nodes.entries()) await eventually(() => healthy(nodeNames[i], node), PATIENCE);
     await expectOneCluster(nodes, nodeNames);
     await expectEveryFigure(nodes[0], `http://${nodes[0].address}:7071/metrics`, MONITOR_TOKEN);
+
+    const last = Number(await idmintIn(nodes[0], 'next', 'orders'));
+    await zookeeper.wipe();
+    await zookeeper.start();
+    for (const node of nodes) await untilFrozen(node);
+    const [, name, recover] = /compose\.yaml exec (\S+) \\\n +idmint (recover .*) --token/.exec(
+      DEPLOYING,
+    ) as string[];
+    expect(await idmintIn(nodes[nodeNames.indexOf(name)], ...recover.split(' '))).toMatch(
+      /^rebuilt the cluster/m,
+    );
+    for (const [i, node] of nodes.entries()) await eventually(() => healthy(nodeNames[i], node), PATIENCE);
+    expect(Number(await idmintIn(nodes[0], 'next', 'orders'))).toBeGreaterThan(last);
   });
 });
