@@ -3,40 +3,21 @@ import { idmintOk, startCluster, startNode } from '../support/nodes';
 import { cleanUp, onCleanUp } from '../support/process';
 import { plainStub } from '../support/stub';
 import { backUp, errorOf, restoreWithoutWaiting } from './commands';
-import { COUNTED, createAll, Ledger, MARGIN } from './ledger';
+import { COUNTED, Ledger, MARGIN } from './ledger';
+import { usedCluster } from './used-cluster';
 
 jest.setTimeout(180_000);
 afterAll(cleanUp);
 
 /** A cluster that has gone on issuing after a backup and a copy of ZooKeeper's data were made. */
 async function busyCluster() {
-  const { zookeeper, connectString, nodes } = await startCluster({ size: 2 });
-  const ledger = new Ledger();
-  await createAll(nodes[0]);
-  await ledger.draw(nodes);
+  const cluster = await usedCluster();
+  const { zookeeper, nodes, ledger } = cluster;
   const file = await backUp(nodes[0]);
   const copy = zookeeper.copyData();
   for (const count of [50_000, 100_000]) await ledger.draw(nodes, ['everywhere'], count);
   await ledger.draw(nodes, COUNTED, 2_000);
-  const goBackTo = async (data: string[]) => {
-    await zookeeper.restoreData(data);
-    await zookeeper.start();
-  };
-  const wipe = async () => {
-    await zookeeper.wipe();
-    await zookeeper.start();
-  };
-  return {
-    zookeeper,
-    connectString,
-    nodes,
-    ledger,
-    file,
-    copy,
-    goBackTo,
-    wipe,
-    at: ['--zookeeper', connectString],
-  };
+  return { ...cluster, file, copy };
 }
 
 test.concurrent('a wiped ZooKeeper stops running and restarted nodes until a backup is restored', async () => {
@@ -48,11 +29,10 @@ test.concurrent('a wiped ZooKeeper stops running and restarted nodes until a bac
   await restarted.kill();
   await wipe();
 
-  await ledger.expectFrozen([running], /the store holds none; .*idmint restore FILE/);
-  await expect(restarted.start()).rejects.toThrow(/exited with 1: .*the store holds none/s);
+  await ledger.expectFrozen([running], /the store holds none; .*idmint recover/);
   expect(await errorOf('restore', ...at, '--margin', MARGIN)).toMatch(/needs a backup FILE/);
 
-  expect(await idmintOk(['restore', file, ...at, '--margin', MARGIN])).toMatch(/10 keyspaces.* 6 counters/);
+  expect(await idmintOk(['restore', file, ...at, '--margin', MARGIN])).toMatch(/12 keyspaces.* 8 counters/);
   await restarted.start();
   await ledger.drawWhenServing(nodes);
   expect(await client.next('ledger')).toBeGreaterThan(before);
@@ -66,17 +46,15 @@ test.concurrent('a cluster made anew after a wipe gets no IDs from the old nodes
   const { clusterId } = JSON.parse(await idmintOk(['init', ...at, '--json']));
   const stranger = new RegExp(`the store holds the cluster ${clusterId}`);
 
-  await ledger.expectFrozen([running], stranger);
-  await expect(restarted.start()).rejects.toThrow(stranger);
+  await ledger.expectFrozen([running, await restarted.start()], stranger);
 
   await idmintOk(['restore', file, ...at, '--margin', MARGIN]);
-  await restarted.start();
   await ledger.drawWhenServing(nodes);
 });
 
 test.concurrent('an older copy under running nodes freezes even a node that remembers nothing, and restore thaws all', async () => {
   const { nodes, ledger, connectString, copy, goBackTo, at } = await busyCluster();
-  const lost = /lost confirmed writes \(revision \d+ of \S+ is gone\); .*idmint restore/;
+  const lost = /lost confirmed writes \(the last writes of node-. are gone\); .*idmint recover/;
   await goBackTo(copy);
 
   await ledger.expectFrozen(nodes, lost);
@@ -98,7 +76,7 @@ test.concurrent('restarted nodes notice an older copy, a margin that is too smal
   };
 
   await whileStopped(() => goBackTo(copy));
-  await ledger.expectFrozen(nodes, /revision \d+ of \S+ is gone/);
+  await ledger.expectFrozen(nodes, /the last writes of node-. are gone/);
 
   await restoreWithoutWaiting([...at, '--margin', '10']);
   await ledger.expectFrozen(nodes, /margin of the last restore was at least \d+ too small for \/counters\//);
@@ -110,7 +88,7 @@ test.concurrent('restarted nodes notice an older copy, a margin that is too smal
   await restoreWithoutWaiting([...at, '--margin', '0']);
   await ledger.drawWhenServing(nodes, COUNTED);
   await goBackTo(restored);
-  await ledger.expectFrozen(nodes, /it is from before the last idmint restore/);
+  await ledger.expectFrozen(nodes, /it is from before the last recovery or restore/);
 });
 
 test.concurrent('after a restore no timestamp is as early as any that a fast clock may have issued', async () => {
