@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { IdmintError, messageOf } from '../base/errors';
 import { plural } from '../base/wording';
 import type { RecoveryResult__Output } from '../protocol/generated/idmint/v1/RecoveryResult';
 import { addClientOptions, connectAdmin } from './connect';
@@ -33,11 +34,12 @@ export function addRecoverCommand(program: Command): void {
 async function recover(flags: RecoverFlags): Promise<void> {
   const { serversOf } = await import('../client/connection.js');
   const margins = flags.margin && marginsOf(flags.margin);
-  const admins = await Promise.all(
-    serversOf({ servers: flags.server }).map((server) => connectAdmin({ ...flags, server })),
-  );
+  const servers = serversOf({ servers: flags.server });
+  const admins = await Promise.all(servers.map((server) => connectAdmin({ ...flags, server })));
   // The first node does the work. It may reach the others by other addresses than this machine does.
-  const nodes = await Promise.all(admins.map((admin) => admin.call('GetNode', {})));
+  const nodes = await Promise.all(
+    admins.map((admin, i) => admin.call('GetNode', {}).catch((error) => explainAbsence(servers[i], error))),
+  );
   const findings: string[] = [];
   let result!: RecoveryResult__Output;
   await admins[0]?.read(
@@ -59,6 +61,16 @@ async function recover(flags: RecoverFlags): Promise<void> {
     [...overlaps.map((overlap) => `overlap: ${overlap}`), verdictOf(result, findings.length > 0)].join('\n'),
   );
   if (result.overlaps.length > 0) process.exitCode = OVERLAP_EXIT_CODE;
+}
+
+function explainAbsence(server: string | undefined, error: unknown): never {
+  const isAbsent =
+    error instanceof IdmintError && ['NODE_UNREACHABLE', 'DEADLINE_EXCEEDED'].includes(error.reason);
+  if (!isAbsent) throw error;
+  throw new IdmintError(
+    error.reason,
+    `the node at ${server} cannot take part (${messageOf(error)}); if you cannot bring it back, leave it out of --server, and recover will say whether it is needed`,
+  );
 }
 
 function verdictOf({ clusterId, rebuilt, keyspaces }: RecoveryResult__Output, foundLoss: boolean): string {
