@@ -34,6 +34,14 @@ export const RELEASES = readFileSync(join(__dirname, 'releases.txt'), 'utf8')
 
 export type Release = (typeof RELEASES)[number];
 
+export const FIRST_RELEASE = RELEASES.find(({ version }) => version === '0.1.0') as Release;
+
+export async function restartAs(node: NodeProcess, command: string[]) {
+  await node.stop();
+  node.options.command = command;
+  return node.start();
+}
+
 /** A keyspace of each kind and of each way to count. */
 export const KEYSPACES = {
   default: undefined,

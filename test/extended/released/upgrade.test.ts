@@ -2,23 +2,16 @@ import { errorOf } from '../../recovery/commands';
 import { GAPLESS, SCOPED, waysTo } from '../../scopes/fixtures';
 import { outcomeOf } from '../../server/fixtures';
 import { directStore } from '../../support/direct-store';
-import { CLI, formed, type NodeProcess, startNode } from '../../support/nodes';
+import { CLI, formed, startNode } from '../../support/nodes';
 import { cleanUp, onCleanUp } from '../../support/process';
 import { plainStub } from '../../support/stub';
 import { eventually } from '../../support/wait';
 import { startZooKeeper } from '../../support/zookeeper';
-import { RELEASES, type Release } from './releases';
+import { FIRST_RELEASE as first, restartAs } from './releases';
 
-const first = RELEASES.find(({ version }) => version === '0.1.0') as Release;
 const NEWER = /has format 2.*upgrade idmint/s;
 
 afterEach(cleanUp);
-
-async function restartAs(node: NodeProcess, command: string[]) {
-  await node.stop();
-  node.options.command = command;
-  return node.start();
-}
 
 test('a cluster that 0.1.0 made takes scoped keyspaces only once no such member is left, and then shuts them out', async () => {
   const zookeeper = await startZooKeeper();
