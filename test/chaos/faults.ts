@@ -69,11 +69,16 @@ export interface Round {
   holdMs: number;
 }
 
-/** Rounds of overlapping faults. The seed fixes them, though not how real processes fall between them. */
-export function* schedule(seed: string): Generator<Round, never> {
+/** Random numbers that the seed fixes. */
+export function drawsOf(seed: string) {
   let draws = 0;
   const fraction = () => createHash('sha256').update(`${seed} ${draws++}`).digest().readUInt32BE() / 2 ** 32;
-  const below = (limit: number) => Math.floor(fraction() * limit);
+  return { fraction, below: (limit: number) => Math.floor(fraction() * limit) };
+}
+
+/** Rounds of overlapping faults. The seed fixes them, though not how real processes fall between them. */
+export function* schedule(seed: string): Generator<Round, never> {
+  const { fraction, below } = drawsOf(seed);
   const draw = (faults: object, member = below(3)) => ({
     name: Object.keys(faults)[below(Object.keys(faults).length)],
     member,

@@ -33,7 +33,7 @@ export class GaplessLoad {
   constructor(
     private readonly client: IdmintClient,
     servers: string[],
-    private readonly note: (error: unknown) => void,
+    private readonly note: (error: unknown, sentMs: number) => void,
   ) {
     this.ways = [HASTY_MS, PATIENT_MS].flatMap((timeoutMs): Way[] => [
       ({ count, ...labels }) => client.nextMany(GAPLESS, count, { ...labels, timeoutMs }),
@@ -76,18 +76,19 @@ export class GaplessLoad {
   private async drawWithNewKey() {
     const audit = this.audits[randomInt(SCOPES.length)];
     const request = { scope: audit.scope, idempotencyKey: randomUUID(), count: randomInt(1, 4) };
-    const attempt = () =>
+    const attempt = (sentMs: number) =>
       this.ways[randomInt(this.ways.length)](request).then(
         (ids) => {
           audit.record(request.idempotencyKey, request.count, ids.map(Number));
           // The audit has seen the answer, but a caller that crashes forgets it.
           return Math.random() >= CRASH_SHARE;
         },
-        (error) => void this.note(error),
+        (error) => void this.note(error, sentMs),
       );
     for (let stored = false; !stored && this.state !== 'stopped'; await delay(PAUSE_MS)) {
       // Two attempts at once stand for a retry that overtakes the first call.
-      stored = (await Promise.all(Array.from({ length: randomInt(1, 3) }, attempt))).some(Boolean);
+      const attempts = Array.from({ length: randomInt(1, 3) }, () => attempt(performance.now()));
+      stored = (await Promise.all(attempts)).some(Boolean);
     }
   }
 }

@@ -5,6 +5,7 @@ import { onCleanUp } from '../support/process';
 import { type PlainStub, plainStub } from '../support/stub';
 import { delay } from '../support/wait';
 import { type Answer, Audit } from './audit';
+import { ExactLoad } from './exact-load';
 import { GaplessLoad } from './gapless-load';
 import type { Rig } from './rig';
 
@@ -44,7 +45,7 @@ const SCOPED_CALLERS = 20;
 const CLIENT_PAUSE_MS = 25;
 const STUB_PAUSE_MS = 100;
 const RECOVERY_LIMIT_MS = 60_000;
-/** All that a fault may make idmint say. A freeze is not among them, since no write is lost. */
+/** All that a fault may make idmint say. A freeze is fair only after a loss of ZooKeeper's data. */
 const FAIR_REASONS =
   /^(STORE_UNAVAILABLE|NODE_UNREACHABLE|CLOCK_BEHIND|BUSY|STARTING|STOPPING|DEADLINE_EXCEEDED)$/;
 
@@ -64,16 +65,20 @@ export class Load {
   /** The first message for each reason that no fault excuses. */
   readonly surprises = new Map<string, string>();
   readonly gapless: GaplessLoad;
+  readonly exact: ExactLoad;
   private readonly client: IdmintClient;
   private readonly stubs: PlainStub[];
   private loops: Promise<void>[] = [];
   private stopped = false;
+  /** A call that was sent after this time must not meet a freeze. */
+  private thawedMs = 0;
 
   constructor(private readonly rig: Rig) {
     const servers = rig.members.map(({ front }) => front.address);
     this.client = new IdmintClient({ servers, timeoutMs: 5_000 });
     this.stubs = servers.map((address) => plainStub(address, { timeoutMs: 3_000 }));
-    this.gapless = new GaplessLoad(this.client, servers, (error) => this.note(error));
+    this.gapless = new GaplessLoad(this.client, servers, this.note);
+    this.exact = new ExactLoad(this.client, this.note);
     onCleanUp(() => this.stop());
   }
 
@@ -85,6 +90,7 @@ export class Load {
     const specs = KEYSPACES.map(({ name, spec }) => ({ name, ...spec }));
     await this.rig.nodes[0].admin.call('ApplyKeyspaces', { specs });
     await this.gapless.start(this.rig.nodes[0].admin);
+    await this.exact.start(this.rig.nodes[0].admin);
     this.loops = KEYSPACES.flatMap(({ name, spec, most, mostReserved }, index) => {
       const reserve: Call = (count) =>
         this.audits[index].check('client', count, async () => ({
@@ -114,9 +120,17 @@ export class Load {
     return { client, stubs: plain };
   }
 
+  /** Excuses freezes until `work` has ended. */
+  async whileFrozen<T>(work: () => Promise<T>) {
+    this.thawedMs = Number.POSITIVE_INFINITY;
+    const result = await work();
+    this.thawedMs = performance.now();
+    return result;
+  }
+
   async stop() {
     this.stopped = true;
-    await Promise.all([...this.loops, this.gapless.stop()]);
+    await Promise.all([...this.loops, this.gapless.stop(), this.exact.stop()]);
     this.client.close();
   }
 
@@ -144,7 +158,8 @@ export class Load {
 
   private async repeat(call: Call, most: number, pauseMs: number) {
     while (!this.stopped) {
-      await call(Math.ceil(Math.random() * most) || 1).catch((error) => this.note(error));
+      const sentMs = performance.now();
+      await call(Math.ceil(Math.random() * most) || 1).catch((error) => this.note(error, sentMs));
       await delay(pauseMs);
     }
   }
@@ -152,10 +167,11 @@ export class Load {
   private async untilServed(call: Call) {
     const giveUpMs = performance.now() + RECOVERY_LIMIT_MS;
     for (;;) {
+      const sentMs = performance.now();
       try {
         return await call(1);
       } catch (error) {
-        this.note(error);
+        this.note(error, sentMs);
         if (this.stopped || performance.now() > giveUpMs)
           throw new Error(`a keyspace stayed out of service: ${error}`);
         await delay(CLIENT_PAUSE_MS);
@@ -163,13 +179,13 @@ export class Load {
     }
   }
 
-  private note(error) {
+  private readonly note = (error, sentMs: number) => {
     const reason = error.reason ?? error.metadata?.get('idmint-reason')[0];
     // Without a reason it comes from the stub's own transport.
     const transport = reason === undefined && error.code in status;
     const name = transport ? `gRPC ${status[error.code]}` : `${reason ?? error.name}`;
     this.refusals.set(name, (this.refusals.get(name) ?? 0) + 1);
-    if (!transport && !FAIR_REASONS.test(name) && !this.surprises.has(name))
-      this.surprises.set(name, `${error}`);
-  }
+    const isFair = transport || FAIR_REASONS.test(name) || (name === 'FROZEN' && sentMs < this.thawedMs);
+    if (!isFair && !this.surprises.has(name)) this.surprises.set(name, `${error}`);
+  };
 }

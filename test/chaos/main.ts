@@ -13,6 +13,7 @@ import { delay, eventually } from '../support/wait';
 import { heal, inflict, schedule } from './faults';
 import { GAPLESS } from './gapless-load';
 import { Load, SCOPED } from './load';
+import { type Loss, Losses, lossSchedule, nameOf } from './losses';
 import { Rig } from './rig';
 
 const flags = new Command('make chaos ARGS=')
@@ -20,6 +21,7 @@ const flags = new Command('make chaos ARGS=')
   .option('--faults <count>', 'at least this many', numberFrom(0, 100_000), 200)
   .option('--ids <count>', 'at least this many', numberFrom(0, 1e11), 100_000_000)
   .option('--failovers <count>', 'owners to kill, and to pause, one at a time', numberFrom(0, 1_000), 5)
+  .option('--losses <count>', "times to wipe ZooKeeper's data or put it back", numberFrom(0, 1_000), 8)
   .option('--minutes <count>', 'fail if it takes longer', numberFrom(1, 1_440), 30)
   .option('--seed <text>', 'of the schedule of faults', randomBytes(4).toString('hex'))
   .option('--sabotage', 'set a mark back in ZooKeeper, to see the check fail')
@@ -28,6 +30,8 @@ const flags = new Command('make chaos ARGS=')
 
 const startMs = performance.now();
 const inflicted = new Map<string, number>();
+/** From the end of a recovery until every keyspace was served on every route. */
+const resumptionsMs: number[] = [];
 const folds: string[][] = [];
 const failovers = { killed: [], paused: [] } as Record<string, { client: number; stubs: number }[]>;
 
@@ -52,13 +56,38 @@ async function timeFailovers(rig: Rig, load: Load) {
   }
 }
 
-async function runRounds(rig: Rig, load: Load) {
-  for (const round of schedule(flags.seed)) {
-    if (rig.crashes.length > 0 || (faultCount() >= flags.faults && load.issued >= flags.ids)) return;
-    const names = round.faults.map(({ name }) => name);
-    console.log(`${seconds(performance.now() - startMs)}, ${figure(load.issued)} IDs: ${names.join('; ')}`);
+function announce(load: Load, names: string[]) {
+  console.log(`${seconds(performance.now() - startMs)}, ${figure(load.issued)} IDs: ${names.join('; ')}`);
+  for (const name of names) inflicted.set(name, (inflicted.get(name) ?? 0) + 1);
+}
+
+async function runLoss(load: Load, losses: Losses, loss: Loss) {
+  announce(load, [nameOf(loss)]);
+  await load.whileFrozen(async () => {
+    await losses.inflict(loss);
+    await losses.recover(loss);
+    const { client, stubs } = await load.timeUntilServed(performance.now());
+    resumptionsMs.push(Math.max(client, stubs));
+  });
+  await load.exact.goesOn();
+}
+
+/** The losses are spread evenly between the rounds. */
+async function runRounds(rig: Rig, load: Load, losses: Losses) {
+  const [rounds, comingLosses] = [schedule(flags.seed), lossSchedule(flags.seed)];
+  while (rig.crashes.length === 0) {
+    const progress = faultCount() >= flags.faults ? 1 : faultCount() / flags.faults;
+    if (resumptionsMs.length < Math.round(progress * flags.losses)) {
+      await runLoss(load, losses, comingLosses.next().value);
+      continue;
+    }
+    if (progress === 1 && load.issued >= flags.ids) return;
+    const round = rounds.next().value;
+    announce(
+      load,
+      round.faults.map(({ name }) => name),
+    );
     await inflict(rig, round);
-    for (const name of names) inflicted.set(name, (inflicted.get(name) ?? 0) + 1);
     await heal(rig);
     await load.timeUntilServed(0);
   }
@@ -85,7 +114,7 @@ function sabotage({ store }: Rig) {
   });
 }
 
-function report(load: Load) {
+function report(load: Load, { recoveriesMs, interruptions, retries }: Losses) {
   const counts = (map: Map<string, number>) => [...map].sort().map(([name, count]) => [name, figure(count)]);
   const spread = (times: number[]) =>
     [times.sort((a, b) => a - b)[times.length >> 1], Math.max(...times)].map(seconds).join(' / ');
@@ -124,6 +153,20 @@ function report(load: Load) {
           spread(times.map(({ stubs }) => stubs)),
         ]),
     ),
+    table(
+      ["After a loss of ZooKeeper's data", 'Times', 'Median / worst'],
+      Object.entries({ 'idmint recover took': recoveriesMs, 'then all served after': resumptionsMs })
+        .filter(([, times]) => times.length > 0)
+        .map(([what, times]) => [what, `${times.length}`, spread(times)]),
+    ),
+    table(
+      ['idmint recover was run again after', 'Times'],
+      [...new Set([...interruptions, ...retries])].map((why) => [
+        why,
+        `${[...interruptions, ...retries].filter((each) => each === why).length}`,
+      ]),
+    ),
+    `Numbers of scopes that had to be exactly the next: ${figure(load.exact.numbers)}`,
   ];
   console.log(`\n${tables.join('\n\n')}\n`);
   console.log(
@@ -137,12 +180,13 @@ async function main() {
   const rig = new Rig();
   await rig.start();
   const load = new Load(rig);
+  const losses = new Losses(rig);
   const run = async () => {
     await load.start();
     await load.timeUntilServed(0);
     if (flags.sabotage) await sabotage(rig);
     await timeFailovers(rig, load);
-    await runRounds(rig, load);
+    await runRounds(rig, load, losses);
     await load.timeUntilServed(0);
     await countFolds(rig);
     await load.gapless.finish(rig.nodes[0].admin);
@@ -158,16 +202,16 @@ async function main() {
   ]);
   await load.stop();
   const findings = [
-    ...[...load.audits, ...load.gapless.audits].flatMap((audit) => audit.findings()),
+    ...[...load.audits, ...load.gapless.audits, load.exact].flatMap((audit) => audit.findings()),
     ...rig.crashes,
     ...[...load.surprises].map(([reason, message]) => `a call failed with ${reason}: ${message}`),
     ...cutShort,
   ];
-  report(load);
+  report(load, losses);
   console.log(
     findings.length > 0
       ? `FAILED\n${findings.join('\n')}`
-      : 'PASSED: no duplicate, strict order held, no gap in a gapless series, no node crashed',
+      : 'PASSED: no duplicate, strict order held, no gap in a gapless series or a scope, no node crashed',
   );
   return findings.length > 0 ? 1 : 0;
 }
