@@ -99,9 +99,11 @@ export class Recovery {
     const { parts, clusterId } = this;
     const { env, store } = parts;
     const { margins, force, dryRun, report } = this.request;
-    const nodes = await this.survey();
+    let nodes = await this.survey();
     const stored = await readCluster(store);
     const found = stored?.clusterId === clusterId ? stored : undefined;
+    // Another recovery may have ended since the nodes answered.
+    if (found && !found.record.frozen && nodes.some(({ frozen }) => frozen)) nodes = await this.survey();
     if (found && !found.record.frozen && !force && !nodes.some(({ frozen }) => frozen))
       return { clusterId, rebuilt: false, keyspaces: 0, overlaps: [] };
     if (stored && !found) await refuseUnlessUnused(store, stored);
