@@ -15,6 +15,11 @@ const clusterShape = z.object({
   /** The secret by which nodes recognise each other. */
   peerSecret: z.string(),
   frozen: z.string().optional(),
+  /**
+   * Set while a recovery runs on a store from before an earlier recovery. Its tables may have rounds that nobody got an
+   * answer from, and whose numbers have gone to other callers since.
+   */
+  hasOutdatedTables: z.boolean().optional(),
   /** A final backup has stopped the cluster, and nothing may thaw it. */
   moved: z.boolean().optional(),
   /** Set by a recovery from the journals of `nodeIds`. It holds only while `generation` is the cluster's. */

@@ -80,6 +80,7 @@ export class FrozenStore {
         poolsNotBeforeMs: plan.poolsNotBeforeMs,
       }),
       recovered: undefined,
+      hasOutdatedTables: undefined,
       frozen: undefined,
     });
     await store.commit([

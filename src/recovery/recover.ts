@@ -119,7 +119,12 @@ export class Recovery {
     for (const journal of first.journals) report(describeJournal(journal));
     if (first.missing.length > 0 && margins)
       report(`going on with a margin, without ${listText(first.missing, NAMED)}`);
-    const record = { ...first.record, frozen: `${RECOVERY_UNDER_WAY} (run ${env.random.hex(4)})` };
+    const record = {
+      ...first.record,
+      frozen: `${RECOVERY_UNDER_WAY} (run ${env.random.hex(4)})`,
+      // The freeze raises the store's generation, so a second run could not tell this by itself.
+      hasOutdatedTables: (found && hasOutdatedTables(found.record, first.record)) || undefined,
+    };
     const { keyspaces } = await this.plan(parts, first, record);
     if (dryRun) return { clusterId, rebuilt: false, keyspaces, overlaps: first.overlaps };
 
@@ -214,6 +219,12 @@ export class Recovery {
     const latestMs = parts.env.clock.wallMs() + TIME_MARGIN_MS;
     return planRestore(parts, { backup, margins, abandoned: [], record, latestMs });
   }
+}
+
+/** A store from before a restore does not count, because the restore's margin has skipped the numbers in doubt. */
+function hasOutdatedTables(stored: ClusterRecord, latest: ClusterRecord): boolean {
+  const since = recoveryOf(latest)?.since ?? latest.generation;
+  return stored.hasOutdatedTables || (since <= stored.generation && stored.generation < latest.generation);
 }
 
 async function enrolledNodes(store: Store): Promise<KnownNode[]> {

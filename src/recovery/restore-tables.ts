@@ -36,7 +36,7 @@ export interface TablePlan {
   readonly margin: bigint;
   /** The latest period in which IDs may have been issued. */
   readonly lastPeriod: number;
-  readonly found: 'whole' | 'absent' | 'damaged';
+  readonly found: 'whole' | 'absent' | 'damaged' | 'outdated';
 }
 
 /** Reads a table to its end, and writes nothing. If part of it is lost, the general margin may be too small. */
@@ -88,7 +88,7 @@ export async function restoreTables(
   const tableOf = (name: string): Table => tables.get(name) as Table;
   try {
     await inBatches(plans, async ({ name, definition, found }) => {
-      if (found === 'damaged') await removeTable(store, name);
+      if (found === 'damaged' || found === 'outdated') await removeTable(store, name);
       if (found !== 'whole') await store.commit(tableCreation(name, definition));
       const summary = saved?.ends.get(name)?.summary;
       if (summary && tables.has(name)) await tableOf(name).run(summaryStep(summary));
