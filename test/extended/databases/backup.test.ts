@@ -1,3 +1,4 @@
+import { MAX_ID } from '../../../dist/base/limits';
 import { startRedis } from '../../support/databases';
 import { idmint, startNode } from '../../support/nodes';
 import { cleanUp } from '../../support/process';
@@ -13,7 +14,7 @@ test("a backup holds a counter's position, or warns that it could not read it", 
   };
   await redis.ask('SET', 'orders', '500');
   await node.create('orders', { kind: 'sequence', counter: 'old/orders' });
-  expect(await backUp()).toEqual({ code: 0, mark: { value: '500' }, stderr: '' });
+  expect(await backUp()).toEqual({ code: 0, mark: { value: '500', limit: `${MAX_ID}` }, stderr: '' });
 
   await redis.ask('DEL', 'orders');
   expect(await backUp()).toEqual({

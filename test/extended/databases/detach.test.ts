@@ -106,7 +106,7 @@ describe('detach', () => {
     const mark = new Marks({ env, store, fence }).ofCounter('deaf');
     const own = new MarkSupply(mark, () => MAX_ID, { nodeId: 'deaf', name: 'deaf' });
     const deaf = new ExternalSupply(
-      { env, fence, catalogue: { get: () => stale }, database: () => database },
+      { env, fence, catalogue: { get: () => stale, sync: async () => {} }, database: () => database },
       () => stale,
       own,
     );

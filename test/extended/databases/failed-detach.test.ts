@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { formatBackup, parseBackup } from '../../../dist/recovery/backup';
 import { restoreWithoutWaiting } from '../../recovery/commands';
 import { type DatabaseServer, startPostgres } from '../../support/databases';
 import { type NodeProcess, startNode } from '../../support/nodes';
@@ -53,11 +54,11 @@ test('a detach that meets a read-only database leaves no record', async () => {
 
 test('a restore drops the value of a detach that was not finished', async () => {
   const { table, keyspace } = await counterAt100();
-  const backup = JSON.parse(await node.cli('backup'));
+  const backup = parseBackup(await node.cli('backup'));
   // As in a backup that is taken while a detach waits for a lock.
   backup.keyspaces.find(({ settings }) => settings.name === keyspace.name).detaching = '100';
   const file = join(tempDirectory(), 'backup.json');
-  writeFileSync(file, JSON.stringify(backup));
+  writeFileSync(file, formatBackup(backup));
   await pg.ask(`UPDATE ${table} SET id = id + 5000000`);
   await keyspace.detach();
   await node.stop();
