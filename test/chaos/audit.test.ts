@@ -1,6 +1,8 @@
 import fc from 'fast-check';
 import { cleanUp } from '../support/process';
+import { eventually } from '../support/wait';
 import { Audit } from './audit';
+import { ExactLoad } from './exact-load';
 import { GaplessAudit } from './gapless-audit';
 import { IdLog } from './id-log';
 
@@ -80,4 +82,19 @@ test.each([
   ['a line too many in the ledger', 'a1', 1, 'a1 x2', 'the ledger has 2 lines for 1 numbers'],
 ])('the gapless audit finds %s', (_, answers, current, ledger, finding) => {
   expect(gaplessFindings(answers, current, ledger)).toContain(`gapless, acme: ${finding}`);
+});
+
+test('a scope that skips or repeats a number is found, and a call that failed is asked again with its key', async () => {
+  const answers = [1n, undefined, 2n, 4n, 4n];
+  const keys: string[] = [];
+  const next = async (_, { scope, idempotencyKey }) => {
+    const answer = scope === '0' && keys.push(idempotencyKey) && answers.shift();
+    return answer || Promise.reject(new Error('unavailable'));
+  };
+  const load = new ExactLoad({ next }, () => {});
+  await load.start({ call: async () => {} });
+  await eventually(() => answers.length === 0);
+  await load.stop();
+  expect(keys.slice(0, 5).map((key) => keys.indexOf(key))).toEqual([0, 1, 1, 3, 4]);
+  expect(load.findings()).toEqual(['exact: 4 came after 2 in scope 0', 'exact: 4 came after 4 in scope 0']);
 });

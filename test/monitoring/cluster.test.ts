@@ -132,7 +132,7 @@ test('a frozen node is alive but not ready, says why, and its totals do not fall
   const { code, stdout } = await statusCommand(node, '--json');
   expect([code, JSON.parse(stdout).problems]).toEqual([
     2,
-    [expect.stringMatching(/is frozen: .*idmint restore/)],
+    [expect.stringMatching(/is frozen: .*idmint recover/)],
   ]);
   expect(await (await node.http('/')).text()).toContain('is frozen');
 });
