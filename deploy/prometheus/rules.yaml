@@ -8,7 +8,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "idmint has stopped issuing, because its store may have lost writes or a final backup has stopped it."
+          summary: "idmint issues nothing: its store may have lost writes, or a final backup has stopped it."
           runbook: docs/operations.md#idmintfrozen
 
       - alert: IdmintSplitCluster

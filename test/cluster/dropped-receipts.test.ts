@@ -17,7 +17,7 @@ afterEach(cleanUp);
 const journalOf = ({ options }: NodeProcess) => join(options.dataDir, 'journal');
 const untilFrozen = (node: NodeProcess) => scrapeShows(node, { idmint_frozen: 1, idmint_store_connected: 1 });
 
-/** The store has two receipts that nobody got. A recovery has dropped them, and given the first number to another key. */
+/** The store has two receipts that nobody got. A recovery has dropped them, and another key has the first number. */
 async function putBackDroppedReceipts() {
   const { zookeeper, connectString, nodes, wipe, goBackTo } = await usedCluster({ size: 1 });
   const [node] = nodes;

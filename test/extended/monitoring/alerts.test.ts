@@ -79,7 +79,7 @@ const CASES: Record<string, Case> = {
     b: { idmint_frozen: lately(10, 0, 1), idmint_ready: lately(10, 1, 0) },
     fires: {
       IdmintFrozen: [
-        'idmint has stopped issuing, because its store may have lost writes or a final backup has stopped it.',
+        'idmint issues nothing: its store may have lost writes, or a final backup has stopped it.',
       ],
       IdmintNoNodeReady: ['No idmint node is ready.'],
     },
