@@ -84,7 +84,7 @@ test.each([
   expect(gaplessFindings(answers, current, ledger)).toContain(`gapless, acme: ${finding}`);
 });
 
-test('a scope that skips or repeats a number is found, and a call that failed is asked again with its key', async () => {
+test('a skipped or repeated number is found, and a failed call is asked again with its key', async () => {
   const answers = [1n, undefined, 2n, 4n, 4n];
   const keys: string[] = [];
   const next = async (_, { scope, idempotencyKey }) => {
