@@ -8,12 +8,13 @@ import { messagesOf } from './server-stream';
 
 type Streamed = 'ListKeyspaces' | 'Backup' | 'Recover';
 type Unary =
-  | `${'Create' | 'Preview' | 'Get' | 'Update' | 'Advance' | 'Detach' | 'Retire'}Keyspace`
+  | `${'Create' | 'Preview' | 'Get' | 'Update' | 'Advance' | 'Detach' | 'Retire' | 'Delete'}Keyspace`
   | 'ApplyKeyspaces'
   | 'AdvanceScopes'
   | 'ListScopes'
   | 'ListLedger'
   | 'GetStatus'
+  | 'DismissMember'
   | 'GetNode'
   | 'Upgrade';
 type RequestOf<Name extends Unary | Streamed> = Parameters<

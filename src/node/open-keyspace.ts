@@ -4,10 +4,12 @@ import type { Numbered } from '../allocation/scopes/entries';
 import { Scopes } from '../allocation/scopes/scopes';
 import type { CallLabels } from '../allocation/scopes/series';
 import type { Batch, Range } from '../base/batch';
+import { IdmintError, isDamage, quote } from '../base/errors';
 import type { RateMeter } from '../base/rate-meter';
 import { max } from '../base/spans';
 import type { Member } from '../cluster/membership';
 import { baseOf } from '../formats/bases';
+import type { DecodedId } from '../formats/decoded';
 import { type Definition, eraOf } from '../formats/definition';
 import { hasTable } from '../formats/table-settings';
 import type { Counting, Issuer, Outlook, Placement, Traits } from '../kinds/issuer';
@@ -33,12 +35,21 @@ export interface CallRules extends Pick<Traits, 'ranged' | 'consecutive' | 'maxC
   readonly dated: boolean;
 }
 
+/** The time since a keyspace's owners last changed, or since this node opened it. */
+export interface Tenure {
+  /** On the monotonic clock. */
+  readonly sinceMs: number;
+  /** How many IDs this node had issued by then. */
+  readonly issuedBefore: number;
+}
+
 /** A keyspace that this node has been asked about. */
 export class OpenKeyspace implements Placement {
   owners: readonly Member[] = [];
   /** Whether this node is among the owners. */
   owned = false;
   mayPrefetch = false;
+  tenure: Tenure;
   readonly issuer: Issuer;
   /** The issuers of the keyspaces whose table this one has taken over. They only print. */
   private forebears?: Issuer[];
@@ -55,6 +66,7 @@ export class OpenKeyspace implements Placement {
     readonly issued: RateMeter,
     private readonly sources: Sources,
   ) {
+    this.tenure = this.newTenure();
     this.issuer = kindOf(definition).issuer(this, sources);
     const { counting } = this.issuer;
     this.scopes =
@@ -65,6 +77,12 @@ export class OpenKeyspace implements Placement {
   redefine(definition: Definition): void {
     this.definition = definition;
     this.rules = this.currentRules();
+  }
+
+  assign(owners: readonly Member[]): void {
+    const isSame = ({ instance }: Member, i: number): boolean => instance === this.owners[i]?.instance;
+    if (owners.length !== this.owners.length || !owners.every(isSame)) this.tenure = this.newTenure();
+    this.owners = owners;
   }
 
   /** Issues on this node, whether or not it is an owner. */
@@ -83,11 +101,8 @@ export class OpenKeyspace implements Placement {
   /** The last ID that was issued, as this node can tell. Nothing if there is none. */
   async current(counting: Counting, shard: number, { scope, date }: CallLabels): Promise<Batch | undefined> {
     const dating = counting.datingOf(date);
-    return this.lastAt(
-      await (this.scopes?.position(scope ?? '', dating) ?? counting.position(dating)),
-      shard,
-      scope,
-    );
+    const position = this.scopes?.position(scope ?? '', dating) ?? counting.position(dating);
+    return this.lastAt(await position.catch((error: unknown) => this.explain(error)), shard, scope);
   }
 
   lastAt({ period, day, used }: Position, shard: number, scope?: string): Batch | Promise<Batch> | undefined {
@@ -119,6 +134,16 @@ export class OpenKeyspace implements Placement {
     return this.forebears[era] ?? this.issuer;
   }
 
+  /** @param revealVolume whether to give the fields that `scramble` is there to hide */
+  decode(id: string, revealVolume: boolean): DecodedId {
+    const { issuer, definition } = this;
+    // A printed scope may begin or end with a space.
+    const decoded = issuer.decode(/\{scope\}/i.test(definition.settings.template ?? '') ? id : id.trim());
+    if (revealVolume || !definition.scrambleKey) return decoded;
+    const { index, counter, sequence, ...harmless } = decoded;
+    return harmless;
+  }
+
   async outlook(): Promise<Outlook> {
     const outlook = await this.issuer.outlook();
     if (!this.scopes) return outlook;
@@ -131,12 +156,26 @@ export class OpenKeyspace implements Placement {
     return { ...outlook, left, table: { scopes, receiptBytes } };
   }
 
+  private newTenure(): Tenure {
+    return { sinceMs: this.sources.env.clock.monotonicMs(), issuedBefore: this.issued.total };
+  }
+
   private currentRules(): CallRules {
     const { retired = false, settings } = this.definition;
     const { ranged, consecutive = false, maxId, maxCount, dated = false } = this.issuer.traits;
     const { shards, scoped = false, gapless = false } = settings;
     const numeric = maxId !== undefined;
     return { retired, ranged, consecutive, numeric, maxCount, shards, scoped, gapless, dated };
+  }
+
+  /** To a node that has not heard of a delete, the keyspace's missing records look like damage. */
+  private async explain(error: unknown): Promise<never> {
+    const { catalogue } = this.sources.scopes;
+    const { settings, deletions = 0 } = this.definition;
+    if (isDamage(error)) await catalogue.lookUp();
+    if ((catalogue.deletionsOf(settings.name) ?? 0) <= deletions) throw error;
+    catalogue.require(settings.name);
+    throw new IdmintError('BUSY', `keyspace ${quote(settings.name)} was deleted and made again; try again`);
   }
 
   private async takeInScope(
@@ -146,7 +185,12 @@ export class OpenKeyspace implements Placement {
     labels: CallLabels,
     gate?: PrintGate,
   ): Promise<Batch> {
-    const numbered = await scopes.take(count, shard, labels);
+    let numbered: Numbered;
+    try {
+      numbered = await scopes.take(count, shard, labels);
+    } catch (error) {
+      return this.explain(error);
+    }
     // The receipt is a successor's, which only that can print.
     if (numbered.era > eraOf(this.definition)) throw sealedCounter(this.definition.settings.name);
     this.issued.total += count;
@@ -161,7 +205,12 @@ export class OpenKeyspace implements Placement {
     shard: number,
     gate?: PrintGate,
   ): Promise<Batch> {
-    const reserved = await numbers;
+    let reserved: Range[];
+    try {
+      reserved = await numbers;
+    } catch (error) {
+      return this.explain(error);
+    }
     this.issued.total += count;
     return gate ? gate(() => this.issuer.print(reserved, shard)) : this.issuer.print(reserved, shard);
   }

@@ -85,7 +85,9 @@ async function call(name: string, status: number, values = {}, authorization = `
   expect({ status: answer.status, body }).toMatchObject({ status });
   const { content, headers: promised = {} } = responses[status];
   expect(ajv.validate(content[type].schema, body) || ajv.errorsText()).toBe(true);
-  expect(Object.keys(promised).filter((header) => !answer.headers.has(header))).toEqual([]);
+  expect(
+    Object.keys(promised).filter((header) => promised[header].required && !answer.headers.has(header)),
+  ).toEqual([]);
   expect(answer.headers.get('cache-control')).toBe('no-store');
   seen.add(`${name} ${status} ${type}`);
   return body;

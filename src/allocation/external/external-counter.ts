@@ -3,9 +3,9 @@ import { IdmintError } from '../../base/errors';
 import { max, min, type Span } from '../../base/spans';
 import type { Catalogue } from '../../cluster/catalogue';
 import { type CounterLocation, locationOf } from '../../formats/counter-location';
-import type { Definition } from '../../formats/definition';
+import { type Definition, storedNameOf } from '../../formats/definition';
 import { countUpTo, type SequenceSettings } from '../../formats/sequence-settings';
-import type { Marks } from '../../marks/mark';
+import type { Mark, Marks } from '../../marks/mark';
 import type { MarkRecord } from '../../marks/mark-record';
 import type { WriteFence } from '../../marks/write-fence';
 import { type CounterReading, type Database, unusable } from './databases/database';
@@ -21,6 +21,8 @@ export interface Position {
   readonly end: bigint;
   /** How many of the keyspace's IDs lie from `first` to `end`. */
   readonly left: bigint;
+  /** How many lie from the keyspace's start to `end`. */
+  readonly size: bigint;
 }
 
 /** The counter is at its type's maximum, which does not tell how many numbers it gave out. */
@@ -116,7 +118,7 @@ export class ExternalCounter {
     }
     const first = max(next, start + (spoken - 1n) * step + 1n);
     const end = min(highest + location.toNextFree, BigInt(settings.max) + 1n);
-    return { next, first, end, left: max(0n, (end - first) / step) };
+    return { next, first, end, left: max(0n, (end - first) / step), size: (end - start) / step };
   }
 
   /**
@@ -167,4 +169,9 @@ export class ExternalCounter {
   private get database(): Database {
     return this.parts.database(this.location.database);
   }
+}
+
+/** The keyspace's own mark. A keyspace with an external counter is never deleted, so the name is enough to find it. */
+export function markOf({ marks, catalogue }: Pick<ExternalParts, 'marks' | 'catalogue'>, name: string): Mark {
+  return marks.ofCounter(storedNameOf(catalogue.require(name)));
 }

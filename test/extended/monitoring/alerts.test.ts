@@ -46,6 +46,9 @@ const HEALTHY: Series = {
   idmint_autonomy_seconds: steady(1_000),
   idmint_clock_skew_seconds: steady(0.01),
   idmint_fallback_pools: steady(0),
+  idmint_members_missing: steady(0),
+  idmint_keyspaces: steady(15_999),
+  idmint_keyspaces_limit: steady(20_000),
   'idmint_cluster_info{cluster_id="one"}': steady(1),
   'idmint_forwards_total{outcome="answered"}': perSecond(10),
   'idmint_forwards_total{outcome="issued_here"}': steady(3),
@@ -110,16 +113,18 @@ const CASES: Record<string, Case> = {
     },
   },
   'damage that was repaired long ago': { a: errors('DAMAGED_STATE', steady(7)) },
-  'a full disk under a journal': {
-    a: { idmint_journal_failing: lately(2, 0, 1) },
-    fires: { IdmintJournalFailing: ["a cannot write its journal, or the journal's full copy.", ON_A] },
-  },
   'one failed write to a journal': { a: { idmint_journal_failing: lately(0, 0, 1) } },
   'a restart': { b: { up: lately(1, 1, 0), idmint_ready: lately(1, 1, 0) } },
   'one node down': {
     b: { up: steady(0) },
     fires: { IdmintNodeDown: ['b cannot be scraped.', { instance: 'b' }] },
   },
+  'a node that crashed, and that service discovery has dropped': {
+    a: { idmint_members_missing: lately(6, 0, 1) },
+    b: { up: GONE },
+    fires: { IdmintMemberMissing: ['1 of the members vanished without a clean stop.'] },
+  },
+  'a crash that has only just happened': { a: { idmint_members_missing: lately(3, 0, 1) } },
   'no targets at all': {
     a: { up: GONE },
     b: { up: GONE },
@@ -128,6 +133,10 @@ const CASES: Record<string, Case> = {
   'a node that never gets ready': {
     a: { idmint_ready: steady(0) },
     fires: { IdmintNodeNotReady: ['a runs, but is not ready.', ON_A] },
+  },
+  'a journal that cannot be written': {
+    a: { idmint_journal_failing: lately(6, 0, 1) },
+    fires: { IdmintJournalFailing: ['a cannot keep its journal, which a recovery would need.', ON_A] },
   },
   'an election in ZooKeeper': { a: { idmint_store_connected: lately(0, 1, 0) } },
   'an outage of ZooKeeper': {
@@ -199,6 +208,16 @@ const CASES: Record<string, Case> = {
     fires: { IdmintKeyspaceAlmostOut: ['Keyspace orders runs out in 1h 0m 0s.', { keyspace: 'orders' }] },
   },
   'a burst that soon passes': { a: timeLeft(lately(5, 1_000 * DAY, 3_600)) },
+  'an idle keyspace with few IDs left': {
+    a: used('ids', steady(0.99)),
+    fires: {
+      IdmintIdsAlmostUsedUp: ['Keyspace invoices has used 99% of its IDs.', { keyspace: 'invoices' }],
+    },
+  },
+  'keyspaces at 80% of their limit': {
+    a: { idmint_keyspaces: steady(16_000) },
+    fires: { IdmintTooManyKeyspaces: ['The cluster has 80% of the keyspaces that it may have.'] },
+  },
   'scopes at 80% of their limit, while another member takes over the survey': {
     a: used('scopes', '0.8x73 stale'),
     b: used('scopes', lately(5, '_', 0.8)),
@@ -218,8 +237,8 @@ const CASES: Record<string, Case> = {
       ],
     },
   },
-  'scopes and receipts just below 80%': {
-    a: { ...used('scopes', steady(0.79)), ...used('receipts', steady(0.79)) },
+  'IDs, scopes and receipts just below 80%': {
+    a: { ...used('ids', steady(0.79)), ...used('scopes', steady(0.79)), ...used('receipts', steady(0.79)) },
   },
   'limits that have just been raised': {
     a: { ...used('scopes', lately(1, 0.9, 0.45)), ...used('receipts', lately(1, 0.9, 0.45)) },
