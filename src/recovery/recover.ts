@@ -97,9 +97,11 @@ export class Recovery {
     const { parts, clusterId } = this;
     const { env, store } = parts;
     const { margins, force, dryRun, report } = this.request;
-    const nodes = await this.survey();
+    let nodes = await this.survey();
     const stored = await readCluster(store);
     const found = stored?.clusterId === clusterId ? stored : undefined;
+    // Another recovery may have ended since the nodes answered.
+    if (found && !found.record.frozen && nodes.some(({ frozen }) => frozen)) nodes = await this.survey();
     if (found && !found.record.frozen && !force && !nodes.some(({ frozen }) => frozen))
       return { clusterId, rebuilt: false, keyspaces: 0, overlaps: [] };
     if (stored && !found) await refuseUnlessUnused(store, stored);
@@ -115,8 +117,14 @@ export class Recovery {
     for (const journal of first.journals) report(describeJournal(journal));
     if (first.missing.length > 0 && margins)
       report(`going on with a margin, without ${listText(first.missing, NAMED)}`);
-    const record = { ...first.record, frozen: `${RECOVERY_UNDER_WAY} (run ${env.random.hex(4)})` };
-    if (!force && holdsLastRestore(found, record) && !first.journals.some((each) => hasBase(each, record)))
+    const hasAnyBase = first.journals.some((each) => hasBase(each, first.record));
+    const record = {
+      ...first.record,
+      frozen: `${RECOVERY_UNDER_WAY} (run ${env.random.hex(4)})`,
+      // The freeze raises the store's generation, so a second run could not tell this by itself.
+      hasOutdatedTables: (hasAnyBase && found && hasOutdatedTables(found.record, first.record)) || undefined,
+    };
+    if (!force && holdsLastRestore(found, record) && !hasAnyBase)
       record.recovered = { generation: record.generation, since: ANY_GENERATION, nodeIds: [] };
     const { keyspaces } = await this.plan(parts, first, record);
     if (dryRun) return { clusterId, rebuilt: false, keyspaces, overlaps: first.overlaps };
@@ -210,6 +218,11 @@ export class Recovery {
     const latestMs = parts.env.clock.wallMs() + TIME_MARGIN_MS;
     return planRestore(parts, { backup, margins, abandoned: [], record, latestMs });
   }
+}
+
+/** A store from before a restore does not count, because the restore's margin has skipped the numbers in doubt. */
+function hasOutdatedTables({ hasOutdatedTables, generation }: ClusterRecord, latest: ClusterRecord): boolean {
+  return hasOutdatedTables || (restoredIn(latest) <= generation && generation < latest.generation);
 }
 
 /** Nodes that freeze right after a restore, because it lacks what they remember, have made no full copy of it. */

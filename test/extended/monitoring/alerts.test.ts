@@ -81,7 +81,9 @@ const CASES: Record<string, Case> = {
     a: { idmint_frozen: lately(10, 0, 1), idmint_ready: lately(10, 1, 0) },
     b: { idmint_frozen: lately(10, 0, 1), idmint_ready: lately(10, 1, 0) },
     fires: {
-      IdmintFrozen: ['idmint has stopped issuing, because its store may have lost writes.'],
+      IdmintFrozen: [
+        'idmint issues nothing: its store may have lost writes, or a final backup has stopped it.',
+      ],
       IdmintNoNodeReady: ['No idmint node is ready.'],
     },
   },
@@ -111,6 +113,7 @@ const CASES: Record<string, Case> = {
     },
   },
   'damage that was repaired long ago': { a: errors('DAMAGED_STATE', steady(7)) },
+  'one failed write to a journal': { a: { idmint_journal_failing: lately(0, 0, 1) } },
   'a restart': { b: { up: lately(1, 1, 0), idmint_ready: lately(1, 1, 0) } },
   'one node down': {
     b: { up: steady(0) },
