@@ -1,5 +1,5 @@
 import type { Environment } from '../base/environment';
-import { IdmintError, quote } from '../base/errors';
+import { IdmintError, isDamage, quote } from '../base/errors';
 import { LOST_RACE, retryLostRaces } from '../base/race';
 import { keyspaceNameOf, nameIn, PATHS } from '../store/paths';
 import { decode, encode, missingRecord, put, readRecord } from '../store/records';
@@ -187,13 +187,19 @@ export class Mark {
   private async fetch(): Promise<{ record: MarkRecord; version?: number }> {
     const { store, fence } = this.parts;
     const { generation } = fence.cluster.record;
-    const stored = await readRecord(store, markRecord, this.path);
-    if (stored) return stored;
-    if (this.birth) return { record: { ...NEW_MARK, value: await this.birth.firstValue() } };
-    // If the whole store is gone, the fence has a better message.
-    await fence.identify().catch(() => undefined);
-    fence.refuseIfFrozen();
-    return generation === fence.cluster.record.generation ? missingRecord(this.path) : this.fetch();
+    try {
+      const stored = await readRecord(store, markRecord, this.path);
+      if (stored) return stored;
+      if (!this.birth) return missingRecord(this.path);
+      return { record: { ...NEW_MARK, value: await this.birth.firstValue() } };
+    } catch (error) {
+      if (!isDamage(error)) throw error;
+      // If the whole store is gone, the fence has a better message.
+      await fence.identify().catch(() => undefined);
+      fence.refuseIfFrozen();
+      if (generation === fence.cluster.record.generation) throw error;
+      return this.fetch();
+    }
   }
 
   private stateOf({ value, revision, token, floor, holders, drawn, window, day }: MarkRecord): MarkState {

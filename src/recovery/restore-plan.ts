@@ -69,9 +69,8 @@ export async function planRestore(parts: OfflineParts, input: RestoreInput): Pro
     const { found, highest } = await examineTable(parts, definition, backup?.tables?.ends.get(name), margins);
     const lastPeriod = nextPeriodOf(definition, latestMs) ?? 0;
     const margin = marginOf(margins, definition, highest.get(Math.max(0, lastPeriod - 1)));
-    // Without a margin the journals have all that was issued, so the table can be made from them alone.
-    const isOutdated =
-      record.hasOutdatedTables && margins.isExact && found === 'whole' && backup?.tables?.ends.has(name);
+    // The journals and the margin cover all that was issued, so the table can be made from them alone.
+    const isOutdated = record.hasOutdatedTables && found === 'whole' && backup?.tables?.ends.has(name);
     tables.push({ name, definition, margin, lastPeriod, found: isOutdated ? 'outdated' : found });
   }
   margins.refuseUnmet();

@@ -54,6 +54,8 @@ export async function restore(env: Environment, store: Store, options: RestoreOp
     // Nodes and clients refuse a generation below the one that they know.
     generation: Math.max(before.generation, backup?.generation ?? 0),
     upgraded: isUpgradedAfter(found, backup) || undefined,
+    // A backup may be older than the tables, so a restore keeps them.
+    hasOutdatedTables: undefined,
     frozen: backup ? UNDER_WAY_WITH_FILE : UNDER_WAY,
   };
   const input = () => ({ backup, margins, abandoned, record, latestMs: env.clock.wallMs() + TIME_MARGIN_MS });

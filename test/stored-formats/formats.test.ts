@@ -52,6 +52,9 @@ describe.each(Array.from({ length: FORMAT }, (_, i) => i + 1))('format %d', (for
       await store.commit([
         { type: 'create', data, path: prefix ?? stored, mode: prefix ? 'sequential' : undefined },
       ]);
+      // A tally counts by its version.
+      for (let left = stored.startsWith('/tallies/') ? record.near + 1 : 0; left > 0; left--)
+        await store.commit([{ type: 'set', path: stored, data, version: 'any' }]);
     }
     return node;
   }
@@ -92,6 +95,15 @@ describe.each(Array.from({ length: FORMAT }, (_, i) => i + 1))('format %d', (for
   test("znodes and a node's data directory go on above what they had issued", async () => {
     await expectToGoOn(await (await newMember()).start(), 'cluster');
   });
+
+  if (format > 1) {
+    test("a node's journal rebuilds an empty store", async () => {
+      const zookeeperRoot = zookeeper.connectString(`/fixture-${++roots}`);
+      const node = await startNode({ name: 'node-a', zookeeper: zookeeperRoot, dataDir: copyOf('member') });
+      await node.cli('recover');
+      await expectToGoOn(node, 'cluster');
+    });
+  }
 
   test("a node's data directory still knows its writes", async () => {
     const node = await (await newMember({ '/counters/ledger': { revision: 0 } })).start();

@@ -13,7 +13,7 @@ import { idmintOk, type NodeProcess, startNode } from '../support/nodes';
 import { freePort } from '../support/ports';
 import { cleanUp, onCleanUp, ROOT, run, spawnTethered } from '../support/process';
 import { plainStub } from '../support/stub';
-import { delay, eventually } from '../support/wait';
+import { eventually } from '../support/wait';
 import { startZooKeeper } from '../support/zookeeper';
 import { createSeries, RESTORE_MARGIN } from './series';
 import { createTables, useTables } from './tables';
@@ -39,7 +39,7 @@ const TEXTS = {
   payments: { kind: 'code', template: '{time:yy}{counter:8}{check:mod97}', reset: 'never' },
   references: { kind: 'code', template: '{counter}{check:mod97-10}', start: '56' },
 };
-const KEYSPACES = [...ALL, 'crowded', 'legacy', ...Object.keys(TEXTS)];
+const KEYSPACES = [...ALL, 'crowded', 'legacy', 'remade', ...Object.keys(TEXTS)];
 
 const save = (name: string, value: object) =>
   fs.writeFileSync(join(TARGET, name), `${JSON.stringify(value, undefined, 1)}\n`);
@@ -98,6 +98,11 @@ async function record() {
   });
   await server.create('legacy', { kind: 'sequence', counter: 'old/orders' });
   await server.create('closed', { kind: 'sequence' });
+  for (const name of ['remade', 'deleted']) {
+    await server.create(name, { kind: 'sequence' });
+    await server.admin.call('DeleteKeyspace', { name });
+  }
+  await server.create('remade', { kind: 'sequence', start: '500' });
   for (const [name, spec] of Object.entries(TEXTS)) await server.create(name, spec);
   await createTables(server);
   await createSeries(server);
@@ -126,11 +131,12 @@ async function record() {
   await plainStub(member.address).next('crowded');
   const cluster = await draw(member);
   const clusterTables = await useTables(member);
-  // For the node to note its last writes.
-  await delay(1_000);
   const store = await directStore(connectString);
-  await member.kill();
-  const znodes = JSON.stringify(Object.fromEntries(await dump(store, '/')));
+  const [memberName] = (await store.list('/members')).sort().slice(-1);
+  const live = { [`/members/${memberName}`]: JSON.parse((await store.read(`/members/${memberName}`)).data) };
+  // After a kill, the journal would count as whole only until the machine restarts.
+  await member.stop();
+  const znodes = JSON.stringify({ ...Object.fromEntries(await dump(store, '/')), ...live });
   save('znodes.json', JSON.parse(znodes.replaceAll(member.address, 'ADDRESS')));
   saveDirectory(member, 'member');
   save('issued.json', { standalone, cluster });

@@ -1,15 +1,15 @@
 import { cpSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { logName, logNumbers, readFile } from '../../dist/marks/journal/files';
-import { Recovery } from '../../dist/recovery/recover';
-import { openDisk } from '../../dist/store/disk';
-import { scrapeShows } from '../monitoring/helpers';
-import { nextIn, rebuild, usedCluster } from '../recovery/used-cluster';
-import { linesOf } from '../scopes/fixtures';
-import { directStore } from '../support/direct-store';
-import type { NodeProcess } from '../support/nodes';
-import { cleanUp, tempDirectory } from '../support/process';
-import { quietEnv } from '../support/quiet';
+import { logName, logNumbers, readFile } from '../../../dist/marks/journal/files';
+import { Recovery } from '../../../dist/recovery/recover';
+import { openDisk } from '../../../dist/store/disk';
+import { scrapeShows } from '../../monitoring/helpers';
+import { nextIn, rebuild, usedCluster } from '../../recovery/used-cluster';
+import { linesOf } from '../../scopes/fixtures';
+import { directStore } from '../../support/direct-store';
+import type { NodeProcess } from '../../support/nodes';
+import { cleanUp, tempDirectory } from '../../support/process';
+import { quietEnv } from '../../support/quiet';
 
 jest.setTimeout(120_000);
 afterEach(cleanUp);
