@@ -1,15 +1,15 @@
 import { join } from 'node:path';
-import { clusterRecord, readCluster } from '../../dist/marks/cluster-record';
-import { logName, logNumbers, readFile } from '../../dist/marks/journal/files';
-import { type JournalSource, Recovery } from '../../dist/recovery/recover';
-import { openDisk } from '../../dist/store/disk';
-import { PATHS } from '../../dist/store/paths';
-import { put } from '../../dist/store/records';
-import type { Store } from '../../dist/store/store';
-import { directStore } from '../support/direct-store';
-import { type NodeProcess, startCluster } from '../support/nodes';
-import { cleanUp } from '../support/process';
-import { quietEnv } from '../support/quiet';
+import { clusterRecord, readCluster } from '../../../dist/marks/cluster-record';
+import { logName, logNumbers, readFile } from '../../../dist/marks/journal/files';
+import { type JournalSource, Recovery } from '../../../dist/recovery/recover';
+import { openDisk } from '../../../dist/store/disk';
+import { PATHS } from '../../../dist/store/paths';
+import { put } from '../../../dist/store/records';
+import type { Store } from '../../../dist/store/store';
+import { directStore } from '../../support/direct-store';
+import { type NodeProcess, startCluster } from '../../support/nodes';
+import { cleanUp } from '../../support/process';
+import { quietEnv } from '../../support/quiet';
 
 // A node goes on with a recovery whose command was killed. These tests let that one end at chosen points of the next.
 

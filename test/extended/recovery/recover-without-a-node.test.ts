@@ -1,6 +1,6 @@
-import { errorOf } from '../recovery/commands';
-import { startCluster } from '../support/nodes';
-import { cleanUp } from '../support/process';
+import { errorOf } from '../../recovery/commands';
+import { startCluster } from '../../support/nodes';
+import { cleanUp } from '../../support/process';
 
 afterAll(cleanUp);
 
