@@ -5,7 +5,8 @@ info:
   description: >-
     Issues IDs that are never repeated within a keyspace. Any node accepts any call. IDs are always strings, because
     a JSON number would lose digits. An unknown or repeated parameter is refused. Every answer has
-    `Cache-Control: no-store`. Only the status 503 is worth a retry, and a retry never causes a duplicate.
+    `Cache-Control: no-store`. Retry only the status 503 and the reason RATE_LIMITED.
+    A retry never causes a duplicate.
 servers:
   - url: http://127.0.0.1:7071
     description: A local server with the default settings.
@@ -78,7 +79,7 @@ paths:
     get:
       operationId: current
       summary: Gives the last ID that a sequence or a {counter} has issued.
-      description: It draws nothing. A scrambled keyspace refuses it.
+      description: It issues no ID. A scrambled keyspace refuses it.
       parameters:
         - $ref: "#/components/parameters/keyspace"
         - $ref: "#/components/parameters/shard_key"
@@ -185,8 +186,8 @@ components:
       name: scope
       in: query
       description: >-
-        Which of a scoped keyspace's counters: 1 to 128 bytes of text without control characters. A scoped keyspace
-        requires it, and all others refuse it.
+        Picks one of a scoped keyspace's counters: 1 to 128 bytes of text without control characters. A scoped
+        keyspace requires it, and all others refuse it.
       schema: { type: string, minLength: 1, maxLength: 128 }
     date:
       name: date
@@ -267,7 +268,7 @@ components:
         datacenter: { type: integer }
         worker: { type: integer, description: "A Snowflake ID's worker field, or a code's {infix}." }
         sequence: { type: integer, description: "A Snowflake ID's sequence field, or a code's {serial}." }
-        fallback: { type: boolean, description: Whether the fallback counter issued it. }
+        fallback: { type: boolean, description: Whether a node without its own worker ID issued it. }
         index: { type: string, description: "A sequence's position from 0, in decimal." }
         counter: { type: string, description: "A code's {counter}, in decimal." }
         shard: { type: integer }
@@ -300,8 +301,8 @@ components:
                 - DEADLINE_EXCEEDED
             reason:
               type: string
-              description: It is finer than the code, such as KEYSPACE_EXHAUSTED. Later releases may add reasons.
-            message: { type: string, description: For people. }
+              description: It is more specific than the code, such as KEYSPACE_EXHAUSTED. Later releases may add reasons.
+            message: { type: string, description: An explanation for people. }
             retryAfterMs:
               type: integer
               description: With RATE_LIMITED, how many milliseconds it takes until the caller's rate allows this call.

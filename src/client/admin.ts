@@ -30,9 +30,9 @@ export type KeyspaceSettings = { readonly name: string } & {
 export type Keyspace = Omit<Keyspace__Output, 'spec'> & { spec: KeyspaceSpec__Output };
 
 export interface AdvanceOptions {
-  /** Which of a scoped keyspace's counters. */
+  /** Picks one of a scoped keyspace's counters. */
   readonly scope?: string;
-  /** You have made sure that the nodes which do not answer are stopped. */
+  /** Set this only if you have made sure that the nodes which do not answer are stopped. */
   readonly assumeStopped?: boolean;
 }
 
@@ -43,7 +43,7 @@ export interface LedgerFilter {
   readonly idempotencyKey?: string;
   /** The first month (2027-03), day (2027-03-01) or moment, in the keyspace's zone. */
   readonly from?: string;
-  /** The last month, day or moment, which counts whole. */
+  /** The last month, day or moment. The whole month or day is included. */
   readonly to?: string;
 }
 
@@ -104,7 +104,7 @@ export class IdmintAdmin {
     return (await this.client.call('UpdateKeyspace', { spec })).keyspace as Keyspace;
   }
 
-  /** Makes a counter go on above `past`. A number is an ID or a code's `{counter}`. A string may be a whole code. */
+  /** Makes a counter continue above `past`. A number is an ID or a code's `{counter}`. A string may be a whole code. */
   async advanceKeyspace(
     name: string,
     past: bigint | number | string,
@@ -122,7 +122,7 @@ export class IdmintAdmin {
     else await this.client.call('AdvanceScopes', { name, targets: [{ scope, ...target }] });
   }
 
-  /** Stops a keyspace for good. Its IDs still decode, and its name stays taken. */
+  /** Stops a keyspace permanently. Its IDs still decode, and its name stays taken. */
   async retireKeyspace(name: string): Promise<void> {
     await this.client.call('RetireKeyspace', { name });
   }

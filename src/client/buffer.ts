@@ -75,7 +75,7 @@ export class IdBuffer {
     if (!Number.isInteger(minSize) || minSize < 1 || !(maxAgeMs >= 1_000)) {
       throw new IdmintError(
         'INVALID_REQUEST',
-        'minSize must be a whole number from 1, and maxAgeMs at least 1000',
+        'minSize must be a whole number of at least 1, and maxAgeMs must be at least 1000',
       );
     }
     this.timed = source.facts.timed;
@@ -146,7 +146,7 @@ export class IdBuffer {
     this.source.closed();
   }
 
-  /** Drops what it holds, and fetches anew. */
+  /** Drops the IDs that it holds, and fetches new ones. */
   discard(): void {
     this.stock = [];
     this.left = this.numbersLeft = this.spare = this.promised = 0;
@@ -155,7 +155,8 @@ export class IdBuffer {
   }
 
   private refuseIfClosed(): void {
-    if (this.closed) throw new IdmintError('CLIENT_CLOSED', 'the buffer is closed');
+    if (this.closed)
+      throw new IdmintError('CLIENT_CLOSED', 'the buffer is closed; create a new one with client.buffer()');
   }
 
   /** Counts the IDs in stock without the spare, after dropping the expired ones. */
@@ -212,7 +213,7 @@ export class IdBuffer {
     }
     return (
       'more IDs were taken at once than it held; ' +
-      `raise minSize (${this.minSize}) to twice the largest burst, or await fill(count) before one`
+      `raise minSize (${this.minSize}) to twice the largest burst, or await fill(count) before a burst`
     );
   }
 
@@ -242,7 +243,7 @@ export class IdBuffer {
     this.refilling = this.fetch(least, timeoutMs)
       .catch((error: unknown) => {
         this.failure = toIdmintError(error);
-        // No refill is in sight, and the spare may be the last IDs of the keyspace.
+        // Release the spare: the next refill may be far off, and these may be the keyspace's last IDs.
         this.spare = 0;
         this.retryAtMs = systemClock.monotonicMs() + WAKE_GRID_MS;
         this.wakeIn(backoffMs(systemRandom, this.failures++, 2_000, 16_000));

@@ -25,7 +25,7 @@ import { type KeyspaceFacts, Router } from './router';
 export interface ClientOptions extends ConnectionOptions {
   /** The time for each call, retries included. Default 10,000. */
   readonly timeoutMs?: number;
-  /** Whether calls wait for a first server to come up. If not, they fail once each was tried. Default true. */
+  /** Whether calls wait for a first server to come up. If not, they fail after trying each address. Default true. */
   readonly waitForReady?: boolean;
 }
 
@@ -36,7 +36,7 @@ export interface CallOptions {
 }
 
 export interface ScopeOptions extends CallOptions {
-  /** Which of a scoped keyspace's counters: 1 to 128 bytes of text without control characters. */
+  /** Picks one of a scoped keyspace's counters: 1 to 128 bytes of text without control characters. */
   readonly scope?: string;
 }
 
@@ -109,7 +109,7 @@ export class IdmintClient {
 
   /** `next`, for a keyspace whose IDs cannot pass 2^53 - 1. Any other is refused. */
   nextNumber(keyspace: string, options?: NextOptions): Promise<number> {
-    const facts = this.router.knownFacts(keyspace);
+    const facts = this.router.routeOf(keyspace)?.facts;
     if (!(Number(facts?.maxId) <= Number.MAX_SAFE_INTEGER)) return this.firstNumber(keyspace, options);
     return this.take('FORM_COMPACT_NUMBERS', keyspace, 1, asNumber, options);
   }
@@ -124,12 +124,12 @@ export class IdmintClient {
     return this.take('FORM_COMPACT', keyspace, count, asTexts, options);
   }
 
-  /** Up to 10 million IDs as ranges, from a Snowflake keyspace or an unscrambled sequence. */
+  /** Up to 10 million IDs as ranges, from a numeric Snowflake keyspace or an unscrambled sequence. */
   reserve(keyspace: string, count: number, options?: NextOptions): Promise<Range[]> {
     return this.take('FORM_RANGES', keyspace, count, asRanges, options);
   }
 
-  /** The last ID that a sequence or a `{counter}` has issued, as text; nothing if there is none. It draws nothing. */
+  /** The last ID that a sequence or a `{counter}` has issued, as text, or `undefined`. It issues no ID. */
   async current(keyspace: string, options?: CurrentOptions): Promise<string | undefined> {
     checkKeyspaceName(keyspace);
     checkOptions(options, CURRENT_OPTIONS);
@@ -160,13 +160,16 @@ export class IdmintClient {
     );
   }
 
-  /** Resolves with a filled buffer. For Snowflake keyspaces, and sequences that are neither strict nor scrambled. */
+  /** Resolves with a filled buffer. It works for the same keyspaces as `reserve`, except strict ones. */
   async buffer(keyspace = DEFAULT_KEYSPACE, options: BufferOptions = {}): Promise<IdBuffer> {
     checkOptions(options, BUFFER_OPTIONS);
     const facts = await this.facts(keyspace);
     if (facts.strict || !facts.ranged) {
-      const why = facts.strict ? 'a kept ID would break its strict order' : 'its IDs do not come in ranges';
-      throw new IdmintError('WRONG_KIND', `keyspace ${quote(keyspace)} cannot be buffered: ${why}`);
+      const why = facts.strict ? 'that would break its strict order' : 'its IDs are text or scrambled';
+      throw new IdmintError(
+        'WRONG_KIND',
+        `keyspace ${quote(keyspace)} cannot be buffered, because ${why}; ask the client for each ID when you need it`,
+      );
     }
     const buffer: IdBuffer = new IdBuffer(
       {
@@ -188,7 +191,7 @@ export class IdmintClient {
 
   /** Fails the calls under way, and all later ones. An idle client lets the process end even if it is not closed. */
   close(): void {
-    const error = new IdmintError('CLIENT_CLOSED', 'the client is closed');
+    const error = new IdmintError('CLIENT_CLOSED', 'the client is closed; create a new IdmintClient');
     this.router.close(error);
     for (const buffer of this.buffers) buffer.close();
     this.dispatcher.failAll(error);

@@ -65,7 +65,7 @@ export function channelArguments(
     {
       'grpc.max_receive_message_length': MAX_ANSWER_BYTES,
       'grpc-node.flow_control_window': WINDOW_BYTES,
-      // A new channel must dial anew, not share a connection that has gone silent.
+      // A new channel must open its own connection, and not share a connection that has gone silent.
       'grpc.use_local_subchannel_pool': 1,
       // Retrying is this library's job; gRPC's own would copy every message of a stream.
       'grpc.enable_retries': 0,
@@ -83,7 +83,7 @@ export function metadataOf(token: ConnectionOptions['token']): Metadata {
   const text = (typeof token === 'function' ? token() : token)?.trim();
   // gRPC's own error would quote the token.
   if (text && !/^[!-~]+$/.test(text))
-    throw new IdmintError('INVALID_REQUEST', 'a token is printable ASCII without spaces');
+    throw new IdmintError('INVALID_REQUEST', 'the token must be printable ASCII without spaces');
   if (text) metadata.set('authorization', `Bearer ${text}`);
   return metadata;
 }

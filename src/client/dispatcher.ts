@@ -87,7 +87,10 @@ export class Dispatcher {
     const route = this.router.routeOf(keyspace);
     if (!route) checkKeyspaceName(keyspace);
     if (this.pending.size >= MAX_PENDING)
-      throw new IdmintError('BUSY', `${MAX_PENDING} calls of this client are waiting already`);
+      throw new IdmintError(
+        'BUSY',
+        `this client already has ${MAX_PENDING} calls waiting; make fewer at once`,
+      );
     const link = this.router.pick(route);
     const call = new PendingCall(
       this,

@@ -40,7 +40,7 @@ export interface LinkOptions {
   generation?(address: string, generation: number): IdmintError | undefined;
 }
 
-/** The way to one node, for a client or for a node that forwards. It never retries. */
+/** The connection to one node, for a client or for a node that forwards. It never retries. */
 export class Link {
   /** `new` until the node has answered or failed. */
   state: 'new' | 'up' | 'down' = 'new';
@@ -154,7 +154,7 @@ export class Link {
     return this.streams[0]?.idle ?? true;
   }
 
-  /** A second link to the same address. Nothing until the node has answered on it. */
+  /** A second link to the same address. It is `undefined` until the node has answered on it. */
   private secondLink(): Link | undefined {
     this.twin ??= new Link(this.address, this.options);
     if (this.twin.state === 'up') return this.twin;

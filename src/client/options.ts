@@ -13,7 +13,7 @@ export function checkOptions(options: object | undefined, known: readonly string
     if (!known.includes(name))
       throw new IdmintError(
         'INVALID_REQUEST',
-        `${quote(name)} is not an option here; there are ${choices()}`,
+        `${quote(name)} is not an option here; the options are ${choices()}`,
       );
   }
 }

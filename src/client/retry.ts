@@ -5,7 +5,7 @@ import { IdmintError, toIdmintError } from '../base/errors';
 export interface RetryOptions {
   readonly timeoutMs: number;
   readonly signal?: AbortSignal;
-  /** How long to wait before the next try. Nothing if another try is useless. */
+  /** How long to wait before the next try. It is `undefined` if a retry cannot help. */
   retryDelayMs(failure: IdmintError, attempt: number): number | undefined;
 }
 

@@ -45,7 +45,7 @@ export class Router {
   /** Spreads clients over the owners. */
   private readonly preference = systemRandom.fraction();
   private clusterId?: string;
-  /** The newest generation of that cluster that any node has told. */
+  /** The newest generation of that cluster that any node has reported. */
   private generation = 0;
   private searching?: Promise<Link>;
   private searches = 0;
@@ -69,10 +69,10 @@ export class Router {
     return link.unary(call).catch((error: unknown) => Promise.reject(this.blame(link, error)));
   }
 
-  /** How long to wait before another try; nothing if that is of no use. */
+  /** How long to wait before another try, or `undefined` if a retry cannot help. */
   readonly retryDelayMs = (failure: IdmintError, attempt: number): number | undefined => {
     const delayMs = backoffMs(systemRandom, attempt, 4, 400);
-    // The back-off counts too, or many waiting calls would all come back each time that the rate allows one.
+    // Back off as well. Otherwise all waiting calls would retry together whenever the rate allows one of them.
     if (failure.retryAfterMs) return Math.max(failure.retryAfterMs, delayMs);
     if (failure.code !== 'UNAVAILABLE') return undefined;
     const noneAnswered = this.clusterId === undefined && failure.reason === 'NODE_UNREACHABLE';
@@ -82,10 +82,6 @@ export class Router {
 
   routeOf(keyspace: string): Route | undefined {
     return this.routes.get(keyspace);
-  }
-
-  knownFacts(keyspace: string): KeyspaceFacts | undefined {
-    return this.routes.get(keyspace)?.facts;
   }
 
   /** Asks once for the keyspace's facts and route. Callers who ask meanwhile share the request. */
@@ -209,7 +205,7 @@ export class Router {
     if (clusterId === this.clusterId) return undefined;
     return new IdmintError(
       'WRONG_CLUSTER',
-      `${address} belongs to the cluster ${clusterId}, not to ${this.clusterId}`,
+      `${address} belongs to the cluster ${clusterId}, but this client has been using ${this.clusterId}; check the address, or create a new client if you replaced the cluster`,
     );
   }
 

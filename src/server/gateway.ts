@@ -61,7 +61,7 @@ export class Gateway {
   }
 
   /**
-   * Every call for IDs comes through here, so this is where the caller's rate is kept and its IDs are counted.
+   * Every call for IDs comes through here, so this is where the caller's rate is enforced and its IDs are counted.
    * @param recipient called only for an answer that is not small, and before this returns. A call in a batch has
    * none, because the batch has claimed its room.
    */
@@ -132,7 +132,7 @@ export class Gateway {
     if (requests.length > MAX_CALLS_PER_MESSAGE || total > MAX_NEXT_COUNT) {
       throw new IdmintError(
         'INVALID_COUNT',
-        `a batch may have ${MAX_CALLS_PER_MESSAGE} calls for ${MAX_NEXT_COUNT} IDs in all, not ${requests.length} calls for ${total}`,
+        `this batch has ${requests.length} calls for ${total} IDs, but the limits are ${MAX_CALLS_PER_MESSAGE} calls and ${MAX_NEXT_COUNT} IDs; split it`,
       );
     }
     const refused = (thrown: unknown): IdmintError => {
@@ -140,7 +140,7 @@ export class Gateway {
       this.metrics.countError('Batch', error);
       return error;
     };
-    // Each call counts as a request, as its refusal does. `run` counts the first.
+    // The metrics count each call of a batch as a request, like its refusals. `run` has counted the first.
     const measured = (outcomes: CallOutcome[]): CallOutcome[] => {
       this.metrics.observeMany('Batch', clock.monotonicMs() - startMs, Math.max(0, outcomes.length - 1));
       return outcomes;

@@ -19,7 +19,7 @@ export interface Caller {
   readonly peer?: boolean;
   /** Whether a credential could give it more rights. */
   readonly anonymous?: boolean;
-  /** Counts its IDs. Another node has none, because that has counted the calls which it forwards. */
+  /** Counts its IDs. A forwarding node has none, because it has already counted those IDs itself. */
   readonly issued?: RateMeter;
   readonly limit?: RateLimit;
 }
@@ -50,10 +50,13 @@ export function requireRight(caller: Caller, right: Right): void {
 function lacking(caller: Caller, rights: string): IdmintError {
   return caller.anonymous
     ? new IdmintError('NO_CREDENTIAL', `this call needs a token or a certificate with ${rights} rights`)
-    : new IdmintError('NOT_ALLOWED', `${caller.name} has no ${rights} rights`);
+    : new IdmintError(
+        'NOT_ALLOWED',
+        `${caller.name} has no ${rights} rights; use another token, or add them in the tokens file`,
+      );
 }
 
-/** For a call that `admin` opens, and a lesser right too. Returns the one that the caller acts under. */
+/** For a call that needs either `admin` or a lesser right. Returns the right that the caller uses. */
 export function adminOr<Lesser extends Right>(caller: Caller, lesser: Lesser): 'admin' | Lesser {
   if (caller.rights.includes('admin')) return 'admin';
   if (caller.rights.includes(lesser)) return lesser;
@@ -65,8 +68,10 @@ export function authorize(caller: Caller, right: Right, keyspace?: string): void
   requireRight(caller, right);
   if (mayUse(caller, keyspace ?? '')) return;
   const what =
-    keyspace === undefined ? 'is limited to some keyspaces' : `may not use keyspace ${quote(keyspace)}`;
-  throw new IdmintError('NOT_ALLOWED', `${caller.name} ${what}`);
+    keyspace === undefined
+      ? 'is limited to some keyspaces, but this call needs all of them'
+      : `may not use keyspace ${quote(keyspace)}`;
+  throw new IdmintError('NOT_ALLOWED', `${caller.name} ${what}; check its keyspaces in the tokens file`);
 }
 
 /** For everything that shows the status, and changes nothing. */
@@ -142,12 +147,12 @@ export class Access {
     if (token !== undefined && this.byToken) {
       const caller = this.byToken.get(digest(token));
       if (caller) return caller;
-      throw new IdmintError('NO_CREDENTIAL', 'the token is not known');
+      throw new IdmintError('NO_CREDENTIAL', "the token is not known; use one from the server's tokens file");
     }
     const presented = certificate();
     const holder = this.holderOf(presented);
     if (holder) return holder;
-    // With a tokens file, a certificate that it does not list is refused. It would be a way round a token's limits.
+    // With a tokens file, a certificate that it does not list is refused. It could bypass a token's limits.
     if (this.options.allowAnonymous || (presented && !this.byToken)) {
       this.anyone ??= this.counted(ANYONE);
       return this.anyone;
@@ -166,7 +171,10 @@ export class Access {
   /** gRPC's TLS handshake already requires the certificate. HTTP's does not, so that probes can get in. */
   requireCertificate(certificate: PeerCertificate | undefined): void {
     if (this.mutualTls && !certificate)
-      throw new IdmintError('NO_CREDENTIAL', 'this server needs a client certificate from its authority');
+      throw new IdmintError(
+        'NO_CREDENTIAL',
+        'this server needs a client certificate that is signed by an authority that it trusts',
+      );
   }
 
   identifyPeer(secret: string): Caller {

@@ -4,7 +4,7 @@ import { parseYamlList } from '../../formats/yaml-list';
 
 const MIN_TOKEN_LENGTH = 16;
 const MAX_LABEL_LENGTH = 64;
-const RATE_RULE = 'must be a whole number of IDs a second, from 1';
+const RATE_RULE = 'must be a whole number of IDs a second, and at least 1';
 
 export const RIGHTS = ['issue', 'create', 'admin', 'monitor'] as const;
 export type Right = (typeof RIGHTS)[number];

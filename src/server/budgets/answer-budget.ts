@@ -93,7 +93,7 @@ export class AnswerBudget {
     recipient.onDone(() => {
       if (!waiting) finish();
       else if (this.queues.get(connection)?.claims.delete(waiting))
-        waiting.refuse(new IdmintError('CANCELLED', 'the caller has gone'));
+        waiting.refuse(new IdmintError('CANCELLED', 'the caller disconnected or cancelled the call'));
     });
     if (this.queues.size === 0 && this.pacer.hasRoom && this.share.fits(connection, bytes)) return begin();
     return new Promise((resolve, refuse) => {
@@ -164,7 +164,7 @@ export class AnswerBudget {
     const nowMs = this.clock.monotonicMs();
     const busy = new IdmintError(
       'BUSY',
-      'too many answers are under way or unread; ask for fewer IDs at once',
+      'this node has too many answers that are unfinished or unread; ask for fewer IDs at once',
     );
     for (const [connection, { claims, sinceMs }] of this.queues) {
       const shutOut = this.share.heldBy(connection) === 0 && nowMs - sinceMs >= MAX_WAIT_MS;

@@ -1,11 +1,12 @@
 import type { Clock } from '../../base/environment';
+import { MIB } from '../../base/limits';
 import { FairShare } from './fair-share';
 
 /** The bytes counted for a request on a stream, while the request or its small answer is waiting. */
 export const REQUEST_BYTES = 1_024;
 /** The bytes counted for a unary or an HTTP call, including all that the transport keeps for it. */
 export const UNARY_CALL_BYTES = 8 * REQUEST_BYTES;
-const NODE_BYTES = 64 * 2 ** 20;
+const NODE_BYTES = 64 * MIB;
 const FLOOR_BYTES = 64 * REQUEST_BYTES;
 /** Paused streams are limited, because gRPC decodes a whole frame of requests at once. Each may hold up to 1 MiB. */
 const PAUSED_STREAMS = 256;
@@ -23,7 +24,7 @@ export class CallBudget {
   readonly transactions = new FairShare(NODE_BYTES, FLOOR_BYTES);
   private readonly bytes = new FairShare(NODE_BYTES, FLOOR_BYTES);
   private readonly pauses = new FairShare(PAUSED_STREAMS, 1);
-  /** With the share of a place that each takes. */
+  /** The paused streams, and how much of `PAUSED_STREAMS` each one uses. */
   private readonly paused = new Map<PausedStream, number>();
   private wakeSet = false;
 

@@ -9,7 +9,7 @@ export class FairShare {
   private total = 0;
   private readonly held = new Map<unknown, number>();
 
-  /** @param floor what a connection may hold even when others have taken nearly all, and may never release it */
+  /** @param floor what a connection may always hold, because others may take nearly everything and never release it */
   constructor(
     private readonly capacity: number,
     private readonly floor: number,

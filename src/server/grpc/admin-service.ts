@@ -242,7 +242,7 @@ function marginsOf(general: string | undefined, own: Record<string, string>): Ma
   if (general === undefined || [BigInt(general), ...margins.values()].some((margin) => margin < 0n))
     throw new IdmintError(
       'INVALID_REQUEST',
-      'give a margin of 0 or more for the keyspaces that have none of their own',
+      'give a general margin for the keyspaces that have none of their own; every margin must be 0 or more',
     );
   return { general: BigInt(general), own: margins };
 }

@@ -43,19 +43,19 @@ function checkExpected(fence: WriteFence, clusterId?: string, generation?: strin
   if (clusterId !== undefined && clusterId !== fence.cluster.clusterId) {
     throw new IdmintError(
       'WRONG_CLUSTER',
-      'this node belongs to another cluster than the one that the caller has been using',
+      'this node is not in the cluster that the caller has been using; check the address, or create a new client if you replaced the cluster',
     );
   }
   if (generation === undefined) return;
   if (!/^\d+$/.test(generation))
     throw new IdmintError('INVALID_REQUEST', `the header ${GENERATION_HEADER} must be a whole number`);
   if (Number(generation) <= fence.cluster.record.generation) return;
-  // A store that was put back from an old copy has an old generation too, and the freeze says what to do about that.
+  // A store that was replaced by an old copy also has an old generation. The FROZEN error explains that case better.
   fence.refuseIfFrozen();
   throw olderGeneration('this node');
 }
 
-/** Sends the answer's headers, and returns the generation in them. gRPC retries no call that has got headers. */
+/** Sends the answer's headers, and returns the generation in them. After that, gRPC does not retry the call. */
 export function tellGeneration(
   { node }: Gateway,
   call: Pick<ServerUnaryCall<unknown, unknown>, 'sendMetadata'>,

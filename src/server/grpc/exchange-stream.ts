@@ -36,7 +36,7 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
   private writing = false;
   private flushSet = false;
   private sentSinceTick = false;
-  /** The generation that the stream's headers have told to a client. */
+  /** The generation that the stream's headers have reported to the client. */
   private generation: number | undefined = undefined;
 
   constructor(gateway: Gateway, call: ServerDuplexStream<ExchangeRequest__Output, ExchangeResponse>) {
@@ -85,7 +85,12 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
     const { generation } = this;
     if (generation === undefined || generation === this.gateway.node.fence.cluster.record.generation)
       return false;
-    this.abort(new IdmintError('STARTING', 'this node has entered another generation; open a new stream'));
+    this.abort(
+      new IdmintError(
+        'STARTING',
+        'the cluster was restored or recovered after this stream was opened; open a new stream',
+      ),
+    );
     return true;
   }
 

@@ -197,7 +197,7 @@ export class GrpcPeers implements Peers, Reporters {
       this.links.delete(instance);
       // A node that leaves cleanly still answers the calls that it has received.
       clock.after(MAX_WAIT_MS, () =>
-        link.disconnect(new IdmintError('NODE_UNREACHABLE', `${link.address} has left`)),
+        link.disconnect(new IdmintError('NODE_UNREACHABLE', `${link.address} has left the cluster`)),
       );
     }
   }

@@ -53,5 +53,8 @@ function drained(call: ServerWritableStream<unknown, never>): Promise<void> {
 }
 
 function stalled(): never {
-  throw new IdmintError('DEADLINE_EXCEEDED', `the caller read nothing for ${STALLED_MS / 1000} s`);
+  throw new IdmintError(
+    'DEADLINE_EXCEEDED',
+    `the call was ended because the caller read nothing for ${STALLED_MS / 1000} s; call again, and keep reading`,
+  );
 }

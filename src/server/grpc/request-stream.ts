@@ -45,7 +45,7 @@ export abstract class RequestStream<Request, Response> implements PausedStream {
   }
 
   drain(): void {
-    this.end(new IdmintError('STOPPING', 'this node is stopping'));
+    this.end(new IdmintError('STOPPING', 'this node is stopping; open a new stream to another node'));
   }
 
   /** Starts the calls of one request, after counting them with `owe`. */

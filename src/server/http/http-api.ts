@@ -13,7 +13,7 @@ function readQuery(query: string, known: readonly string[]): Record<string, stri
     if (!known.includes(name) || name in values) {
       throw new IdmintError(
         'INVALID_REQUEST',
-        `the parameter ${quote(name)} is unknown or given twice; there are ${known.join(', ')}`,
+        `the parameter ${quote(name)} is unknown or given twice; the parameters are ${known.join(', ')}`,
       );
     }
     values[name] = value;
@@ -32,7 +32,10 @@ export function unescaped(segment: string): string {
   try {
     return decodeURIComponent(segment);
   } catch {
-    throw new IdmintError('INVALID_REQUEST', `${quote(segment)} has a bad percent escape`);
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      `${quote(segment)} has an invalid percent escape; write a literal % as %25`,
+    );
   }
 }
 
@@ -73,7 +76,7 @@ export function issueOverHttp(
   const asText = wantsText(request, format);
   // In protobuf a count of 0 means 1, because it looks like no count. Here a script that asks for 0 must not get an ID.
   if (!/^[1-9]\d{0,14}$/.test(count))
-    throw new IdmintError('INVALID_COUNT', `count must be a whole number from 1, not ${quote(count)}`);
+    throw new IdmintError('INVALID_COUNT', `count must be a whole number of at least 1, not ${quote(count)}`);
   // A body would be ignored, and with it the count that its sender meant.
   if (Number(request.headers['content-length'] ?? 0) > 2 || request.headers['transfer-encoding']) {
     throw new IdmintError(

@@ -19,14 +19,17 @@ export function httpCallerOf({ node, access }: Gateway, request: IncomingMessage
   node.lifecycle.refuseUnlessRunning();
   // Refuse other sites' pages. A browser names the page's origin in every POST, and would add a remembered password.
   if (origin !== undefined && origin.replace(/^https?:\/\//, '') !== host) {
-    throw new IdmintError('NOT_ALLOWED', 'pages of other sites may not call this server');
+    throw new IdmintError(
+      'NOT_ALLOWED',
+      'web pages from other sites may not call this server; call it from your backend',
+    );
   }
   // This stops DNS rebinding: a page can make its own site's name resolve to 127.0.0.1.
   if (access.local && host !== lastLocalHost) {
     if (!isLoopback(parseAddress(host, 80).host)) {
       throw new IdmintError(
         'NOT_ALLOWED',
-        'a server on loopback answers only to localhost and to loopback addresses',
+        'this server listens on loopback, so the Host header must be localhost or a loopback address',
       );
     }
     lastLocalHost = host;

@@ -105,12 +105,17 @@ function handle(
     (leafApi ? leafRouteOf(gateway, request, path) : undefined);
   if (!route) {
     send(response, {
-      ...refusal(new IdmintError('INVALID_REQUEST', `there is nothing at ${quote(path)}`)),
+      ...refusal(
+        new IdmintError(
+          'INVALID_REQUEST',
+          `there is nothing at ${quote(path)}; to get IDs, POST to /v1/keyspaces/NAME/ids`,
+        ),
+      ),
       status: 404,
     });
   } else if (!route.verbs.includes(method)) {
     const verbs = route.verbs.filter((verb) => verb !== 'HEAD');
-    const error = new IdmintError('INVALID_REQUEST', `${quote(path)} takes ${verbs.join(' or ')}`);
+    const error = new IdmintError('INVALID_REQUEST', `${quote(path)} needs the method ${verbs.join(' or ')}`);
     send(response, { ...refusal(error), status: 405, headers: ['allow', verbs.join(', ')] });
   } else {
     const answer: Answer<Reply> = (error, reply) =>

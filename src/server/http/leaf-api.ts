@@ -42,7 +42,7 @@ export function issueAsLeaf(
       if (!rules.numeric)
         throw new IdmintError(
           'WRONG_KIND',
-          `the IDs of keyspace ${quote(keyspace)} are text, and Leaf's are numbers`,
+          `the IDs of keyspace ${quote(keyspace)} are text, but Leaf's routes return only numbers; use /v1/keyspaces/NAME/ids`,
         );
       return andThen(
         gateway.issue(caller, { keyspace, count: 1 }, () => httpRecipientOf(request)),

@@ -61,7 +61,7 @@ export class Connection implements PausedStream {
       this.inputEnded = true;
       this.advance();
     });
-    // A reset is the client's business, and "close" follows it.
+    // A connection reset is not this node's error, and the "close" event follows it.
     socket.on('error', () => undefined);
     socket.on('close', () => this.close());
     socket.setTimeout(STALLED_MS).on('timeout', () => {

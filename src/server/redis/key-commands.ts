@@ -99,9 +99,9 @@ const nextId = (cursor: BatchCursor): string => bulk(bytesOf(cursor.nextText()))
 
 function endOfRun(cursor: BatchCursor, count: number): string {
   const run = cursor.takeRange(count);
-  // The caller takes every number up to the answer for its own, so a broken run would make it repeat IDs.
+  // The caller uses the `count` numbers that end at the answer. If they had a hole, it would use another caller's IDs.
   if (run.count < count || run.step !== 1n)
-    throw new IdmintError('INTERNAL', 'the numbers are not one unbroken run');
+    throw new IdmintError('INTERNAL', 'the numbers for this INCRBY are not consecutive');
   return integer(run.first + BigInt(count - 1));
 }
 
