@@ -111,7 +111,7 @@ test('the file has the routes, verbs and query parameters that the server has', 
       method: verb,
       headers: { authorization: `Bearer ${ADMIN}` },
     });
-    expect((await answer.json()).error.message.split('there are ')[1].split(', ').sort()).toEqual(
+    expect((await answer.json()).error.message.split('the parameters are ')[1].split(', ').sort()).toEqual(
       parameters.flatMap((each) => (each.in === 'query' ? each.name : [])).sort(),
     );
   }

@@ -73,7 +73,7 @@ describe('Batch', () => {
     expect(await refusalOf(batch(nodes[0], Array(calls).fill({ keyspace: 'untouched', count })))).toEqual({
       code: 'INVALID_ARGUMENT',
       reason: 'INVALID_COUNT',
-      message: expect.stringContaining('1000 calls for 100000 IDs'),
+      message: expect.stringContaining('1000 calls and 100000 IDs'),
     });
     expect(await stub.next('untouched')).toEqual([before + 1n]);
   });
