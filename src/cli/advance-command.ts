@@ -25,22 +25,21 @@ export function addAdvanceCommand(group: Command): void {
   addClientOptions(
     group
       .command('advance <name>')
-      .description('make a counter go on above an ID or a count')
-      .option(
-        '--past <id>',
-        "the highest ID that must not be issued from now on, or a code's highest {counter}",
-      )
+      .description('move a counter forward, so that it issues only IDs above a given one')
+      .option('--past <id>', 'the last ID to skip; for a code, this may also be the value of its {counter}')
       .addOption(
-        new Option('--as <kind>', 'how to read --past, if it could be either').choices(['code', 'count']),
+        new Option('--as <kind>', 'whether --past is a whole code or a count, if it could be either').choices(
+          ['code', 'count'],
+        ),
       )
-      .option('--scope <scope>', "which of a scoped keyspace's counters")
+      .option('--scope <scope>', 'the scope to advance, in a scoped keyspace')
       .addOption(
         new Option(
           '--from <file>',
           'a CSV file of scopes and their last numbers ("-" for standard input)',
         ).conflicts(['past', 'as', 'scope']),
       )
-      .option('--assume-stopped', 'you have made sure that the nodes which do not answer are stopped'),
+      .option('--assume-stopped', 'confirm that the nodes which do not answer are stopped'),
   ).action(advance);
 }
 
@@ -50,7 +49,8 @@ async function advance(name: string, flags: AdvanceFlags, command: Command): Pro
   const { past } = flags;
   if (past === undefined) command.error('error: advance needs --past ID, or --from FILE');
   const isNumber = parseInt63(past) !== undefined;
-  if (flags.as === 'count' && !isNumber) command.error(`error: ${quote(past)} is not a count`);
+  if (flags.as === 'count' && !isNumber)
+    command.error(`error: ${quote(past)} is not a count; with --as count, --past must be a whole number`);
   const target = {
     past: isNumber && flags.as !== 'code' ? past : undefined,
     pastId: flags.as === 'count' ? undefined : past,

@@ -19,9 +19,12 @@ export function addBackupCommand(program: Command): void {
   addClientOptions(
     program
       .command('backup')
-      .description('save all keyspaces, marks, scopes and receipts; the file holds scramble keys')
-      .argument('[file]', 'where to (default: standard output)')
-      .option('--final', 'stop the cluster or the server for good first, in order to move it'),
+      .description('save all keyspaces with their counters, scopes and receipts; keep the file secret')
+      .argument('[file]', 'the file to write (default: standard output)')
+      .option(
+        '--final',
+        'first stop the cluster or the server for good, so that you can move it to another store',
+      ),
   ).action(backup);
 }
 
@@ -29,7 +32,7 @@ const warn = (text: string): boolean => process.stderr.write(`warning: ${text}\n
 
 async function backup(file: string | undefined, flags: ClientFlags & { final?: boolean }): Promise<void> {
   const admin = await connectAdmin(flags);
-  // idmint 0.1.0 would ignore the request for a final backup, but it refuses this call.
+  // A 0.1.0 node would ignore `final` and keep serving. It does not know GetNode, so this call fails first.
   if (flags.final) await admin.call('GetNode', {});
   const warnings: string[] = [];
   const download = (take: (chunk: Buffer) => unknown): Promise<void> =>
@@ -48,7 +51,10 @@ async function backup(file: string | undefined, flags: ClientFlags & { final?: b
     const earlier = await readOrigin(file).catch(() => undefined);
     // A final backup cannot be undone, so it must not be refused afterwards.
     if (earlier && flags.final)
-      throw new IdmintError('INVALID_REQUEST', `${file} holds a backup; give a new file for a final one`);
+      throw new IdmintError(
+        'INVALID_REQUEST',
+        `${file} already holds a backup; give a new file name for a final backup`,
+      );
     await download(append);
     const latest = await readOrigin(partial);
     if (earlier) about(file, () => refuseReplacing(earlier, latest));

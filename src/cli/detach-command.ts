@@ -10,16 +10,16 @@ export function addDetachCommand(group: Command): void {
   addClientOptions(
     group
       .command('detach <name>')
-      .description("close a sequence's counter, and make the sequence count by itself above it")
+      .description('stop using a counter in a database: close it, and continue above it in idmint')
       .option(
         '--watch <seconds>',
-        'how long the counter must be left alone by all but idmint',
+        'first watch the counter for this long, to check that only idmint uses it',
         numberFrom(1, WATCH_SECONDS.most),
         WATCH_SECONDS.usual,
       )
       .option(
         '--past <id>',
-        'for a counter that is gone, has gone back, is closed already or cannot be closed: it gave out no higher ID',
+        'the highest ID that the counter gave out; needed if it is gone, has gone back, is closed already or cannot be closed',
         int63,
       ),
   ).action(detach);

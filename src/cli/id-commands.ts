@@ -33,23 +33,37 @@ export function addIdCommands(program: Command): void {
   addClientOptions(
     program
       .command('next')
-      .description('print new IDs, one a line')
-      .argument('[keyspace]', 'where they come from', DEFAULT_KEYSPACE)
-      .option('-n, --count <count>', 'how many', numberFrom(1, Number.MAX_SAFE_INTEGER), 1)
-      .option('--scope <scope>', "which of a scoped keyspace's counters")
-      .option('--idempotency-key <key>', 'your name for what is numbered; the same key gets the same IDs')
+      .description('print new IDs, one on each line')
+      .argument('[keyspace]', 'the keyspace to draw them from', DEFAULT_KEYSPACE)
+      .option('-n, --count <count>', 'how many IDs to print', numberFrom(1, Number.MAX_SAFE_INTEGER), 1)
+      .option('--scope <scope>', 'the scope, such as a tenant, in a scoped keyspace')
+      .option(
+        '--idempotency-key <key>',
+        'your own name for the thing that you number, such as an order; the same key gets the same IDs',
+      )
       .option('--date <YYYY-MM-DD>', "the document's own date, for a template with a date and a {counter}")
-      .option('--shard-key <number>', 'for a template with a {shard} field', int63),
+      .option(
+        '--shard-key <number>',
+        "the number that decides the template's {shard} field, such as a user ID",
+        int63,
+      ),
   ).action(next);
 
   addClientOptions(
     program
       .command('current')
-      .description('print the last ID that a counter has issued, if any, and draw none')
+      .description('print the last ID that a counter has issued, without drawing a new one')
       .argument('<keyspace>', 'a sequence, or a code with a {counter}')
-      .option('--scope <scope>', "which of a scoped keyspace's counters")
-      .option('--date <YYYY-MM-DD>', "in that date's period, in place of today's")
-      .option('--shard-key <number>', 'for a template with a {shard} field', int63),
+      .option('--scope <scope>', 'the scope, such as a tenant, in a scoped keyspace')
+      .option(
+        '--date <YYYY-MM-DD>',
+        'read the counter of the period that includes this date (default: today)',
+      )
+      .option(
+        '--shard-key <number>',
+        "the number that decides the template's {shard} field, such as a user ID",
+        int63,
+      ),
   ).action(current);
 
   addClientOptions(
@@ -58,18 +72,22 @@ export function addIdCommands(program: Command): void {
       .description('take an ID apart, or give the lowest and highest Snowflake ID of a time span')
       .argument('[id]')
       .addOption(
-        new Option('--keyspace <name>', 'that issued it')
+        new Option('--keyspace <name>', 'the keyspace that issued the ID')
           .default(DEFAULT_KEYSPACE)
           .conflicts(['layout', 'epoch', 'tick']),
       )
       .option(
         '--layout <layout>',
-        `needs no server: ${[...new Set([...LAYOUT_NAMES, ...PUBLISHED_NAMES])].join(', ')}, or up to 64 bits of any fields, such as time:48,sequence:16`,
+        `decode without a server, using this layout: ${[...new Set([...LAYOUT_NAMES, ...PUBLISHED_NAMES])].join(', ')}, or up to 64 bits of any fields, such as time:48,sequence:16`,
       )
-      .option('--epoch <time>', "in place of the layout's")
-      .option('--tick <duration>', "in place of the layout's, such as 10ms")
-      .option('--from <time>', 'in place of an ID: the first moment of a span', forFlag(parseTime))
-      .option('--to <time>', 'its last moment', forFlag(parseTime)),
+      .option('--epoch <time>', "use this epoch in place of the layout's own")
+      .option('--tick <duration>', "use this unit of time in place of the layout's own, such as 10ms")
+      .option(
+        '--from <time>',
+        'the first moment of a time span; give it in place of an ID',
+        forFlag(parseTime),
+      )
+      .option('--to <time>', 'the last moment of the time span', forFlag(parseTime)),
   ).action(decode);
 }
 
@@ -134,7 +152,7 @@ async function boundsOf(
   if (!layout)
     throw new IdmintError(
       'WRONG_KIND',
-      `only a Snowflake keyspace has time spans, and ${quote(name)} is not one`,
+      `--from and --to need a Snowflake keyspace, and ${quote(name)} is not one`,
     );
   const { maxId } = new Layout({ layout, epoch, tick });
   const bounds = new PublishedLayout({ layout, epoch, tick }).bounds(fromMs, toMs);

@@ -31,7 +31,7 @@ const SETTINGS: Record<Setting, readonly [value: string, help: string]> = {
   workers: ['<first-last>', 'snowflake: the worker IDs that idmint may use (default: all)'],
   start: ['<id>', 'sequence: the first ID; code: the first {counter} of its first period (default: 1)'],
   step: ['<number>', 'sequence: the distance between IDs (default: 1)'],
-  max: ['<id>', 'sequence: no ID is higher (default: 2^63 - 1)'],
+  max: ['<id>', 'sequence: the highest ID that it may issue (default: 2^63 - 1)'],
   strict: ['', 'sequence, or code with a {counter}: every call gets a higher ID than all before it'],
   scramble: ['', 'sequence with --max, or code: issue in an order that looks random'],
   scoped: ['', 'sequence, or code with a {counter}: one strict counter for each tenant, chat or project'],
@@ -53,13 +53,16 @@ const SETTINGS: Record<Setting, readonly [value: string, help: string]> = {
   ],
   counter: [
     '<database/key>',
-    'sequence, or code that never restarts: draw from this counter, beside its other writers, until detach',
+    'sequence, or code that never restarts: share this counter in a database with its other writers, until you detach it',
   ],
   preset: ['<name>', 'counter: "leaf" fills in the table, the columns and --stores'],
   table: ['<[schema.]table>', 'counter: its table, in an SQL database'],
   keyColumn: ['<column>', 'counter: the column that holds the key; none for a table with one row'],
   valueColumn: ['<column>', 'counter: the integer column that holds the number'],
-  stores: ['<which>', 'counter: last-used or next-free (default for Redis: last-used)'],
+  stores: [
+    '<which>',
+    'counter: whether it holds the last-used or the next-free number (default for Redis: last-used)',
+  ],
   template: ['<template>', 'code: such as "INV-{time:yyyyMMdd}-{counter:6}{check}"'],
   zone: ['<zone>', 'code: the time zone of {time}, as Area/City, such as Europe/Berlin (default: UTC)'],
   continues: [
@@ -68,7 +71,7 @@ const SETTINGS: Record<Setting, readonly [value: string, help: string]> = {
   ],
   reset: [
     '<when>',
-    'code: restart the {counter} each day, month or year, or never (default: with the finest unit printed)',
+    'code: restart the {counter} each day, month or year, or never (default: the smallest unit that the template prints)',
   ],
   yearStarts: ['<MM-DD>', 'code: the first day of the fiscal year (default: 01-01)'],
   dayStarts: ['<HH:MM>', 'code: when the business day begins, in its zone (default: 00:00)'],
@@ -76,7 +79,7 @@ const SETTINGS: Record<Setting, readonly [value: string, help: string]> = {
     '<alphabet>',
     `code, snowflake or uuid: ${ALPHABET_NAMES.join(', ')}, or the characters themselves`,
   ],
-  prefix: ['<text>', 'snowflake or uuid: comes before each ID, such as cus_'],
+  prefix: ['<text>', 'snowflake or uuid: text to put before each ID, such as cus_'],
   format: ['<format>', 'uuid: ulid or typeid'],
   shards: ['<count>', 'code: how many values {shard} takes (default: all that fit)'],
   version: ['<number>', 'uuid: 7 or 4 (default: 7)'],
@@ -148,7 +151,7 @@ export function addKeyspaceCommands(program: Command): void {
     addSettings(
       command('create <name>', 'make a keyspace, and print what its first ID will look like'),
       () => true,
-    ).option('--dry-run', 'only print that, or why the keyspace would be refused'),
+    ).option('--dry-run', 'create nothing; only print the first ID, or why the keyspace would be refused'),
   ).action(async (name: string, flags: SpecFlags & { dryRun?: boolean }) => {
     const { keyspace, example } = await (await connectAdmin(flags)).call(
       flags.dryRun ? 'PreviewKeyspace' : 'CreateKeyspace',

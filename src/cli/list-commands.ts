@@ -27,7 +27,7 @@ export function addScopesCommand(group: Command): void {
   addLimit(
     group
       .command('scopes <name>')
-      .description("list a keyspace's scopes and their last IDs; with --json, one object a line")
+      .description("list a keyspace's scopes and their last IDs; with --json, one object on each line")
       .option('--after <scope>', 'begin after this scope'),
   ).action(async (name: string, flags: ListFlags & { after?: string }) => {
     const admin = await connectAdmin(flags);
@@ -49,7 +49,9 @@ export function addLedgerCommand(program: Command): void {
   addLimit(
     program
       .command('ledger <keyspace>')
-      .description('list which key got which ID, and every jump; with --json, one object a line')
+      .description(
+        'list which idempotency key got which ID, and which IDs were skipped; with --json, one object on each line',
+      )
       .option('--scope <scope>', 'only this scope')
       .option('--id <id>', 'only this ID; a bare number means that {counter} in any period')
       .option('--idempotency-key <key>', 'only this key')
@@ -57,7 +59,7 @@ export function addLedgerCommand(program: Command): void {
         '--from <time>',
         "the first month (2027-03), day (2027-03-01) or moment, in the keyspace's zone",
       )
-      .option('--to <time>', 'the last month, day or moment, which counts whole'),
+      .option('--to <time>', 'the last month, day or moment; all of it is included'),
   ).action(async (name: string, flags: LedgerFlags) => {
     const admin = await connectAdmin(flags);
     const { scope, id, idempotencyKey, from, to } = flags;

@@ -11,7 +11,7 @@ const EVERY_KEYSPACE = '';
 export function marginOption(help: string): Option {
   return new Option(
     '--margin <[keyspace=]count>',
-    `${help}; repeat it as KEYSPACE=COUNT or 'PREFIX*=COUNT' for those that need their own`,
+    `${help}; repeat it as KEYSPACE=COUNT or 'PREFIX*=COUNT' for keyspaces that need their own margin`,
   ).argParser((text, earlier: MarginFlags | undefined) => {
     const at = text.indexOf('=');
     return new Map(earlier).set(at < 0 ? EVERY_KEYSPACE : text.slice(0, at), int63(text.slice(at + 1)));
@@ -21,6 +21,9 @@ export function marginOption(help: string): Option {
 export function marginsOf(flags: MarginFlags): Margins {
   const general = flags.get(EVERY_KEYSPACE);
   if (general === undefined)
-    throw new IdmintError('INVALID_REQUEST', 'give a --margin COUNT for the keyspaces not named, too');
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      'also give --margin COUNT without a name; it is used for all other keyspaces',
+    );
   return { general, own: new Map([...flags].filter(([name]) => name !== EVERY_KEYSPACE)) };
 }

@@ -64,7 +64,7 @@ export const ZOOKEEPER_OPTIONS: readonly OptionRow[] = [
   },
   {
     flag: '--zookeeper-auth <user:password>',
-    help: 'digest credentials; every znode is then closed to others',
+    help: "digest credentials; only this user can then read or write idmint's znodes",
   },
 ];
 
@@ -106,17 +106,17 @@ export const SERVE_OPTIONS: readonly OptionRow[] = [
   ...ZOOKEEPER_OPTIONS,
   {
     flag: '--session-timeout <seconds>',
-    help: 'how long a silent node stays a member',
+    help: 'how long a node stays a member after ZooKeeper last heard from it',
     fallback: '10',
     parse: numberFrom(1, 300, false),
   },
   {
     flag: '--standalone',
-    help: 'confirms that a server beyond loopback is meant to run without ZooKeeper',
+    help: 'confirms that this is the only server; needed to listen beyond loopback without ZooKeeper',
   },
   {
     flag: '--ephemeral',
-    help: 'for tests only: stores nothing, and REPEATS IDS after each start; its variable is refused',
+    help: 'for tests only: stores nothing, and REPEATS IDS after each start; only the flag is accepted, not the variable',
   },
   {
     flag: '--keyspaces <file>',
@@ -125,7 +125,7 @@ export const SERVE_OPTIONS: readonly OptionRow[] = [
   },
   {
     flag: '--name <name>',
-    help: "places the node on the ring; keep it across restarts (default: the machine's name and the port)",
+    help: "the node's name, which decides the keyspaces that it owns; keep it across restarts (default: the machine's name and the port)",
     parse: matching(/^[\w.:-]{1,128}$/, '1 to 128 letters, digits, ".", ":", "_" and "-"'),
   },
   {
@@ -135,13 +135,13 @@ export const SERVE_OPTIONS: readonly OptionRow[] = [
   },
   {
     flag: '--weight <number>',
-    help: "the node's share of the ring, relative to the others'",
+    help: "the node's share of the keyspaces, relative to the other nodes",
     fallback: '1',
     parse: numberFrom(0.1, 16, false),
   },
   {
     flag: '--worker-ids <count>',
-    help: "worker IDs to hold in each layout; each adds one layout's worth of IDs a tick",
+    help: 'how many worker IDs to hold in each Snowflake layout; two give twice as many IDs a second as one',
     fallback: '1',
     parse: numberFrom(1, 64),
   },
@@ -157,25 +157,29 @@ export const SERVE_OPTIONS: readonly OptionRow[] = [
     parse: path,
   },
   { flag: '--allow-anonymous', help: 'lets anyone who can connect draw IDs' },
-  { flag: '--tls-cert <file>', help: 'PEM certificate chain; turns on TLS for gRPC and HTTP', parse: path },
+  {
+    flag: '--tls-cert <file>',
+    help: 'PEM certificate chain; turns on TLS for gRPC, HTTP and the Redis protocol',
+    parse: path,
+  },
   { flag: '--tls-key <file>', help: 'PEM private key', parse: path },
   {
     flag: '--tls-ca <file>',
-    help: "signed the other nodes' certificates (default: --tls-client-ca, or else the authorities built into Node.js)",
+    help: "the authority that signed the other nodes' certificates (default: --tls-client-ca, or else the authorities built into Node.js)",
     parse: path,
   },
   {
     flag: '--tls-client-ca <file>',
-    help: 'turns on mutual TLS: clients need a certificate that it signed',
+    help: 'turns on mutual TLS: clients need a certificate that this authority signed',
     parse: path,
   },
   {
     flag: '--tls-server-name <name>',
-    help: "to expect in the other nodes' certificates (default: their advertised hosts)",
+    help: "the name to expect in the other nodes' certificates (default: their advertised hosts)",
   },
   {
     flag: '--max-connection-age <seconds>',
-    help: 'after which a gRPC client is told to reconnect, and so finds new nodes',
+    help: 'tell a gRPC client to reconnect after this time, so that it finds new nodes',
     fallback: '300',
     parse: numberFrom(1, 86_400, false),
   },
@@ -187,7 +191,7 @@ export const SERVE_OPTIONS: readonly OptionRow[] = [
   },
   {
     flag: '--stop-timeout <seconds>',
-    help: 'after the drain delay, how long to take at most to finish calls and give back',
+    help: 'the time limit for finishing calls and giving back unused IDs, after the drain delay',
     fallback: '10',
     parse: numberFrom(1, 300, false),
   },
@@ -217,22 +221,25 @@ export const CLIENT_OPTIONS: readonly OptionRow[] = [
     help: 'one or more nodes, with commas between',
     fallback: '127.0.0.1:7070',
   },
-  { flag: '--token <token>', help: 'for a server with --tokens' },
+  { flag: '--token <token>', help: 'your token, if the server has --tokens' },
   {
     flag: '--tls',
     help: 'connect with TLS; implied by --ca, --cert and --server-name',
   },
   {
     flag: '--ca <file>',
-    help: "signed the server's certificate (default: the authorities built into Node.js)",
+    help: "the authority that signed the server's certificate (default: the authorities built into Node.js)",
     parse: path,
   },
   { flag: '--cert <file>', help: 'PEM certificate, for mutual TLS', parse: path },
   { flag: '--key <file>', help: 'PEM private key, for mutual TLS', parse: path },
-  { flag: '--server-name <name>', help: "to expect in the server's certificate (default: its host)" },
+  {
+    flag: '--server-name <name>',
+    help: "the name to expect in the server's certificate (default: its host)",
+  },
   {
     flag: '--timeout <seconds>',
-    help: 'for each call',
+    help: 'the time limit for each call',
     fallback: '30',
     parse: numberFrom(0.1, 3_600, false),
   },

@@ -1,5 +1,8 @@
 import { once } from 'node:events';
 
+/** The exit code of a command that has worked, but has found something that needs attention. */
+export const NEEDS_ATTENTION = 2;
+
 /** Waits while the reader is behind, so that a long output takes little memory. */
 export async function write(text: string | Buffer): Promise<void> {
   if (!process.stdout.write(text)) await once(process.stdout, 'drain');

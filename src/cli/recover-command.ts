@@ -5,10 +5,7 @@ import type { RecoveryResult__Output } from '../protocol/generated/idmint/v1/Rec
 import { addClientOptions, connectAdmin } from './connect';
 import { type MarginFlags, marginOption, marginsOf } from './margin-option';
 import type { ClientFlags } from './options';
-import { print, write } from './output';
-
-/** As for `idmint status`: the command has worked, and something needs attention. */
-const OVERLAP_EXIT_CODE = 2;
+import { NEEDS_ATTENTION, print, write } from './output';
 
 interface RecoverFlags extends ClientFlags {
   readonly margin?: MarginFlags;
@@ -22,10 +19,10 @@ export function addRecoverCommand(program: Command): void {
       .command('recover')
       .description("rebuild ZooKeeper's lost data from the nodes' journals; give every node in --server")
       .option('--dry-run', 'show what it finds, and change nothing')
-      .option('--force', 'rebuild even if no node is frozen, as for a damaged record')
+      .option('--force', 'rebuild even if no node is frozen, for example to repair a damaged record')
       .addOption(
         marginOption(
-          'go on without missing nodes: more IDs than they can have reserved from any one counter',
+          'recover without the missing nodes, and skip this many IDs; give more than they can have reserved from any one counter',
         ),
       ),
   ).action(recover);
@@ -60,7 +57,7 @@ async function recover(flags: RecoverFlags): Promise<void> {
   await print(flags, { ...result, findings }, ({ overlaps }) =>
     [...overlaps.map((overlap) => `overlap: ${overlap}`), verdictOf(result, findings.length > 0)].join('\n'),
   );
-  if (result.overlaps.length > 0) process.exitCode = OVERLAP_EXIT_CODE;
+  if (result.overlaps.length > 0) process.exitCode = NEEDS_ATTENTION;
 }
 
 function explainAbsence(server: string | undefined, error: unknown): never {

@@ -18,8 +18,8 @@ import { type Declaration, DeclaredKeyspaces } from './declared-keyspaces';
 import type { NodeStores } from './stores';
 
 /**
- * The share of the time for a stop that the listeners get to close.
- * It is limited because a health watcher never hangs up, while calls under way are answered within moments.
+ * The listeners get this share of the stop timeout to close their connections.
+ * Calls under way need only a moment, but a client that watches the health service never hangs up.
  */
 const CALLS_SHARE_OF_STOP = 0.3;
 
@@ -44,7 +44,7 @@ export interface RunningNode {
   readonly listeners: Listeners;
   /** Says "not ready", and keeps serving. */
   drain(): void;
-  /** Resolves with whether all was given back and closed in time. */
+  /** Resolves with whether the node gave back its unused IDs and closed everything in time. */
   stop(): Promise<boolean>;
 }
 

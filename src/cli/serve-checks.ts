@@ -8,16 +8,17 @@ import type { ServeOptions } from './options';
 export function checkServeOptions(options: ServeOptions): void {
   if (options.ephemeral) checkEphemeral(options);
   const { zookeeper, standalone, tlsCert, tlsKey, tlsCa, tlsClientCa, tlsServerName, advertise } = options;
-  if (zookeeper && standalone) refuse('--standalone and --zookeeper exclude each other');
+  if (zookeeper && standalone)
+    refuse('--standalone and --zookeeper exclude each other; give only one of them');
   if (!zookeeper && options.zookeeperAuth) refuse('--zookeeper-auth needs --zookeeper');
   if ((tlsCert || tlsKey || tlsCa || tlsClientCa || tlsServerName) && !(tlsCert && tlsKey))
     refuse('TLS needs both --tls-cert and --tls-key');
   if (advertise && (isWildcard(advertise.host) || advertise.port === 0))
-    refuse('--advertise must be an address that others can dial');
+    refuse('--advertise must be an address that others can dial, so not 0.0.0.0, :: or port 0');
   const open = exposedAddress(options);
   if (open && !zookeeper && !standalone) {
     refuse(
-      `${formatAddress(open)} is beyond loopback, and replicas that count alone repeat IDs; give --zookeeper, or --standalone if this is the only server`,
+      `${formatAddress(open)} is beyond loopback, and replicas without ZooKeeper would issue the same IDs; give --zookeeper, or --standalone if this is the only server`,
     );
   }
   if (open && !options.tokens && !tlsClientCa && !options.allowAnonymous) {
@@ -42,7 +43,7 @@ function checkEphemeral(options: ServeOptions): void {
     '--advertise': options.advertise,
   };
   for (const [flag, value] of Object.entries(forRealUse))
-    if (value) refuse(`${why}, so it takes neither ${flag} nor its variable`);
+    if (value) refuse(`${why}, so it cannot be used with ${flag}; remove that flag, or unset its variable`);
   const open = exposedAddress(options);
   if (open) refuse(`${why}, so it listens only on loopback, and not on ${formatAddress(open)}`);
 }

@@ -57,8 +57,8 @@ export async function serve(options: ServeOptions): Promise<void> {
   drain();
   await sleep(env.clock, options.drainDelay * 1000);
   if (await stop()) log.info({}, 'stopped');
-  else log.warn({}, 'stopped before all was given back; that leaves gaps, never duplicates');
-  // Lines that are unwritten at the exit would be retried for ever, if their reader has closed the pipe.
+  else log.warn({}, 'stopped before all unused IDs were given back; this leaves gaps, but no duplicates');
+  // Flush now. At the exit, pino would retry unwritten lines for ever if the reader has closed the pipe.
   await new Promise((resolve) => log.flush(resolve));
 }
 

@@ -44,7 +44,9 @@ export function addInitCommand(program: Command): void {
   addOptions(
     program
       .command('init')
-      .description('make a cluster in ZooKeeper, or a standalone server in a data directory, once'),
+      .description(
+        'set up a new cluster in ZooKeeper, or a standalone server in a data directory; run it only once',
+      ),
     [...ZOOKEEPER_OPTIONS, DATA_DIR_OPTION],
   )
     .option('--json', 'print JSON')
@@ -72,14 +74,17 @@ function checkStoreFlags({ zookeeper, dataDir }: StoreFlags, command: Command): 
   if (zookeeper && command.getOptionValueSource('dataDir') === 'cli') {
     throw new IdmintError(
       'INVALID_REQUEST',
-      `${command.name()} takes --data-dir, or else --zookeeper or IDMINT_ZOOKEEPER, not both`,
+      `${command.name()} takes --data-dir or --zookeeper, not both; remove one, and check whether IDMINT_ZOOKEEPER is set`,
     );
   }
 }
 
 async function openStore(flags: StoreFlags): Promise<Store> {
   const { openDataDirectory, openZooKeeper } = await import('./stores.js');
-  return flags.zookeeper ? openZooKeeper(env, flags) : openDataDirectory(env, dataDirOf(flags), 'standalone');
+  const { zookeeper } = flags;
+  return zookeeper
+    ? openZooKeeper(env, { ...flags, zookeeper })
+    : openDataDirectory(env, dataDirOf(flags), 'standalone');
 }
 
 export function addUpgradeCommand(program: Command): void {
@@ -103,12 +108,12 @@ export function addRestoreCommand(program: Command): void {
     program
       .command('restore')
       .description(
-        'bring a backup into a store, or make a store safe by a margin where recover cannot; stop all nodes first',
+        'load a backup, or repair a store that is an older copy, and skip a margin of IDs; stop all nodes first',
       )
       .argument('[file]', 'a backup, or "-" for standard input')
       .addOption(
         marginOption(
-          'more IDs than any one sequence or counter can have reserved since the copy was made',
+          'how many IDs to skip; give more than any one counter can have reserved since the copy was made',
         ).makeOptionMandatory(),
       )
       .option(

@@ -3,9 +3,7 @@ import { type StatusTable, type StatusView, viewOf } from '../monitoring/status-
 import { addClientOptions, connectAdmin } from './connect';
 import { plainKeyspace } from './keyspace-commands';
 import type { ClientFlags } from './options';
-import { print, table } from './output';
-
-const NEEDS_ATTENTION = 2;
+import { NEEDS_ATTENTION, print, table } from './output';
 
 export function addStatusCommand(program: Command): void {
   addClientOptions(

@@ -19,10 +19,11 @@ export interface NodeStores {
 }
 
 export async function openNodeStores(env: Environment, options: ServeOptions): Promise<NodeStores> {
+  const { zookeeper } = options;
   const path = dataDirOf(options);
-  const directory = await openDataDirectory(env, path, options.zookeeper ? 'member' : 'standalone');
-  if (options.zookeeper) {
-    const store = await openZooKeeper(env, options);
+  const directory = await openDataDirectory(env, path, zookeeper ? 'member' : 'standalone');
+  if (zookeeper) {
+    const store = await openZooKeeper(env, { ...options, zookeeper });
     const local = { store: directory, disk: openDisk(join(path, 'journal')) };
     return { store, local, close: () => store.close().then(() => directory.close()) };
   }
@@ -31,7 +32,7 @@ export async function openNodeStores(env: Environment, options: ServeOptions): P
     if (options.standalone) {
       throw new IdmintError(
         'NOT_SET_UP',
-        `${path} holds no keyspaces, and starting afresh could repeat IDs; check that the right volume is there, or if this is a new server, run once: idmint init --data-dir ${path}`,
+        `${path} holds no keyspaces, and a new start could repeat IDs; check that the right volume is mounted, or if this is a new server, run once: idmint init --data-dir ${path}`,
       );
     }
     await initCluster(env, directory);
@@ -41,10 +42,8 @@ export async function openNodeStores(env: Environment, options: ServeOptions): P
 
 export function openZooKeeper(
   { log }: Environment,
-  { zookeeper, zookeeperAuth, sessionTimeout = 10 }: ZooKeeperFlags,
+  { zookeeper, zookeeperAuth, sessionTimeout = 10 }: ZooKeeperFlags & { readonly zookeeper: string },
 ): Promise<Store> {
-  if (zookeeper === undefined)
-    throw new IdmintError('INVALID_REQUEST', 'this command needs --zookeeper HOSTS[/ROOT]');
   return ZooKeeperStore.connect({
     connectString: zookeeper,
     auth: zookeeperAuth,
@@ -53,7 +52,10 @@ export function openZooKeeper(
   });
 }
 
-/** A directory keeps its role for ever, so that replicas that lost their ZooKeeper setting cannot each count alone. */
+/**
+ * A directory keeps its role for ever. Otherwise nodes that lost their ZooKeeper setting would start as standalone
+ * servers, and issue the same IDs.
+ */
 export async function openDataDirectory(
   { clock }: Environment,
   directory: string,
@@ -66,7 +68,7 @@ export async function openDataDirectory(
     throw new IdmintError(
       'INVALID_REQUEST',
       role === 'standalone'
-        ? `${directory} is a cluster node's, and counting alone would repeat the cluster's IDs; give --zookeeper, or another --data-dir`
+        ? `${directory} belongs to a cluster node, and a standalone server on it would repeat the cluster's IDs; give --zookeeper, or another --data-dir`
         : `${directory} holds a standalone server's keyspaces; give this node another --data-dir (idmint backup and restore move keyspaces into a cluster)`,
     );
   }

@@ -180,7 +180,7 @@ export class Catalogue {
     if (definition) return definition;
     // After a freeze or a thaw, the keyspaces have to be read again before one counts as absent.
     this.fence.refuseIfFrozen();
-    if (!this.head) throw new IdmintError('STARTING', 'this node is reading the keyspaces');
+    if (!this.head) throw new IdmintError('STARTING', 'this node is still reading the keyspaces; try again');
     throw new IdmintError(
       'KEYSPACE_NOT_FOUND',
       `there is no keyspace ${quote(name)}; make it with: idmint keyspace create ${name} --kind KIND`,
@@ -197,7 +197,7 @@ export class Catalogue {
     return this.require(name);
   }
 
-  /** `sync`, for calls that may come in great numbers. They share one, and may wait a moment for it. */
+  /** Like `sync`, for calls that may come in great numbers. They share one `sync`, and may wait a moment for it. */
   lookUp(): Promise<void> {
     return this.lookingUp.run();
   }
@@ -251,7 +251,10 @@ export class Catalogue {
     });
     const added = definitions.filter(({ settings }) => !this.entries.has(settings.name));
     if (this.size + added.length > this.limit) {
-      throw new IdmintError('LIMIT_REACHED', `a cluster holds ${MAX_KEYSPACES} keyspaces at most`);
+      throw new IdmintError(
+        'LIMIT_REACHED',
+        `a cluster holds ${MAX_KEYSPACES} keyspaces at most, retired ones included; for a counter per tenant, make one keyspace with --scoped`,
+      );
     }
     await this.refuseLost(added.filter(this.rules.hasCounter).map(({ settings }) => settings.name));
     if (alongside)

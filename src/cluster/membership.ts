@@ -86,7 +86,7 @@ export class Membership {
     return [...new Map([...this.known.values()].map((member) => [member.instance, member])).values()];
   }
 
-  /** The other processes that this node last knew, and those that the store lists. It needs no check of the store. */
+  /** The other nodes that this one last knew, and those that the store lists. It may run before the store is checked. */
   async acquaintances(): Promise<Member[]> {
     const listed = await inBatches(await this.store.list(PATHS.members), (child) => this.read(child));
     const all = [...this.ring.members, ...listed].filter((member) => member !== undefined);

@@ -32,7 +32,7 @@ export async function layOut(
   } catch (error) {
     if (!failedWith(error, 'conflict')) throw error;
     const found = await readCluster(store);
-    const holding = found ? `the cluster ${found.clusterId}` : "records that are not a whole cluster's";
+    const holding = found ? `the cluster ${found.clusterId}` : 'records that do not form a whole cluster';
     throw new IdmintError('INVALID_REQUEST', `that store already holds ${holding}; nothing was changed`);
   }
 }

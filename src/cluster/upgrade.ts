@@ -56,7 +56,7 @@ export class Upgrade {
     if (await this.allows()) return;
     throw new IdmintError(
       'NOT_UPGRADED',
-      `${what} needs more than idmint 0.1.0, and that version made this cluster; upgrade all nodes, and then run: idmint upgrade`,
+      `${what} needs a feature that idmint 0.1.0 lacks, and this cluster is still in that version's format; upgrade all nodes, and then run: idmint upgrade`,
     );
   }
 
@@ -100,7 +100,7 @@ export class Upgrade {
     });
   }
 
-  /** The live members that are older, and the remembered ones whose names no live member has taken over. */
+  /** The live members that run 0.1.0, and the remembered 0.1.0 members whose names no live member has now. */
   private olderNames(remembered: readonly string[] = []): string[] {
     const live = this.parts.membership.processes();
     const absent = remembered.filter((name) => !live.some((member) => member.name === name));

@@ -12,7 +12,7 @@ const MIN_SECONDS = 600;
 const MIN_IDS = 20;
 /** A warning looks at most this many times as far ahead as its history looks back. So one burst raises none. */
 const REACH = 20;
-/** So many IDs last thirty years at a million a second, which needs no forecast. */
+/** This many IDs last thirty years at a million a second, so they need no forecast. */
 const ENDLESS = 10n ** 15n;
 
 export interface Forecast {
@@ -103,7 +103,7 @@ export function usageOf(forecast: Forecast): Usage__Output {
 
 export type Room = 'ids' | 'scopes' | 'receipts';
 
-/** The shares that the status and the alerts judge, from 0 to about 1. A period that will last its time has none. */
+/** The shares that the status and the alerts judge, from 0 to about 1. `ids` is absent if they will last the period. */
 export function roomUsed({ definition, used, lastsPeriod, table }: Forecast): Partial<Record<Room, number>> {
   const { maxScopes, receiptRoom } = definition.settings;
   return {

@@ -25,7 +25,7 @@ export interface Meaning {
 export interface Findings {
   /** The likeliest comes first. */
   readonly meanings: Meaning[];
-  /** For the keyspaces whose template it fits, but for a wrong check digit or date. */
+  /** The keyspaces whose template it would fit if its check digit or date were right. */
   readonly typos: { readonly keyspace: string; readonly message: string }[];
 }
 

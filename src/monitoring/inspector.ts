@@ -54,6 +54,7 @@ export class Inspector {
     this.meters = new TrafficMeters(node);
     node.membership.onChange(() => callers.restartRates());
     new BackgroundTask(node.env, 'read the meters', async () => {
+      // The results are not needed. Reading a meter is what brings its rate up to date.
       this.meters.report();
       callers.busiest(0);
       return node.lifecycle.phase === 'stopped' ? Number.POSITIVE_INFINITY : READ_METERS_MS;
@@ -216,7 +217,9 @@ export class Inspector {
     const { fence, keeper } = this.node;
     const lacks = fence.journal?.state.copy?.lacks;
     const copy = keeper?.failure ?? (lacks && `it lacks ${lacks}`);
-    return fence.journal?.failure ?? (copy && `its journal has no recent and whole full copy: ${copy}`);
+    return (
+      fence.journal?.failure ?? (copy && `the full copy in its journal is out of date or incomplete: ${copy}`)
+    );
   }
 
   private async gather(members: readonly Member[], keyspace?: string): Promise<Gathered> {

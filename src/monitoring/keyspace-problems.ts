@@ -2,6 +2,7 @@ import { quote } from '../base/errors';
 import { MAX_ID } from '../base/limits';
 import { andOthers, countText, durationText, listText, percentText, plural, timeText } from '../base/wording';
 import type { Definition } from '../formats/definition';
+import { HOW_TO_REPAIR } from '../store/records';
 import { type Forecast, roomUsed } from './forecast';
 import { WARNING_MS, WARNING_SHARE } from './thresholds';
 
@@ -61,16 +62,14 @@ function cureOf({ settings: { name, kind, scramble, max, counter }, detached }: 
   if (scramble) return replace('that starts above its max');
   if (counter && !detached)
     return "widen the counter's column in its database, and raise the keyspace's max if that is lower";
-  if (max === `${MAX_ID}`) return replace('for another column');
+  if (max === `${MAX_ID}`) return replace('whose IDs you store in another column');
   return `check that your columns hold larger IDs, and then run: idmint keyspace update ${name} --max N`;
 }
 
 export function damage(names: readonly string[]): string[] {
   const [first] = names;
   if (first === undefined) return [];
-  return [
-    `the definition of keyspace ${quote(first)}${andOthers(names)} is damaged; recover with idmint restore`,
-  ];
+  return [`the definition of keyspace ${quote(first)}${andOthers(names)} is damaged; ${HOW_TO_REPAIR}`];
 }
 
 export function failures(forecasts: readonly Forecast[]): string[] {
@@ -78,7 +77,7 @@ export function failures(forecasts: readonly Forecast[]): string[] {
   return unread.slice(0, 1).map((forecast) => {
     const { failure = '', definition } = forecast;
     const source = definition.settings.counter ? "the counter's database" : 'the store';
-    // An error that knows its cure gives it after a semicolon.
+    // An error message that has its own advice gives it after a semicolon.
     const advice = failure.includes('; ') ? '' : `; check that ${source} is up and is not overloaded`;
     return `keyspace ${quote(nameOf(forecast))}${andOthers(unread)} could not be read: ${failure}${advice}`;
   });

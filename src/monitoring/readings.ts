@@ -66,7 +66,7 @@ export function trafficReadings(node: IdNode, includes: KeyspaceFilter): Reading
     },
     {
       name: 'idmint_forwards_total',
-      help: 'Calls for an owner: answered by it, or issued_here because no owner answered.',
+      help: 'Calls for a keyspace that another node owns. The outcome is answered, or issued_here if no owner answered.',
       label: 'outcome',
       read: () => Object.entries(node.forwarder.outcomes),
     },
@@ -103,12 +103,12 @@ export function healthReadings(node: IdNode, inspector: Inspector, includes: Key
     },
     {
       name: 'idmint_autonomy_seconds',
-      help: 'How long this node could go on without its store, at the present rate. Strict keyspaces aside.',
+      help: 'How long this node could go on without its store, at the present rate. Strict, scoped and gapless keyspaces are left out.',
       read: () => inspector.autonomySeconds(includes),
     },
     {
       name: 'idmint_clock_skew_seconds',
-      help: "This node's time less the store's.",
+      help: "This node's time minus the store's.",
       read: () => time.skewMs / 1000,
     },
     {
@@ -156,7 +156,7 @@ export function surveyReadings(node: IdNode, includes: KeyspaceFilter, survey: S
   return [
     {
       name: 'idmint_keyspace_time_left_seconds',
-      help: `Until a keyspace's IDs or its time field run out. The ${MAX_LABELLED} soonest, from one member.`,
+      help: `Time until a keyspace's IDs or its time field run out. The ${MAX_LABELLED} soonest, from one member.`,
       label: 'keyspace',
       read: () =>
         soonest().map(({ definition, runsOutMs }) => [
@@ -176,7 +176,7 @@ export function surveyReadings(node: IdNode, includes: KeyspaceFilter, survey: S
     },
     {
       name: 'idmint_keyspace_ids_used_ratio',
-      help: `The share of IDs used, unless the period will last. The ${MAX_LABELLED} fullest, from one member.`,
+      help: `The share of IDs used. A counter that will last until its period ends is left out. The ${MAX_LABELLED} fullest, from one member.`,
       label: 'keyspace',
       read: () => mostCrowded('ids'),
     },
@@ -211,7 +211,7 @@ export function surveyReadings(node: IdNode, includes: KeyspaceFilter, survey: S
     },
     {
       name: 'idmint_survey_age_seconds',
-      help: 'Since the metrics that come from one member were read from the store.',
+      help: 'Time since the metrics that come from one member were read from the store.',
       read: () => {
         const result = survey.latest();
         return result && (env.clock.monotonicMs() - result.takenMs) / 1000;

@@ -64,7 +64,9 @@ export class Admin {
     await this.change([spec], dryRun, (define) => {
       const existing = catalogue.get(name);
       if (existing) {
-        const state = existing.retired ? 'is retired, and its name stays taken' : 'exists already';
+        const state = existing.retired
+          ? 'is retired, and its name stays taken; choose another name'
+          : 'exists already';
         throw new IdmintError('KEYSPACE_EXISTS', `keyspace ${quote(name)} ${state}`);
       }
       definition = define(spec);
@@ -130,7 +132,7 @@ export class Admin {
             `keyspace ${quote(spec.name)} exists with other settings, and changing it needs admin rights`,
           );
         if (after !== before) changes.push(after);
-        // A later run finds unchanged what an earlier one has written.
+        // The plan runs again after a lost race. A keyspace that an earlier run wrote would then look unchanged.
         if (!written.has(spec.name)) steps.set(spec.name, [before, after]);
       }
       const added = changes.filter(({ settings }) => !catalogue.get(settings.name));
@@ -177,7 +179,7 @@ export class Admin {
     return detachKeyspace(this.parts, request, cancelled, () => this.syncAll(request.name));
   }
 
-  /** Learns of every change made so far, and drops what an advance has passed. Resolves with this node's ID. */
+  /** Reads every change made so far, and drops the reserved IDs that an advance skips. Resolves with this node's ID. */
   async catchUp(advanced?: string): Promise<string> {
     const { catalogue, generators, registry, nodeId } = this.parts;
     await catalogue.sync();
@@ -198,7 +200,7 @@ export class Admin {
     return new Set(results.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])));
   }
 
-  /** Writes what `plan` returns for these specs. The keyspaces that they continue are sealed only if all is well. */
+  /** Writes what `plan` returns for these specs. The keyspaces that they continue are sealed after all checks pass. */
   private async change(
     specs: readonly KeyspaceSpec[],
     dryRun: boolean,

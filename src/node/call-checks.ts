@@ -33,7 +33,7 @@ export function checkScopeFits(
   else if (scope !== undefined)
     throw new IdmintError(
       'INVALID_SCOPE',
-      `keyspace ${quote(keyspace)} has no scopes; only one that was created with --scoped has`,
+      `keyspace ${quote(keyspace)} has no scopes; leave out the scope, or use a keyspace that was created with --scoped`,
     );
 }
 
@@ -42,7 +42,7 @@ export function checkDateFits({ dated }: CallRules, keyspace: string, date: stri
   if (!dated)
     throw new IdmintError(
       'INVALID_DATE',
-      `keyspace ${quote(keyspace)} takes no date; only a template with a date and a {counter} does`,
+      `keyspace ${quote(keyspace)} takes no date; leave it out, or use a keyspace whose template has a date and a {counter}`,
     );
 }
 
@@ -51,7 +51,9 @@ function checkKeyFits({ scoped, gapless }: CallRules, keyspace: string, key: str
     new IdmintError('INVALID_IDEMPOTENCY_KEY', `keyspace ${quote(keyspace)} ${why}`);
   if (key === undefined) throw refusal('is gapless, so each call needs an idempotency key');
   if (!scoped && !gapless)
-    throw refusal('remembers no idempotency keys; only one that was created with --gapless or --scoped does');
+    throw refusal(
+      'remembers no idempotency keys; leave out the key, or use a keyspace that was created with --gapless or --scoped',
+    );
   checkIdempotencyKey(key);
 }
 
@@ -86,7 +88,7 @@ export function checkFits(
   if (count > maxCount) {
     throw new IdmintError(
       'INVALID_COUNT',
-      `keyspace ${quote(keyspace)} can supply ${maxCount} IDs to one call, not ${count}`,
+      `keyspace ${quote(keyspace)} can supply ${maxCount} IDs to one call, not ${count}; ask for fewer`,
     );
   }
 }
@@ -96,9 +98,12 @@ export function shardOf({ shards }: CallRules, { keyspace, shardKey }: CurrentRe
   if (shards === undefined)
     throw new IdmintError(
       'INVALID_REQUEST',
-      `keyspace ${quote(keyspace)} has no {shard} field for a shard key`,
+      `keyspace ${quote(keyspace)} has no {shard} field; leave out the shard key`,
     );
   if (shardKey === undefined)
-    throw new IdmintError('INVALID_REQUEST', `keyspace ${quote(keyspace)} needs a shard key`);
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      `keyspace ${quote(keyspace)} needs a shard key, because its template has a {shard} field`,
+    );
   return Number(parseShardKey(shardKey) % BigInt(shards));
 }

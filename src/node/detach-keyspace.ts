@@ -33,14 +33,17 @@ export async function detachKeyspace(
   await catalogue.sync();
   const definition = inService(catalogue.require(name));
   if (!definition.settings.counter)
-    throw new IdmintError('WRONG_KIND', `keyspace ${quote(name)} has no counter to detach from`);
+    throw new IdmintError(
+      'WRONG_KIND',
+      `keyspace ${quote(name)} does not use a counter in a database, so there is nothing to detach`,
+    );
   const { detached } = definition;
   const settings = asSequence(definition);
   const past = request.past === undefined ? undefined : parsePast(settings, request.past);
   if (detached && past !== undefined && !(await hasPassed(parts, settings, past)))
     throw new IdmintError(
       'WRONG_KIND',
-      `keyspace ${quote(name)} is detached already; move it on with advance`,
+      `keyspace ${quote(name)} is detached already; to skip more IDs, use: idmint keyspace advance ${name} --past ID`,
     );
   if (detached) return { detached, counterValue: definition.detaching };
   checkSoleByName(parts, settings);

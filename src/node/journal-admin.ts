@@ -48,8 +48,8 @@ export class JournalAdmin {
     const recovered = await new Recovery(this.parts, clusterId, peers, { ...request, addresses }).run();
     if (!recovered.rebuilt) return recovered;
     for (const overlap of recovered.overlaps)
-      env.log.error({ overlap }, 'two nodes have reserved the same IDs');
-    // This has each node thaw now, so that all serve when the command returns.
+      env.log.error({ overlap }, 'two nodes have reserved the same IDs; search your data for duplicates');
+    // A survey makes each node check the store and end its freeze, so all nodes serve when the command returns.
     await Promise.allSettled(addresses.map((address) => peers.survey(address)));
     return recovered;
   }

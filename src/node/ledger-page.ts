@@ -55,7 +55,7 @@ export async function ledgerPage(
       const count = Math.min(wanted, most - entries.length);
       const ids =
         count > 0 ? await idsOf(ledger, entry, place?.index ?? entry.from + BigInt(done), count) : [];
-      // The same count with another day is another code.
+      // Two codes can have the same count and different days, so the day must match too.
       const isAsked = (id: string): boolean =>
         place?.day === undefined || locate(ledger.keyspace, id).day === place.day;
       for (const id of ids.filter(isAsked))
@@ -77,7 +77,8 @@ function parseSearch(
   const place = id === undefined ? undefined : locate(keyspace, id);
   const fromMs = request.from === undefined ? 0 : parseTimeSpan(request.from, zone).firstMs;
   const toMs = request.to === undefined ? END_OF_TIME_MS : parseTimeSpan(request.to, zone).lastMs;
-  if (fromMs > toMs) throw new IdmintError('INVALID_REQUEST', 'from is later than to');
+  if (fromMs > toMs)
+    throw new IdmintError('INVALID_REQUEST', 'the time "from" is later than the time "to"; swap them');
   const holds = ({ scope, period, from, count }: Entry, wanted: Place): boolean =>
     (wanted.scope ?? scope) === scope &&
     (wanted.period ?? period) === period &&
@@ -98,7 +99,10 @@ function parseToken(text: string): z.infer<typeof token> {
   try {
     return text === '' ? ['', 0] : token.parse(JSON.parse(Buffer.from(text, 'base64url').toString()));
   } catch {
-    throw new IdmintError('INVALID_REQUEST', 'the page token is not one that the ledger gave');
+    throw new IdmintError(
+      'INVALID_REQUEST',
+      'the page token is not one that the ledger gave; start again without a page token',
+    );
   }
 }
 

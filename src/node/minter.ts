@@ -95,7 +95,7 @@ export class Minter {
     fence.refuseIfFrozen();
     const { counting } = keyspace.issuer;
     if (!counting || keyspace.definition.scrambleKey) {
-      const why = counting ? 'it is scrambled to hide how far it has come' : 'it has no counter';
+      const why = counting ? 'it is scrambled to hide how many IDs it has issued' : 'it has no counter';
       throw new IdmintError('WRONG_KIND', `keyspace ${quote(name)} has no current ID, because ${why}`);
     }
     checkScopeFits(keyspace.rules, name, scope);

@@ -18,7 +18,7 @@ import { kindOf } from '../kinds/table';
 import { sealedCounter } from '../marks/mark';
 import type { Form__Output } from '../protocol/generated/idmint/v1/Form';
 
-/** Decides when numbers that are reserved already are printed. */
+/** Can delay the step that turns reserved numbers into IDs, until there is room for the answer. */
 export type PrintGate = (print: () => Batch | Promise<Batch>) => Batch | Promise<Batch>;
 
 export interface CallOptions extends CallLabels {
@@ -110,7 +110,7 @@ export class OpenKeyspace implements Placement {
     return this.printNumbered({ period, day, from: used - 1n, shard, era: eraOf(this.definition) }, 1, scope);
   }
 
-  /** Prints indexes as the keyspace did that issued them. */
+  /** Prints indexes in the form of the keyspace that issued them, which may be one that this keyspace continues. */
   printNumbered(
     numbered: Omit<Numbered, 'count' | 'dated'>,
     count: number,
@@ -191,7 +191,7 @@ export class OpenKeyspace implements Placement {
     } catch (error) {
       return this.explain(error);
     }
-    // The receipt is a successor's, which only that can print.
+    // The receipt belongs to a keyspace that continues this one, and only that keyspace can print its IDs.
     if (numbered.era > eraOf(this.definition)) throw sealedCounter(this.definition.settings.name);
     this.issued.total += count;
     return gate

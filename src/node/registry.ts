@@ -145,7 +145,7 @@ export class Registry {
     });
   }
 
-  /** A store that lost writes may give out again what this node has reserved, so none of that is used or given back. */
+  /** A store that lost writes may give out again what this node has reserved, so the node drops all of it. */
   private forget(): void {
     for (const keyspace of this.keyspaces.values()) this.close(keyspace);
     this.parts.sources.generators.dropAll();

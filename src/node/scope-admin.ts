@@ -31,7 +31,10 @@ export class ScopeAdmin {
   async advance(request: ScopesAdvance, forwarded = false): Promise<number> {
     const { name, dryRun, caller } = request;
     if (request.targets.length > MAX_PAGE_SIZE)
-      throw new IdmintError('INVALID_REQUEST', `one call may advance ${MAX_PAGE_SIZE} scopes at most`);
+      throw new IdmintError(
+        'INVALID_REQUEST',
+        `one call may advance ${MAX_PAGE_SIZE} scopes at most; split them over several calls`,
+      );
     const { keyspace, scopes, counting } = await this.open(name, 'has no scopes');
     inService(keyspace.definition);
     const targets = request.targets.map((given) => {

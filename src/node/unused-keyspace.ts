@@ -47,7 +47,7 @@ export async function removalIfUnused(store: Store, definition: Definition): Pro
   ): Promise<Operation> => {
     const stored = await readRecord<{ revision: number }>(store, schema, path);
     if (!stored) throw notProvable(definition, `the record ${path} is gone`);
-    // The value would not do: a give-back returns it to where it began.
+    // The mark's value proves nothing, because giving back unused IDs can return it to its first value.
     if (stored.record.revision > 0) throw notProvable(definition, WRITTEN);
     return { type: 'check', path, version: stored.version };
   };

@@ -94,7 +94,7 @@ test('SIGTERM exits 0 at the deadline when ZooKeeper has gone silent, and the re
   await take(node, 'orders', 27);
   proxy.blackHole();
   expect(await node.stop()).toBe(0);
-  expect(node.log).toContain('stopped before all was given back');
+  expect(node.log).toContain('stopped before all unused IDs were given back');
   proxy.release();
   await node.start();
   expect((await take(node, 'orders'))[0]).toBeGreaterThan(28);

@@ -167,7 +167,7 @@ test('a damaged definition shows in the status and counts as unreadable', async 
   const { inspector, start, surveyed } = await assemble(before.dataDir);
   await start();
   expect((await inspector.status()).problems).toEqual([
-    `the definition of keyspace "${names[0]}" and 1 other is damaged; recover with idmint restore`,
+    `the definition of keyspace "${names[0]}" and 1 other is damaged; repair it with idmint recover --force, or on a standalone server with idmint restore`,
   ]);
   expect((await surveyed()).idmint_keyspaces_unreadable).toBe(2);
 });

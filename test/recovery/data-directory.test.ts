@@ -75,7 +75,7 @@ test("a cluster node's directory never counts alone, and a standalone server's n
   member.options.zookeeper = undefined;
   server.options.zookeeper = connectString;
 
-  await expect(member.start()).rejects.toThrow(/is a cluster node's, .*give --zookeeper/);
+  await expect(member.start()).rejects.toThrow(/belongs to a cluster node, .*give --zookeeper/);
   expect(await errorOf('restore', '--data-dir', member.options.dataDir, '--margin', '0')).toMatch(
     /cluster node's/,
   );

@@ -96,7 +96,7 @@ describe('when the node is killed after the counter closed', () => {
     expect(await keyspace.detach({ past: 700 })).toEqual({ detached: true, passed: '700' });
     expect(await keyspace.next()).toEqual(['701']);
     expect(await keyspace.detach({ past: 700 })).toEqual({ detached: true });
-    await expect(keyspace.detach({ past: 701 })).rejects.toThrow(/detached already; move it on with advance/);
+    await expect(keyspace.detach({ past: 701 })).rejects.toThrow(/detached already; .*keyspace advance/);
   });
 
   test('a backup does not take the maximum for a position', async () => {
