@@ -70,7 +70,8 @@ test.concurrent.each([
     IDMINT_SERVER: node.address,
     IDMINT_LISTEN: '127.0.0.1:0',
     IDMINT_HTTP: '127.0.0.1:0',
-    IDMINT_DATA_DIR: tempDirectory(),
+    // With this variable, a bare `init` would set up a standalone server.
+    ...(line !== 'init' && { IDMINT_DATA_DIR: tempDirectory() }),
   };
   const { code, stdout, stderr } = await idmint(
     line.split(' ').map((word) => places[word] ?? word),

@@ -77,7 +77,7 @@ test("a cluster node's directory never counts alone, and a standalone server's n
 
   await expect(member.start()).rejects.toThrow(/belongs to a cluster node, .*give --zookeeper/);
   expect(await errorOf('restore', '--data-dir', member.options.dataDir, '--margin', '0')).toMatch(
-    /cluster node's/,
+    /belongs to a cluster node/,
   );
   await expect(server.start()).rejects.toThrow(/holds a standalone server's keyspaces/);
 });
