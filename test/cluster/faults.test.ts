@@ -147,13 +147,13 @@ test('when ZooKeeper comes back empty, nodes old and new refuse rather than coun
   for (const keyspace of ['orders', 'default']) {
     expect(await refusalOf(take(node, keyspace))).toMatchObject({
       reason: 'FROZEN',
-      message: expect.stringContaining('idmint restore'),
+      message: expect.stringContaining('idmint recover'),
     });
   }
   await expect(node.create('orders', SEQUENCE)).rejects.toMatchObject({ reason: 'FROZEN' });
   expect((await probesOf(node)).healthz).toBe(200);
   await node.kill();
-  await expect(node.start()).rejects.toThrow(/exited with 1: .*idmint restore/s);
+  expect(await refusalOf(take(await node.start(), 'orders'))).toMatchObject({ reason: 'FROZEN' });
   await expect((await newNode({ zookeeper: connectString })).start()).rejects.toThrow(
     /holds no idmint cluster/,
   );

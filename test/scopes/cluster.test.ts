@@ -173,7 +173,7 @@ test('a ZooKeeper that has lost writes to a scope freezes the node that made the
   await zookeeper.restoreData(copy);
   await zookeeper.start();
   await owner.start();
-  await expect(draw('new')).rejects.toThrow(/revision \d+ of \/tables\/shop.lost is gone/);
+  await expect(draw('new')).rejects.toThrow(`the last writes of ${owner.name} are gone`);
 
   await restoreWithoutWaiting(['--zookeeper', connectString, '--margin', '1000']);
   expect(await eventually(() => draw('new'), { timeoutMs: 30_000, intervalMs: 100 })).toEqual(['1002']);

@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { newAuthority } from '../support/certificates';
-import { idmint, type NodeProcess, newNode, startNode } from '../support/nodes';
+import { idmint, idmintOk, type NodeProcess, newNode, startNode } from '../support/nodes';
 import { cleanUp, tempDirectory } from '../support/process';
 import {
   ADMIN,
@@ -20,6 +20,7 @@ afterAll(cleanUp);
 
 async function startExposed(...flags: string[]) {
   const node = await newNode();
+  await idmintOk(['init', '--data-dir', node.options.dataDir]);
   node.options.args = ['--listen', `0.0.0.0:${node.port}`, '--standalone', ...flags];
   return node.start();
 }

@@ -4,7 +4,7 @@ import { credentials } from '@grpc/grpc-js';
 import { IdmintClient } from '../../dist/client';
 import { AdminClient } from '../../dist/client/admin-client';
 import { type Certificate, newAuthority } from '../support/certificates';
-import { idmint, type NodeProcess, newNode, ownerOf } from '../support/nodes';
+import { idmint, idmintOk, type NodeProcess, newNode, ownerOf } from '../support/nodes';
 import { cleanUp, onCleanUp } from '../support/process';
 import { plainStub } from '../support/stub';
 import { eventually } from '../support/wait';
@@ -191,6 +191,7 @@ test('with no tokens file any certificate may issue, and a resumed session is no
   const own = authority.sign('node', `DNS:${NAME}`);
   const exposed = ['--standalone', '--tls-client-ca', authority.certFile];
   const node = await newNode();
+  await idmintOk(['init', '--data-dir', node.options.dataDir]);
   node.options.args = [...flagsFor(own), ...exposed, '--listen', `0.0.0.0:${node.port}`];
   await node.start();
   expect(await outcomes(node, 'default', { as: operator })).toEqual([SERVED, SERVED]);

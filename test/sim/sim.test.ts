@@ -20,7 +20,7 @@ test('every promise holds through 500 runs that meet every kind of keyspace and 
 
   expect(summary).toContain('seeds 1 to 500 passed');
   expect(summary.match(/^ +\d+ {2}IDs: /gm)).toHaveLength(16);
-  expect(summary.match(/^ +\d+ {2}fault: /gm)).toHaveLength(25);
+  expect(summary.match(/^ +\d+ {2}fault: /gm)).toHaveLength(30);
   for (const path of [
     'fallback IDs',
     'forwarded calls',
@@ -35,6 +35,10 @@ test('every promise holds through 500 runs that meet every kind of keyspace and 
     'keys: answered again',
     'keys: tried again',
     'keys: used again after they expired',
+    'losses: recovered exactly',
+    'losses: recovered with a margin',
+    'losses: recoveries refused for a missing node',
+    'losses: restored from a backup',
     'periods: calls refused as closed',
     'successions: calls refused as sealed',
     'successions: code to code',

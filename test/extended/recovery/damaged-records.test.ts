@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
-import { connect, newRoot } from '../store/fixtures';
-import { formed, idmint, startCluster, startNode } from '../support/nodes';
-import { cleanUp, tempDirectory } from '../support/process';
-import { plainStub, refusalOf } from '../support/stub';
-import { startZooKeeper, type ZooKeeper } from '../support/zookeeper';
-import { backUp, errorOf, restoreWithoutWaiting } from './commands';
+import { backUp, errorOf, restoreWithoutWaiting } from '../../recovery/commands';
+import { connect, newRoot } from '../../store/fixtures';
+import { formed, idmint, startCluster, startNode } from '../../support/nodes';
+import { cleanUp, tempDirectory } from '../../support/process';
+import { plainStub, refusalOf } from '../../support/stub';
+import { startZooKeeper, type ZooKeeper } from '../../support/zookeeper';
 
 const SPECS = [
   { name: 'orders', kind: 'sequence', strict: true },

@@ -1,10 +1,10 @@
-import { IdmintClient } from '../../dist/client';
-import { idmintOk, startCluster, startNode } from '../support/nodes';
-import { cleanUp, onCleanUp } from '../support/process';
-import { plainStub } from '../support/stub';
-import { backUp, errorOf, restoreWithoutWaiting } from './commands';
-import { COUNTED, Ledger, MARGIN } from './ledger';
-import { usedCluster } from './used-cluster';
+import { IdmintClient } from '../../../dist/client';
+import { backUp, errorOf, restoreWithoutWaiting } from '../../recovery/commands';
+import { COUNTED, Ledger, MARGIN } from '../../recovery/ledger';
+import { usedCluster } from '../../recovery/used-cluster';
+import { idmintOk, startCluster, startNode } from '../../support/nodes';
+import { cleanUp, onCleanUp } from '../../support/process';
+import { plainStub } from '../../support/stub';
 
 jest.setTimeout(180_000);
 afterAll(cleanUp);
