@@ -35,3 +35,39 @@ test('a log that somebody else has deleted leaves a gap', async () => {
   await journal.close();
   expect(journal.state.gap).toBe('its journal could not be synced');
 });
+
+test('a reader fails if a full copy replaces the files under it, and never skips a log', async () => {
+  const { journal } = await openJournal();
+  onCleanUp(() => journal.close());
+  await journal.renewCopy(async (write) => {
+    write([{ type: 'rows', table: 'chats', rows: 'old' }]);
+    return { generation: 1, takenAt: new Date().toISOString() };
+  }, []);
+  journal.append([{ type: 'rows', table: 'chats', rows: 'new' }]);
+  const reading = journal.read();
+  await reading.next();
+  await renewCopy(journal);
+  const readRest = async () => {
+    for await (const _ of reading);
+  };
+  await expect(readRest()).rejects.toMatchObject({ reason: 'BUSY' });
+});
+
+test('a journal opens only once its log is synced, so a loss of power cannot pass for a clean stop', async () => {
+  const dataDir = tempDirectory();
+  const store = await openDataDirectory(quietEnv, dataDir, 'member');
+  onCleanUp(() => store.close());
+  const disk = openDisk(join(dataDir, 'journal'));
+  let isSynced = false;
+  const create = (name: string) => {
+    const file = disk.create(name);
+    const sync = async () => {
+      await file.sync();
+      isSynced = true;
+    };
+    return { ...file, sync };
+  };
+  const journal = await Journal.open(quietEnv, { store, disk: { ...disk, create } });
+  onCleanUp(() => journal.close());
+  expect(isSynced).toBe(true);
+});

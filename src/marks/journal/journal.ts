@@ -57,6 +57,8 @@ export class Journal {
     const journal = new Journal(env, await Identity.load(store, env.random), disk);
     await journal.load();
     journal.beginLog();
+    // If a loss of power took this log away whole, the one before would show a clean stop.
+    await journal.syncing.settled();
     return journal;
   }
 
@@ -142,13 +144,15 @@ export class Journal {
     for (const name of disk.list().keys()) if (Number.parseInt(name, 10) < number) await disk.remove(name);
   }
 
-  /** All entries, oldest first. The copy must not be renewed meanwhile. */
+  /** All entries, oldest first. It rejects if the copy is renewed meanwhile, because that deletes unread logs. */
   async *read(): AsyncGenerator<JournalEntry[]> {
     const { disk } = this;
     const { copy } = this.state;
     if (copy && hasAllFiles(disk, copy)) yield* readFile(disk, copyName(copy.number));
     else if (copy) yield [{ type: 'damage' }];
     for (const number of logNumbers(disk)) yield* readFile(disk, logName(number));
+    if (this.state.copy !== copy)
+      throw new IdmintError('BUSY', 'a node renewed its journal while it was being read; try again');
     if (this.failure !== undefined) yield* chunks(this.state.snapshot(), ENTRIES_PER_LINE);
   }
 
