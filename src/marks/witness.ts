@@ -128,7 +128,7 @@ export class Witness {
     const { store, journal } = this.parts;
     const { nodeId, state } = journal;
     const before = await readEnrolment(store, nodeId);
-    if (!this.hasEnrolled && before && this.isOlderCopy(before))
+    if (!this.hasEnrolled && state.gap === undefined && before && this.isOlderCopy(before))
       journal.noteGap('its data directory is an older copy');
     await journal.adopt(cluster);
     const enrolment = Math.max(before?.enrolment ?? 0, state.nodes.get(nodeId)?.enrolment ?? 0) + 1;

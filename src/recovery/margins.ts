@@ -4,8 +4,17 @@ import { listText } from '../base/wording';
 const EXPLAINED = 5;
 const NAMED = 200;
 
+const UNCHANGED = 'nothing was changed';
+
 export const refusal = (message: string): IdmintError =>
-  new IdmintError('INVALID_REQUEST', `${message}; nothing was changed`);
+  new IdmintError('INVALID_REQUEST', `${message}; ${UNCHANGED}`);
+
+/** Corrects the end of a refusal that comes only after the command has frozen the store. */
+export function refuseWhileFrozen(error: unknown): never {
+  if (!(error instanceof IdmintError && error.message.endsWith(UNCHANGED))) throw error;
+  const why = error.message.slice(0, -UNCHANGED.length);
+  throw new IdmintError(error.reason, `${why}the cluster stays frozen until this command succeeds`);
+}
 
 /** More IDs than a counter can have reserved beyond what is known. */
 export interface Margins {

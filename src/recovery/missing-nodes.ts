@@ -60,7 +60,7 @@ function whyMissing(
       ? 'with the data directory that it had before'
       : 'it was not reached';
   // A node that is not frozen yet may have enrolled again since its journal was read.
-  return own.frozen && (own.state.nodes.get(nodeId)?.enrolment ?? 0) < enrolment
-    ? 'its data directory is an older copy'
-    : flawOf(own);
+  const isBehind = own.frozen && (own.state.nodes.get(nodeId)?.enrolment ?? 0) < enrolment;
+  // A flaw comes first, because a loss of power or damage also leaves a journal behind.
+  return flawOf(own) ?? (isBehind ? 'its data directory is an older copy' : undefined);
 }

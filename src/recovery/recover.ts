@@ -13,7 +13,7 @@ import type { Store } from '../store/store';
 import type { Backup } from './backup';
 import { FrozenStore, storeChanged, TIME_MARGIN_MS } from './frozen-store';
 import { rowsIn } from './journal-rows';
-import { type Margins, refusal } from './margins';
+import { type Margins, refusal, refuseWhileFrozen } from './margins';
 import { MergedJournals } from './merged-journals';
 import { type Collected, findMissing, flawOf, hasBase, restoredIn } from './missing-nodes';
 import { refuseIfMoved } from './move';
@@ -140,7 +140,9 @@ export class Recovery {
       );
     }
     const evidence = await this.collect(frozenNodes, found);
-    const plan = await this.plan(frozen.parts, evidence, record);
+    // If another recovery has ended meanwhile, the nodes have gone on, and their journals seem to disagree.
+    if ((await readCluster(store))?.record.frozen !== record.frozen) throw storeChanged();
+    const plan = await this.plan(frozen.parts, evidence, record).catch(refuseWhileFrozen);
     const since = restoredIn(record);
     await frozen.finish(plan, (thawed) => ({
       ...thawed,
@@ -203,7 +205,7 @@ export class Recovery {
     };
   }
 
-  private plan(
+  private async plan(
     parts: OfflineParts,
     { journals, backup, missing }: Evidence,
     record: ClusterRecord,

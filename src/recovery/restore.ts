@@ -8,7 +8,7 @@ import { readCluster, type StoredCluster } from '../marks/cluster-record';
 import type { Store } from '../store/store';
 import { type Backup, hasFormat2 } from './backup';
 import { FrozenStore, TIME_MARGIN_MS } from './frozen-store';
-import { type Margins, refusal } from './margins';
+import { type Margins, refusal, refuseWhileFrozen } from './margins';
 import { refuseIfMoved } from './move';
 import { planRestore } from './restore-plan';
 
@@ -61,7 +61,7 @@ export async function restore(env: Environment, store: Store, options: RestoreOp
   await planRestore({ env, store }, input());
   const frozen = await FrozenStore.freeze({ env, store }, found, { clusterId, record }, false);
   // Plan again, now that no node can move a mark.
-  const plan = await planRestore(frozen.parts, input());
+  const plan = await planRestore(frozen.parts, input()).catch(refuseWhileFrozen);
   const formerIds = new Set([
     ...record.formerIds,
     ...(backup?.formerIds ?? []),
