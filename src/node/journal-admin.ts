@@ -42,8 +42,9 @@ export class JournalAdmin {
   }
 
   async recover(request: RecoveryRequest): Promise<Recovered> {
-    const { env, peers, membership } = this.parts;
-    const clusterId = this.witness.journal.identity.record.clusterId as string;
+    const { env, peers, membership, fence } = this.parts;
+    // A new data directory gets its cluster only from a store that is not frozen.
+    const clusterId = this.witness.journal.identity.record.clusterId ?? fence.cluster.clusterId;
     const addresses = [...new Set([membership.self.address, ...request.addresses])];
     const recovered = await new Recovery(this.parts, clusterId, peers, { ...request, addresses }).run();
     if (!recovered.rebuilt) return recovered;

@@ -4,11 +4,13 @@ import { inBatches } from '../base/async';
 import { IdmintError, messageOf } from '../base/errors';
 import { DEFAULT_KEYSPACE } from '../base/limits';
 import { listText, plural } from '../base/wording';
+import { DEFINITION_RULES } from '../kinds/definitions';
 import { type Cluster, type ClusterRecord, readCluster, type StoredCluster } from '../marks/cluster-record';
 import type { JournalEntry, KnownNode } from '../marks/journal/entries';
 import { listEnrolled, readEnrolment } from '../marks/roster';
 import { GuardedStore } from '../store/guarded-store';
 import { PATHS } from '../store/paths';
+import { decode } from '../store/records';
 import type { Store } from '../store/store';
 import type { Backup } from './backup';
 import { FrozenStore, storeChanged, TIME_MARGIN_MS } from './frozen-store';
@@ -250,7 +252,10 @@ function describeJournal(journal: Collected): string {
   const lacking = copy?.lacks ? ` that lacks ${copy.lacks}` : '';
   const base = copy ? `a full copy of ${copy.takenAt}${lacking}` : 'no full copy';
   const flaw = flawOf(journal);
-  return `${journal.name} knows ${plural(keyspaces.size, 'keyspace')}, and has ${base}; ${flaw ?? 'its journal is whole'}`;
+  const live = [...keyspaces.values()].filter(
+    ({ data }) => !decode(DEFINITION_RULES.record, 'a journal', data).deleted,
+  );
+  return `${journal.name} knows ${plural(live.length, 'keyspace')}, and has ${base}; ${flaw ?? 'its journal is whole'}`;
 }
 
 /** After a wipe, somebody may have run `idmint init`. That cluster has issued nothing unless a node has joined it. */

@@ -261,3 +261,21 @@ test('recover explains itself to a standalone server, and to an address where no
   const { code, stderr } = await recover([await newNode()], '--timeout', '1');
   expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/^error: .*127\.0\.0\.1.*\n$/) });
 });
+
+test('recover works through a node whose new data directory has never seen a whole store', async () => {
+  const { zookeeper, nodes, ledger, goBackTo, connectString } = await usedCluster({ size: 1 });
+  const copy = zookeeper.copyData();
+  await ledger.draw(nodes, COUNTED, 3_000);
+  await goBackTo(copy);
+  await ledger.expectFrozen(nodes, /lost confirmed writes/);
+  const all = [await startNode({ zookeeper: connectString }), ...nodes];
+  await rebuild(all);
+  await ledger.drawWhenServing(all);
+});
+
+test('recover does not count deleted keyspaces among those that a node knows', async () => {
+  const { nodes } = await usedCluster({ size: 1 });
+  await nodes[0].create('typo', { kind: 'sequence' });
+  await nodes[0].admin.call('DeleteKeyspace', { name: 'typo' });
+  expect(await rebuild(nodes, '--force')).toMatch(/knows 12 keyspaces.*with 12 keyspaces/s);
+});
