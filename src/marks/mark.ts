@@ -189,7 +189,14 @@ export class Mark {
     const { generation } = fence.cluster.record;
     const stored = await readRecord(store, markRecord, this.path);
     if (stored) return stored;
-    if (this.birth) return { record: { ...NEW_MARK, value: await this.birth.firstValue() } };
+    if (this.birth) {
+      const value = await this.birth.firstValue().catch((error: unknown) => {
+        // A store that has lost writes may lack the whole keyspace, and that is no damaged record.
+        fence.refuseIfFrozen();
+        throw error;
+      });
+      return { record: { ...NEW_MARK, value } };
+    }
     // If the whole store is gone, the fence has a better message.
     await fence.identify().catch(() => undefined);
     fence.refuseIfFrozen();

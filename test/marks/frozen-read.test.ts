@@ -1,0 +1,17 @@
+import { IdmintError } from '../../dist/base/errors';
+import { Mark } from '../../dist/marks/mark';
+import { missingRecord } from '../../dist/store/records';
+import { quietEnv } from '../support/quiet';
+
+test("a frozen node does not report a period's lost keyspace as damage", async () => {
+  const fence = {
+    cluster: { record: { generation: 1 } },
+    refuseIfFrozen() {
+      throw new IdmintError('FROZEN', 'issuing is frozen');
+    },
+  };
+  const store = { read: async () => undefined };
+  const birth = { firstValue: async () => missingRecord('/counters/invoices'), conditions: async () => [] };
+  const mark = new Mark({ env: quietEnv, store, fence }, '/counters/invoices/2030', birth);
+  await expect(mark.read()).rejects.toMatchObject({ reason: 'FROZEN' });
+});
