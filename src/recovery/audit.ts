@@ -51,7 +51,7 @@ export async function auditRestore(
   });
   if (lacking.length > 0) {
     const list = listText(lacking.map(quote), NAMED);
-    return `the last restore lacks keyspaces that a node remembers: ${list}; idmint restore --abandon NAME would retire each for good`;
+    return `the last restore lacks keyspaces that a node remembers: ${list}; if you do not want one back, retire it for good with idmint restore --margin 0 --abandon NAME`;
   }
   const definitions = found.flatMap((each) => each?.record ?? []);
   return (

@@ -36,11 +36,11 @@ async function wholeFirstLine(file: string): Promise<string | undefined> {
 export function refuseReplacing(earlier: Origin, { clusterId, formerIds = [], generation }: Origin): void {
   if (![clusterId, ...formerIds].includes(earlier.clusterId))
     throw refusal(
-      `it holds a backup of the cluster ${earlier.clusterId}, and this server is of ${clusterId}; check --server, or give another file`,
+      `it holds a backup of the cluster ${earlier.clusterId}, but this server belongs to the cluster ${clusterId}; check --server, or give another file`,
     );
   if (generation !== undefined && generation < (earlier.generation ?? 0))
     throw refusal(
-      'it holds a backup from after a restore that this server has not had; check --server, or give another file',
+      'it holds a backup that was taken after a restore or recovery, and this server still has the state from before that; check --server, or give another file',
     );
 }
 

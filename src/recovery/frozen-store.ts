@@ -96,14 +96,14 @@ async function readTime(env: Environment, { store }: OfflineParts, isExact: bool
   if (isExact) return () => Math.floor(time.safeMs());
   throw new IdmintError(
     'INVALID_REQUEST',
-    `this machine's clock is ${Math.round(time.skewMs / 1000)} s from the store's; set both right first`,
+    `this machine's clock is ${Math.round(time.skewMs / 1000)} s from the store's; correct both clocks first`,
   );
 }
 
 export const storeChanged = (): IdmintError =>
   new IdmintError(
     'BUSY',
-    'the store changed meanwhile, most likely by another recovery or restore; see idmint status, and run this again if it is still frozen',
+    'the store changed meanwhile, most likely by another recovery or restore; check idmint status, and run this again if the cluster is still frozen',
   );
 
 function explainConflict(error: unknown): never {

@@ -64,7 +64,7 @@ export class MarginChoice {
     if (left > 0n && general >= left) {
       this.require(
         name,
-        `a margin of ${general} would use up keyspace ${quote(name)}, which has ${left} IDs left; give it its own with --margin ${name}=N`,
+        `a margin of ${general} would use up keyspace ${quote(name)}, which has ${left} IDs left; give it a smaller margin with --margin ${name}=N`,
       );
     }
     return this.own(name) ?? general;
@@ -78,7 +78,7 @@ export class MarginChoice {
       );
     const stray = [...(this.margins?.own.keys() ?? [])].find((pattern) => !fits(pattern));
     if (stray !== undefined)
-      throw refusal(`--margin names ${quote(stray)}, which is no sequence or code keyspace`);
+      throw refusal(`--margin names ${quote(stray)}, which is not a sequence or code keyspace`);
   }
 
   refuseUnmet(): void {
@@ -88,7 +88,7 @@ export class MarginChoice {
     const others = needs.slice(EXPLAINED).map(([name]) => name);
     if (others.length > 0)
       reasons.push(
-        `these need a margin of their own too, which --margin 'PREFIX*=N' gives to many: ${listText(others, NAMED)}`,
+        `these keyspaces also need their own margin (--margin 'PREFIX*=N' sets it for many at once): ${listText(others, NAMED)}`,
       );
     throw refusal(reasons.join('; '));
   }

@@ -57,7 +57,7 @@ function whyMissing(
   const own = journals.find((journal) => journal.nodeId === nodeId);
   if (!own)
     return journals.some((journal) => journal.name === name)
-      ? 'with the data directory that it had before'
+      ? 'it now runs with another data directory'
       : 'it was not reached';
   // A node that is not frozen yet may have enrolled again since its journal was read.
   const isBehind = own.frozen && (own.state.nodes.get(nodeId)?.enrolment ?? 0) < enrolment;

@@ -8,7 +8,7 @@ import { put } from '../store/records';
 import { failedWith, type Store } from '../store/store';
 
 const MOVED =
-  'a final backup has stopped this cluster for good; use the one that the backup was restored into';
+  'a final backup has stopped this cluster for good; use the cluster that the backup was restored into';
 
 /** Freezes the cluster so that nothing thaws it again. It may be repeated, because the backup may have failed. */
 export function stopForGood(env: Environment, store: Store, fence: WriteFence): Promise<StoredCluster> {

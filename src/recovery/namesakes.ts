@@ -36,7 +36,7 @@ export function chooseNamesakes(
   if (rival && !chosen.retired) {
     const { name } = chosen.settings;
     throw refusal(
-      `keyspace ${quote(name)} was deleted and made again, but the deleted one came back and may have been used, ` +
+      `keyspace ${quote(name)} was deleted and made again, but a restore brought the deleted one back, and it may have been used since, ` +
         `so the two could issue the same IDs; retire the name for good with: ` +
         `idmint restore --margin N --abandon ${fullNameOf(storedNameOf(rival))}`,
     );

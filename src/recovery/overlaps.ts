@@ -50,7 +50,7 @@ export class Overlaps {
 function describe(path: string, { from, to }: Span): string {
   const name = keyspaceNameOf(nameIn(path));
   if (path === PATHS.table(nameIn(path)))
-    return `have each counted on from the same state of keyspace ${quote(name)}, so a scope that both served may have got a number twice`;
+    return `have both continued from the same counts of keyspace ${quote(name)}, so a scope that both served may have got a number twice`;
   if (!isCounter(path)) return `have both held the worker ID ${path}, so its IDs may have been issued twice`;
   const period = path === PATHS.counter(nameIn(path)) ? '' : ` in the period of ${path}`;
   return `have both reserved the counts ${from + 1n} to ${to} of keyspace ${quote(name)}${period}, so those IDs may have been issued twice`;

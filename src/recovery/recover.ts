@@ -25,7 +25,7 @@ import { planRestore, type RestorePlan } from './restore-plan';
 
 const NAMED = 20;
 const NO_BASE =
-  'none of these nodes has a whole full copy from after the last restore; give more nodes, or use idmint restore';
+  'none of these nodes has a complete copy of the store from after the last restore; add more nodes to --server, or use idmint restore with a backup';
 /** In a frozen record's `since`: this store has all that the last restore brought in, so any full copy will do. */
 const ANY_GENERATION = 0;
 
@@ -109,7 +109,7 @@ export class Recovery {
     if (stored && !found) await refuseUnlessUnused(store, stored);
     if (found?.record.frozen === UNDER_WAY_WITH_FILE)
       throw refusal(
-        'the restore of a backup was interrupted, and only part of it is in the store; finish that first',
+        'the restore of a backup was interrupted, and only part of it is in the store; run that idmint restore again first',
       );
     report(describeStore(stored, found));
 
@@ -138,7 +138,7 @@ export class Recovery {
     if (astray) {
       throw new IdmintError(
         'INVALID_REQUEST',
-        `${astray.name} does not see this recovery in its store, so it uses another ZooKeeper or root, or another recovery has begun`,
+        `${astray.name} does not see this recovery in its store; either another recovery has begun, or that node has a different --zookeeper; check both, and run this again`,
       );
     }
     const evidence = await this.collect(frozenNodes, found);
@@ -216,7 +216,7 @@ export class Recovery {
     if (!journals.some((journal) => hasBase(journal, record))) throw refusal(NO_BASE);
     if (missing.length > 0 && !margins) {
       throw refusal(
-        `these nodes may have issued IDs that no journal here has: ${listText(missing, NAMED)}; start each with its data directory and add it to --server, or if that is impossible, add --margin`,
+        `these nodes may have issued IDs that are in none of the journals: ${listText(missing, NAMED)}; start each with its data directory and add it to --server; if that is impossible, add --margin`,
       );
     }
     const latestMs = parts.env.clock.wallMs() + TIME_MARGIN_MS;
@@ -265,7 +265,7 @@ async function refuseUnlessUnused(store: Store, { clusterId }: StoredCluster): P
   );
   if (children.flat().length > 0)
     throw refusal(
-      `the store holds the cluster ${clusterId}, which is in use; give the nodes an empty root, or use idmint restore`,
+      `the store holds another cluster, ${clusterId}, which is in use; start your nodes with an empty ZooKeeper root in --zookeeper and run this again, or use idmint restore`,
     );
 }
 

@@ -130,7 +130,7 @@ function chooseForeign(stored: Definition, saved: Definition): Definition {
   if (saved.deleted) return stored;
   if (stored.deleted) return saved;
   throw refusal(
-    `keyspace ${quote(nameOf(stored))} is also in the backup, which is of another cluster, ` +
+    `keyspace ${quote(nameOf(stored))} is also in the backup, which comes from another cluster, ` +
       'and one of the two was made after a delete; restore into an empty root',
   );
 }
@@ -145,7 +145,7 @@ function mergeWithStored(
   // In another cluster's backup, the same name is another keyspace, and its retirement must not stop this cluster's.
   if (saved.retired && !stored.retired && DEFINITION_RULES.hasCounter(stored)) {
     throw refusal(
-      `keyspace ${quote(nameOf(stored))} is retired in the backup, which is of another cluster, and is in use here; retire it here first, or restore into an empty root`,
+      `keyspace ${quote(nameOf(stored))} is retired in the backup, which comes from another cluster, but it is in use here; retire it here first, or restore into an empty root`,
     );
   }
   return merge(stored, { ...saved, retired: stored.retired && saved.retired });
@@ -179,7 +179,7 @@ function merge(stored: Definition, saved: Definition): Definition {
     };
   } catch (error) {
     throw refusal(
-      `the backup's keyspace ${quote(saved.settings.name)} does not fit the store's (${messageOf(error)})`,
+      `the backup's keyspace ${quote(saved.settings.name)} does not fit the store's keyspace of that name (${messageOf(error)}); restore into an empty root`,
     );
   }
 }

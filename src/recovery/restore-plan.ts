@@ -159,14 +159,14 @@ async function planMarks(
 }
 
 const positionUnknown = (name: string): string =>
-  `nothing says how far the database counter of keyspace ${quote(name)} had come, and how far it can go; give --margin ${name}=0 if it was never detached, or else ${name}=N with N above its highest ID`;
+  `the position and the limit of the database counter of keyspace ${quote(name)} are unknown; if it was never detached, give --margin ${name}=0; otherwise give --margin ${name}=N, where N is more than its highest ID`;
 
 const counterGone = (name: string): string =>
-  `the counter of keyspace ${quote(name)} is gone; give a backup that has it, or --margin ${name}=N with N above all it ever reserved`;
+  `the counter of keyspace ${quote(name)} is gone; give a backup that has it, or --margin ${name}=N, where N is more than the number of IDs that it has ever reserved`;
 
 /** The copy that can be read may be far older than the one that the general margin was chosen for. */
 const counterUnreadable = (path: string, highest: bigint): string =>
-  `the counter ${path} is damaged in the store or in the backup, and is known only up to a count of ${highest}; give --margin ${keyspaceNameOf(nameIn(path))}=N with N above all it has reserved beyond that`;
+  `the counter ${path} is damaged in the store or in the backup, and is known only up to a count of ${highest}; give --margin ${keyspaceNameOf(nameIn(path))}=N, where N is more than the number of IDs that it has reserved beyond that count`;
 
 /**
  * @param value how far the keyspace has come in the current period, in its furthest scope; absent for other periods

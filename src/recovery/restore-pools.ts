@@ -49,7 +49,7 @@ export async function skipWorkers(
       const [name = ''] = names;
       const until = new Date(format.timeline.startMs(tick + 1)).toISOString();
       const way = isInOrder
-        ? `N, with N above the number of node starts since the copy,`
+        ? 'N, where N is more than the number of node starts since the copy was made,'
         : '0 to accept that,';
       if (given.length === 0)
         margins.require(

@@ -57,7 +57,7 @@ export async function examineTable(
         : 'the store or in the backup';
     margins.require(
       name,
-      `the scopes or receipts of keyspace ${quote(name)} are damaged or gone in ${outcome}; give --margin ${name}=N with N above all that one scope has used since the last whole copy`,
+      `the scopes or receipts of keyspace ${quote(name)} are damaged or gone in ${outcome}; give --margin ${name}=N, where N is more than any one scope has used since the last undamaged copy`,
     );
   }
   return { found, highest };

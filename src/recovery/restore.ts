@@ -80,18 +80,18 @@ function isUpgradedAfter(found: StoredCluster | undefined, backup: Backup | unde
   if (found.clusterId === backup.clusterId) return true;
   throw new IdmintError(
     'NOT_UPGRADED',
-    'the backup holds what idmint 0.1.0 cannot read, and that version made this cluster; run idmint upgrade first',
+    'the backup has records that idmint 0.1.0 cannot read, and this cluster still allows nodes of that version; run idmint upgrade first',
   );
 }
 
 function refuseIfPartial(frozen: string | undefined): void {
   if (frozen === UNDER_WAY_WITH_FILE)
     throw refusal(
-      'the restore of a backup was interrupted, and only part of it is in the store; give that FILE again',
+      'the restore of a backup was interrupted, and only part of it is in the store; run idmint restore with that FILE again',
     );
   if (frozen?.startsWith(RECOVERY_UNDER_WAY))
     throw refusal(
-      'a recovery was interrupted, and the store may lack much; run idmint recover again, or give a backup FILE',
+      'a recovery was interrupted, so the store may be incomplete; run idmint recover again, or give a backup FILE',
     );
 }
 
@@ -105,7 +105,7 @@ function refuseWrongAge(
   const ageMs = clock.wallMs() - Date.parse(takenAt);
   if (ageMs < -MAX_SKEW_MS)
     throw refusal(
-      `the backup was taken at ${takenAt}, which is in this machine's future; set its clock right first`,
+      `the backup was taken at ${takenAt}, which is in the future by this machine's clock; correct the clock first`,
     );
   if (confirmOld) return;
   const age = `the backup is ${durationText(ageMs / 1000)} old by this machine's clock, which shows ${new Date(clock.wallMs()).toISOString()}`;

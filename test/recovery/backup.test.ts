@@ -116,7 +116,7 @@ test.concurrent.each([
   ],
   ['wrong in a setting', replacing('"start":"1000"', '"start":"-1"'), /damaged at keyspace "pins": .*start/],
   ['too high in a mark', replacing(mark('0'), mark('9'.repeat(30))), /orders: its value is too high/],
-  ['from the future', replacing(/"takenAt":"\d+/, '"takenAt":"2999'), /in this machine's future/],
+  ['from the future', replacing(/"takenAt":"\d+/, '"takenAt":"2999'), /in the future by this machine's clock/],
 ])('a backup that is %s is refused', async (_, edit, message) => {
   const error = await errorOf('restore', edited(edit), '--data-dir', tempDirectory(), '--margin', '0');
   expect(error).toMatch(message);
@@ -130,7 +130,7 @@ test.concurrent('a margin never uses up a small keyspace unasked, and each keysp
     /would use up keyspace "pins", which has 9000 IDs left; .*--margin pins=N/,
   );
   expect(await errorOf('restore', ...into, '--margin', 'pins=5')).toMatch(/use up keyspace "daily"/);
-  expect(await errorOf('restore', ...into, '--margin', 'pin=5')).toMatch(/"pin", which is no sequence/);
+  expect(await errorOf('restore', ...into, '--margin', 'pin=5')).toMatch(/"pin", which is not a sequence/);
 
   await restoreWithoutWaiting([...into, '--margin', 'pins=5', '--margin', 'daily=7']);
   const stub = plainStub((await startNode({ dataDir })).address);

@@ -82,7 +82,7 @@ test('a node on a half-restored store says so, and only the backup completes it'
   expect((await refusalOf(stub.next(LAST))).message).toMatch(
     /interrupted, run it again with its backup FILE/,
   );
-  expect(await errorOf('restore', ...flags)).toMatch(/give that FILE again/);
+  expect(await errorOf('restore', ...flags)).toMatch(/with that FILE again/);
   await restoreWithoutWaiting([file, ...flags]);
   expect(await eventually(() => stub.next(LAST))).toEqual([511n]);
 });

@@ -129,7 +129,8 @@ export class Journal {
       await file.sync();
       // The earlier logs are about to go, so the snapshot at the start of this one must be safe.
       await this.log?.sync();
-      if (this.gaps !== gaps) throw new Error('the journal got a gap meanwhile');
+      if (this.gaps !== gaps)
+        throw new Error('the journal could not be synced while the copy was being made');
       this.append([{ type: 'copy', number, bytes, ...found }]);
     } catch (error) {
       await disk.remove(copyName(number));
