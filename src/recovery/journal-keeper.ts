@@ -16,7 +16,7 @@ import { dismissal, listEnrolled, readEnrolment } from '../marks/roster';
 import type { WriteFence } from '../marks/write-fence';
 import { GuardedStore } from '../store/guarded-store';
 import { PATHS } from '../store/paths';
-import { encode } from '../store/records';
+import { encode, HOW_TO_REPAIR } from '../store/records';
 import { type Store, StoreError } from '../store/store';
 import { nameOf, tablesOf } from './backup';
 import type { OfflineParts } from './offline-tables';
@@ -55,6 +55,8 @@ export class JournalKeeper {
   private absence = { permit: undefined as Permit | undefined, sinceMs: new Map<string, number>() };
   private lastPosition?: Position | undefined;
   private copiedMs = Number.NEGATIVE_INFINITY;
+  /** Until then a whole copy is renewed only if it must be, because the store has a damaged record. */
+  private keptUntilMs = Number.NEGATIVE_INFINITY;
   private someoneLeft = false;
   private started = false;
   private reading?: Store;
@@ -176,25 +178,34 @@ export class JournalKeeper {
     const { env, journal, catalogue, logBytes = LOG_BYTES } = this.parts;
     const { copy, gap, keyspaces } = journal.state;
     const nowMs = env.clock.monotonicMs();
-    const isDue =
+    const isNeeded =
       copy?.generation !== permit.record.generation ||
       gap !== undefined ||
-      this.someoneLeft ||
-      nowMs - this.copiedMs > MAX_COPY_AGE_MS ||
       journal.logBytes > logBytes + copy.bytes + keyspaces.size * (logBytes / KEYSPACES_PER_LOG);
-    if (!isDue) return BEAT_MS;
+    const isWanted = this.someoneLeft || nowMs - this.copiedMs > MAX_COPY_AGE_MS;
+    if (!isNeeded && !(isWanted && nowMs >= this.keptUntilMs)) return BEAT_MS;
+    const mustBeWhole = !isNeeded && !copy.lacks;
     const store = new GuardedStore(this.parts.store);
     this.reading = store;
     try {
       await catalogue.sync();
       const left = await this.findLeft(store, permit);
-      await journal.renewCopy((write) => this.read(store, permit, write), left);
+      await journal.renewCopy(async (write) => {
+        const found = await this.read(store, permit, write);
+        if (!found.lacks || !mustBeWhole) return found;
+        // A recovery can start only from a whole copy, and the old one has what the store has lost.
+        this.keptUntilMs = nowMs + MAX_COPY_AGE_MS;
+        throw new Error(
+          `it keeps an older one, because a new one would lack ${found.lacks}; ${HOW_TO_REPAIR}`,
+        );
+      }, left);
     } catch (error) {
       // A lost connection is reported elsewhere, and the next permit tries again.
       if (permit === this.parts.fence.currentPermit()) this.failure = messageOf(error);
       throw error;
     }
     this.failure = undefined;
+    this.keptUntilMs = Number.NEGATIVE_INFINITY;
     this.someoneLeft = false;
     this.copiedMs = nowMs;
     return BEAT_MS;

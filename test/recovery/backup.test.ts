@@ -116,7 +116,11 @@ test.concurrent.each([
   ],
   ['wrong in a setting', replacing('"start":"1000"', '"start":"-1"'), /damaged at keyspace "pins": .*start/],
   ['too high in a mark', replacing(mark('0'), mark('9'.repeat(30))), /orders: its value is too high/],
-  ['from the future', replacing(/"takenAt":"\d+/, '"takenAt":"2999'), /in the future by this machine's clock/],
+  [
+    'from the future',
+    replacing(/"takenAt":"\d+/, '"takenAt":"2999'),
+    /in the future by this machine's clock/,
+  ],
 ])('a backup that is %s is refused', async (_, edit, message) => {
   const error = await errorOf('restore', edited(edit), '--data-dir', tempDirectory(), '--margin', '0');
   expect(error).toMatch(message);

@@ -33,7 +33,7 @@ export class Journal {
   readonly state = new JournalState();
   /** Why nothing can be appended now. */
   failure?: string;
-  /** The size of the logs, without the snapshots that this process has written. */
+  /** The size of the logs. A snapshot that this process has written counts only if its full copy failed. */
   logBytes = 0;
   private number = 0;
   private log?: DiskFile;
@@ -118,7 +118,7 @@ export class Journal {
     const { disk, gaps } = this;
     this.refuseIfFailing();
     const earlier = [...this.ended, this.log as DiskFile];
-    this.beginLog();
+    const snapshotBytes = this.beginLog();
     const { number, logBytes } = this;
     const file = disk.create(copyName(number));
     let bytes = 0;
@@ -133,6 +133,7 @@ export class Journal {
         throw new Error('the journal could not be synced while the copy was being made');
       this.append([{ type: 'copy', number, bytes, ...found }]);
     } catch (error) {
+      this.logBytes += snapshotBytes;
       await disk.remove(copyName(number));
       throw error;
     } finally {
@@ -207,7 +208,8 @@ export class Journal {
     this.state.moves.clear();
   }
 
-  private beginLog(): void {
+  /** Returns the size of its snapshot. */
+  private beginLog(): number {
     try {
       const log = this.disk.create(logName(this.number + 1));
       this.number++;
@@ -218,8 +220,9 @@ export class Journal {
     }
     const opened = { type: 'opened', format: FORMAT, bootId: this.disk.bootId } as const;
     // It is one line, so that it counts whole or not at all.
-    this.write([opened, ...this.state.snapshot()]);
+    const bytes = this.write([opened, ...this.state.snapshot()]);
     this.failure = undefined;
+    return bytes;
   }
 
   private write(entries: readonly JournalEntry[]): number {

@@ -152,7 +152,9 @@ test('one refusal names every keyspace that needs its own margin, and a prefix g
 
   const error = await errorOf('restore', ...into);
   for (const { name } of specs) expect(error).toContain(name);
-  expect(await errorOf('restore', ...into, '--margin', 'pan.*=3')).toMatch(/"pan\.\*", which is not a sequence/);
+  expect(await errorOf('restore', ...into, '--margin', 'pan.*=3')).toMatch(
+    /"pan\.\*", which is not a sequence/,
+  );
 
   await restoreWithoutWaiting([
     ...into,

@@ -279,3 +279,22 @@ test('recover does not count deleted keyspaces among those that a node knows', a
   await nodes[0].admin.call('DeleteKeyspace', { name: 'typo' });
   expect(await rebuild(nodes, '--force')).toMatch(/knows 12 keyspaces.*with 12 keyspaces/s);
 });
+
+test('a copy that lacks a damaged record does not replace a whole one', async () => {
+  const { nodes, ledger, wipe, connectString } = await usedCluster();
+  const store = await directStore(connectString);
+  const path = '/counters/ledger';
+  await store.commit([{ type: 'set', path, data: '{"val', version: (await store.read(path)).version }]);
+  // The other node makes a full copy once this one has been away for a while.
+  await nodes[1].stop();
+  await eventually(async () => expect((await nodes[0].status()).problems.join()).toMatch(/full copy/), {
+    timeoutMs: 60_000,
+    intervalMs: 500,
+  });
+  await wipe();
+  await ledger.expectFrozen([nodes[0], await nodes[1].start()], /holds none/);
+
+  expect(await rebuild(nodes)).not.toContain('lacks');
+  expect(await plainStub(nodes[0].address).next('ledger')).toEqual([41n]);
+  await eventually(async () => expect((await nodes[0].status()).problems).toEqual([]));
+});
