@@ -57,10 +57,10 @@ function whyMissing(
   const own = journals.find((journal) => journal.nodeId === nodeId);
   if (!own)
     return journals.some((journal) => journal.name === name)
-      ? 'with the data directory that it had before'
+      ? 'it now runs with another data directory'
       : 'it was not reached';
   // A node that is not frozen yet may have enrolled again since its journal was read.
-  return own.frozen && (own.state.nodes.get(nodeId)?.enrolment ?? 0) < enrolment
-    ? 'its data directory is an older copy'
-    : flawOf(own);
+  const isBehind = own.frozen && (own.state.nodes.get(nodeId)?.enrolment ?? 0) < enrolment;
+  // A flaw comes first, because a loss of power or damage also leaves a journal behind.
+  return flawOf(own) ?? (isBehind ? 'its data directory is an older copy' : undefined);
 }

@@ -4,16 +4,18 @@ import { inBatches } from '../base/async';
 import { IdmintError, messageOf } from '../base/errors';
 import { DEFAULT_KEYSPACE } from '../base/limits';
 import { listText, plural } from '../base/wording';
+import { DEFINITION_RULES } from '../kinds/definitions';
 import { type Cluster, type ClusterRecord, readCluster, type StoredCluster } from '../marks/cluster-record';
 import type { JournalEntry, KnownNode } from '../marks/journal/entries';
 import { listEnrolled, readEnrolment } from '../marks/roster';
 import { GuardedStore } from '../store/guarded-store';
 import { PATHS } from '../store/paths';
+import { decode } from '../store/records';
 import type { Store } from '../store/store';
 import type { Backup } from './backup';
 import { FrozenStore, storeChanged, TIME_MARGIN_MS } from './frozen-store';
 import { rowsIn } from './journal-rows';
-import { type Margins, refusal } from './margins';
+import { type Margins, refusal, refuseWhileFrozen } from './margins';
 import { MergedJournals } from './merged-journals';
 import { type Collected, findMissing, flawOf, hasBase, restoredIn } from './missing-nodes';
 import { refuseIfMoved } from './move';
@@ -23,7 +25,7 @@ import { planRestore, type RestorePlan } from './restore-plan';
 
 const NAMED = 20;
 const NO_BASE =
-  'none of these nodes has a whole full copy from after the last restore; give more nodes, or use idmint restore';
+  'none of these nodes has a complete copy of the store from after the last restore; add more nodes to --server, or use idmint restore with a backup';
 /** In a frozen record's `since`: this store has all that the last restore brought in, so any full copy will do. */
 const ANY_GENERATION = 0;
 
@@ -107,7 +109,7 @@ export class Recovery {
     if (stored && !found) await refuseUnlessUnused(store, stored);
     if (found?.record.frozen === UNDER_WAY_WITH_FILE)
       throw refusal(
-        'the restore of a backup was interrupted, and only part of it is in the store; finish that first',
+        'the restore of a backup was interrupted, and only part of it is in the store; run that idmint restore again first',
       );
     report(describeStore(stored, found));
 
@@ -136,11 +138,13 @@ export class Recovery {
     if (astray) {
       throw new IdmintError(
         'INVALID_REQUEST',
-        `${astray.name} does not see this recovery in its store, so it uses another ZooKeeper or root, or another recovery has begun`,
+        `${astray.name} does not see this recovery in its store; either another recovery has begun, or that node has a different --zookeeper; check both, and run this again`,
       );
     }
     const evidence = await this.collect(frozenNodes, found);
-    const plan = await this.plan(frozen.parts, evidence, record);
+    // If another recovery has ended meanwhile, the nodes have gone on, and their journals seem to disagree.
+    if ((await readCluster(store))?.record.frozen !== record.frozen) throw storeChanged();
+    const plan = await this.plan(frozen.parts, evidence, record).catch(refuseWhileFrozen);
     const since = restoredIn(record);
     await frozen.finish(plan, (thawed) => ({
       ...thawed,
@@ -203,7 +207,7 @@ export class Recovery {
     };
   }
 
-  private plan(
+  private async plan(
     parts: OfflineParts,
     { journals, backup, missing }: Evidence,
     record: ClusterRecord,
@@ -212,7 +216,7 @@ export class Recovery {
     if (!journals.some((journal) => hasBase(journal, record))) throw refusal(NO_BASE);
     if (missing.length > 0 && !margins) {
       throw refusal(
-        `these nodes may have issued IDs that no journal here has: ${listText(missing, NAMED)}; start each with its data directory and add it to --server, or if that is impossible, add --margin`,
+        `these nodes may have issued IDs that are in none of the journals: ${listText(missing, NAMED)}; start each with its data directory and add it to --server; if that is impossible, add --margin`,
       );
     }
     const latestMs = parts.env.clock.wallMs() + TIME_MARGIN_MS;
@@ -248,7 +252,10 @@ function describeJournal(journal: Collected): string {
   const lacking = copy?.lacks ? ` that lacks ${copy.lacks}` : '';
   const base = copy ? `a full copy of ${copy.takenAt}${lacking}` : 'no full copy';
   const flaw = flawOf(journal);
-  return `${journal.name} knows ${plural(keyspaces.size, 'keyspace')}, and has ${base}; ${flaw ?? 'its journal is whole'}`;
+  const live = [...keyspaces.values()].filter(
+    ({ data }) => !decode(DEFINITION_RULES.record, 'a journal', data).deleted,
+  );
+  return `${journal.name} knows ${plural(live.length, 'keyspace')}, and has ${base}; ${flaw ?? 'its journal is whole'}`;
 }
 
 /** After a wipe, somebody may have run `idmint init`. That cluster has issued nothing unless a node has joined it. */
@@ -258,7 +265,7 @@ async function refuseUnlessUnused(store: Store, { clusterId }: StoredCluster): P
   );
   if (children.flat().length > 0)
     throw refusal(
-      `the store holds the cluster ${clusterId}, which is in use; give the nodes an empty root, or use idmint restore`,
+      `the store holds another cluster, ${clusterId}, which is in use; start your nodes with an empty ZooKeeper root in --zookeeper and run this again, or use idmint restore`,
     );
 }
 

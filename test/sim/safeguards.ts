@@ -236,8 +236,8 @@ export const SUCCESSION_SAFEGUARDS: Safeguard[] = [
   {
     name: 'a successor starts from what was sealed, not from what was read before',
     file: 'node/successions.ts',
-    find: 'this.reached.set(name, await counters.reached(name, true));',
-    replace: 'await counters.reached(name, true);',
+    find: 'this.reached.set(storedName, await counters.reached(storedName, true));',
+    replace: 'await counters.reached(storedName, true);',
     breaks: DUPLICATE,
   },
   {

@@ -33,7 +33,7 @@ export class Journal {
   readonly state = new JournalState();
   /** Why nothing can be appended now. */
   failure?: string;
-  /** The size of the logs, without the snapshots that this process has written. */
+  /** The size of the logs. A snapshot that this process has written counts only if its full copy failed. */
   logBytes = 0;
   private number = 0;
   private log?: DiskFile;
@@ -57,6 +57,8 @@ export class Journal {
     const journal = new Journal(env, await Identity.load(store, env.random), disk);
     await journal.load();
     journal.beginLog();
+    // If a loss of power took this log away whole, the one before would show a clean stop.
+    await journal.syncing.settled();
     return journal;
   }
 
@@ -116,7 +118,7 @@ export class Journal {
     const { disk, gaps } = this;
     this.refuseIfFailing();
     const earlier = [...this.ended, this.log as DiskFile];
-    this.beginLog();
+    const snapshotBytes = this.beginLog();
     const { number, logBytes } = this;
     const file = disk.create(copyName(number));
     let bytes = 0;
@@ -127,9 +129,11 @@ export class Journal {
       await file.sync();
       // The earlier logs are about to go, so the snapshot at the start of this one must be safe.
       await this.log?.sync();
-      if (this.gaps !== gaps) throw new Error('the journal got a gap meanwhile');
+      if (this.gaps !== gaps)
+        throw new Error('the journal could not be synced while the copy was being made');
       this.append([{ type: 'copy', number, bytes, ...found }]);
     } catch (error) {
+      this.logBytes += snapshotBytes;
       await disk.remove(copyName(number));
       throw error;
     } finally {
@@ -142,13 +146,15 @@ export class Journal {
     for (const name of disk.list().keys()) if (Number.parseInt(name, 10) < number) await disk.remove(name);
   }
 
-  /** All entries, oldest first. The copy must not be renewed meanwhile. */
+  /** All entries, oldest first. It rejects if the copy is renewed meanwhile, because that deletes unread logs. */
   async *read(): AsyncGenerator<JournalEntry[]> {
     const { disk } = this;
     const { copy } = this.state;
     if (copy && hasAllFiles(disk, copy)) yield* readFile(disk, copyName(copy.number));
     else if (copy) yield [{ type: 'damage' }];
     for (const number of logNumbers(disk)) yield* readFile(disk, logName(number));
+    if (this.state.copy !== copy)
+      throw new IdmintError('BUSY', 'a node renewed its journal while it was being read; try again');
     if (this.failure !== undefined) yield* chunks(this.state.snapshot(), ENTRIES_PER_LINE);
   }
 
@@ -202,7 +208,8 @@ export class Journal {
     this.state.moves.clear();
   }
 
-  private beginLog(): void {
+  /** Returns the size of its snapshot. */
+  private beginLog(): number {
     try {
       const log = this.disk.create(logName(this.number + 1));
       this.number++;
@@ -213,8 +220,9 @@ export class Journal {
     }
     const opened = { type: 'opened', format: FORMAT, bootId: this.disk.bootId } as const;
     // It is one line, so that it counts whole or not at all.
-    this.write([opened, ...this.state.snapshot()]);
+    const bytes = this.write([opened, ...this.state.snapshot()]);
     this.failure = undefined;
+    return bytes;
   }
 
   private write(entries: readonly JournalEntry[]): number {
