@@ -232,7 +232,9 @@ export async function racePeers(only: string[], chartFile?: string) {
     const ratio = median(ours.map(({ ids }, round) => ids / theirs[round].ids));
     const verdict = target === 0 ? 'none' : `${target}${ratio < target ? ', missed' : ''}`;
     row([work, ...cells(ours), peer, ...cells(theirs), `**${figure(ratio)}**`, verdict]);
-    if (target > 0) bars.push({ label: `${work} / ${peer}`, ratio, target });
+    // The chart compares idmint with other products, not with itself or with an empty server.
+    if (target > 0 && /Redis|PostgreSQL|znode|sapphire/.test(peer))
+      bars.push({ label: `${work} / ${peer}`, ratio });
   }
   if (chartFile) writeFileSync(chartFile, chart(bars));
 }

@@ -23,7 +23,6 @@ export function table(title: string, head: string[]) {
 export interface Bar {
   label: string;
   ratio: number;
-  target: number;
 }
 
 /** Ratios on a logarithmic scale, so that a loss is as visible as a win. */
@@ -37,20 +36,19 @@ export function chart(bars: Bar[]) {
     (ratio) =>
       `<path d="M${x(ratio)} ${top}V${height - 26}" stroke="${ratio === 1 ? '#57606a' : '#e1e4e8'}"/>${text(x(ratio), height - 10, `${ratio}×`, 'middle')}`,
   );
-  const rows = bars.map(({ label, ratio, target }, i) => {
+  const rows = bars.map(({ label, ratio }, i) => {
     const y = top + i * rowHeight;
     const [from, to] = [x(1), x(ratio)].sort((a, b) => a - b);
     return [
       text(520, y + 17, label, 'end'),
-      `<rect x="${from}" y="${y + 5}" width="${Math.max(1, to - from)}" height="16" fill="${ratio >= target ? '#1f883d' : '#bf8700'}"/>`,
-      `<path d="M${x(target)} ${y + 2}v22" stroke="#1f2328" stroke-width="2"/>`,
-      text(Math.max(to, x(target)) + 6, y + 17, `${figure(ratio)}×`),
+      `<rect x="${from}" y="${y + 5}" width="${Math.max(1, to - from)}" height="16" fill="${ratio >= 1 ? '#1f883d' : '#bf8700'}"/>`,
+      text(to + 6, y + 17, `${figure(ratio)}×`),
     ].join('');
   });
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" font-family="sans-serif" font-size="13" fill="#1f2328">`,
     `<title>IDs a second, idmint over its peer</title><rect width="100%" height="100%" fill="#fff"/>`,
-    text(width / 2, 20, 'IDs a second, idmint over its peer. The black mark is the target.', 'middle'),
+    text(width / 2, 20, 'IDs a second, idmint over its peer', 'middle'),
     ...grid,
     ...rows,
     '</svg>\n',
