@@ -5,7 +5,7 @@ SOURCES := $(shell find src proto -type f -not -path '*/generated/*') tsconfig.j
 
 .DEFAULT_GOAL := help
 .PHONY: help build run cluster lint format test sim mutants chaos soak bench bench-languages interop test-redis-clients test-orms \
-	test-image-node test-released test-install test-zookeeper-3.9 test-recovery test-databases test-deploy test-monitoring zookeeper clean
+	test-image-node test-released test-install test-zookeeper-3.9 test-load test-recovery test-databases test-deploy test-monitoring zookeeper clean
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z0-9.-]+:.*## / { printf "  make %-19s %s\n", $$1, $$2 }' Makefile
@@ -89,6 +89,9 @@ test-install: build ## install from a tarball and from a git URL, and run the re
 
 test-zookeeper-3.9: build ## run the store's tests against Apache's ZooKeeper 3.9
 	@test/extended/zookeeper-3.9/run.sh
+
+test-load: build zookeeper ## test overload, many keyspaces, and nodes that come and go under load
+	$(BIN)/jest test/extended/load
 
 test-recovery: build zookeeper ## test recoveries and restores in the cases that take long
 	$(BIN)/jest test/extended/recovery

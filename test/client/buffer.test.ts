@@ -146,8 +146,8 @@ test('a buffer serves through an outage, and refills after it', async () => {
 
 test.each([
   ['strict', { kind: 'sequence', strict: true }, /strict order/],
-  ['scrambled', { kind: 'sequence', max: '1000', scramble: true }, /ranges/],
-  ['uuid', { kind: 'uuid' }, /ranges/],
+  ['scrambled', { kind: 'sequence', max: '1000', scramble: true }, /text or scrambled/],
+  ['uuid', { kind: 'uuid' }, /text or scrambled/],
 ])('a %s keyspace cannot be buffered', async (name, spec, why) => {
   await node.create(name, spec);
   expect(await failureOf(client.buffer(name))).toMatchObject({

@@ -1,11 +1,11 @@
-import { BatchCursor } from '../../dist/base/batch';
-import { systemClock, systemRandom } from '../../dist/base/environment';
-import { IdNode } from '../../dist/node/id-node';
-import { ZooKeeperStore } from '../../dist/store/zookeeper/zookeeper-store';
-import { onCleanUp } from '../support/process';
-import { eventually } from '../support/wait';
-import { clusterPerTest, openStore, partsOf, SEQUENCE, silentLog } from './fixtures';
-import { repeatsIn } from './load';
+import { BatchCursor } from '../../../dist/base/batch';
+import { systemClock, systemRandom } from '../../../dist/base/environment';
+import { IdNode } from '../../../dist/node/id-node';
+import { ZooKeeperStore } from '../../../dist/store/zookeeper/zookeeper-store';
+import { clusterPerTest, openStore, partsOf, SEQUENCE, silentLog } from '../../cluster/fixtures';
+import { repeatsIn } from '../../cluster/load';
+import { onCleanUp } from '../../support/process';
+import { eventually } from '../../support/wait';
 
 const RESTARTS = 3_000;
 const AT_ONCE = 4;

@@ -1,15 +1,15 @@
 import { once } from 'node:events';
 import { Agent } from 'node:http';
 import { connect } from 'node:net';
-import { AdminClient } from '../../dist/client/admin-client';
-import { clientOf } from '../client/support';
-import { memoryOf, memoryProbe } from '../support/memory';
-import { formed, type NodeProcess, ownerOf, startCluster } from '../support/nodes';
-import { cleanUp } from '../support/process';
-import { plainStub } from '../support/stub';
-import { eventually } from '../support/wait';
-import type { ZooKeeper } from '../support/zookeeper';
-import { httpCall, outcomeOf, SERVED } from './fixtures';
+import { AdminClient } from '../../../dist/client/admin-client';
+import { clientOf } from '../../client/support';
+import { httpCall, outcomeOf, SERVED } from '../../server/fixtures';
+import { memoryOf, memoryProbe } from '../../support/memory';
+import { formed, type NodeProcess, ownerOf, startCluster } from '../../support/nodes';
+import { cleanUp } from '../../support/process';
+import { plainStub } from '../../support/stub';
+import { eventually } from '../../support/wait';
+import type { ZooKeeper } from '../../support/zookeeper';
 
 const TEMPLATE = `ORDER-{shard:4}-{counter:12}-${'x'.repeat(20)}`;
 /** The manifests allow 768 MiB. */

@@ -1,11 +1,12 @@
-import { IdmintError } from '../../dist/base/errors';
-import { Mark } from '../../dist/marks/mark';
-import { missingRecord } from '../../dist/store/records';
-import { quietEnv } from '../support/quiet';
+import { IdmintError } from '../../../src/base/errors';
+import { Mark } from '../../../src/marks/mark';
+import { missingRecord } from '../../../src/store/records';
+import { quietEnv } from '../../support/quiet';
 
 test("a frozen node does not report a period's lost keyspace as damage", async () => {
   const fence = {
     cluster: { record: { generation: 1 } },
+    identify: async () => undefined,
     refuseIfFrozen() {
       throw new IdmintError('FROZEN', 'issuing is frozen');
     },

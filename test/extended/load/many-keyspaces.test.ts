@@ -1,7 +1,7 @@
-import { drawFromEach, mixedSpecs } from '../support/many-keyspaces';
-import { type NodeProcess, startCluster } from '../support/nodes';
-import { cleanUp } from '../support/process';
-import { cliJson, fileWith } from './helpers';
+import { cliJson, fileWith } from '../../kinds/helpers';
+import { drawFromEach, mixedSpecs } from '../../support/many-keyspaces';
+import { type NodeProcess, startCluster } from '../../support/nodes';
+import { cleanUp } from '../../support/process';
 
 const specs = mixedSpecs(10_000);
 let nodes: NodeProcess[];
