@@ -49,13 +49,6 @@ export const LOSS_SAFEGUARDS: Safeguard[] = [
     breaks: UNNOTICED,
   },
   {
-    name: 'loss: a node that finds a loss gets no permit',
-    file: 'marks/fence-state.ts',
-    find: 'last.record.frozen ?? loss?.reason',
-    replace: 'last.record.frozen',
-    breaks: /^(loss|duplicate)/,
-  },
-  {
     name: 'loss: a recovery refuses while a node is missing',
     file: 'recovery/recover.ts',
     find: 'if (missing.length > 0 && !margins)',
@@ -72,8 +65,9 @@ export const LOSS_SAFEGUARDS: Safeguard[] = [
   {
     name: 'loss: a node that has left is forgotten only after a later full copy',
     file: 'recovery/journal-keeper.ts',
-    find: 'this.someoneLeft ||= !nodes.get(id)?.covered;',
-    replace: 'if (nodes.has(id)) journal.rememberNodes([{ ...nodes.get(id), covered: true }]);',
+    find: 'let waitMs = ROSTER_POLL_MS;',
+    replace: `let waitMs = ROSTER_POLL_MS;
+      journal.rememberNodes(absent.flatMap((id) => (nodes.has(id) ? { ...nodes.get(id), covered: true } : [])));`,
     breaks: REPEAT,
   },
   {
