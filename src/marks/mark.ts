@@ -179,7 +179,9 @@ export class Mark {
     const moved = fence.journal?.state.moves.get(this.path);
     const found = await this.fetch();
     const own = moved && decode(markRecord, 'the journal', moved.data);
-    if (own && (found.record.revision < own.revision || found.record.value < own.value))
+    // A give-back may end at the top of another node's span, and that node may give back further.
+    const lowest = own && moved.from !== undefined ? own.value : 0n;
+    if (own && (found.record.revision < own.revision || found.record.value < lowest))
       fence.reportLoss(permit, `revision ${own.revision} of ${this.path} is gone`);
     return found;
   }

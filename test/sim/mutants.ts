@@ -13,7 +13,7 @@ import { TABLE_SAFEGUARDS } from './tables/safeguards';
 // With an argument, it tries only the safeguards whose names match that regular expression.
 
 const ROOT = join(__dirname, '../..');
-const MAX_SEEDS = 10_000;
+const MAX_SEEDS = 20_000;
 const MAX_TRIES = 10;
 const MAX_AT_ONCE = 4;
 const BY_SUBJECT: Record<Subject | 'losses', Safeguard[]> = {
