@@ -90,8 +90,9 @@ test-install: build ## install from a tarball and from a git URL, and run the re
 test-zookeeper-3.9: build ## run the store's tests against Apache's ZooKeeper 3.9
 	@test/extended/zookeeper-3.9/run.sh
 
+# These run one at a time, because a node that gets no CPU for a second has failed, and may leave a gap.
 test-load: build zookeeper ## test overload, many keyspaces, and nodes that come and go under load
-	$(BIN)/jest test/extended/load
+	$(BIN)/jest --runInBand test/extended/load
 
 test-recovery: build zookeeper ## test recoveries and restores in the cases that take long
 	$(BIN)/jest test/extended/recovery

@@ -1,6 +1,7 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
 import { type Batch, BatchCursor } from '../../base/batch';
 import { IdmintError } from '../../base/errors';
+import { pacerOf } from '../../base/pacer';
 import { AnswerWriter, type CallRequest, decodeCalls } from '../../protocol/exchange-messages';
 import type { ExchangeRequest__Output } from '../../protocol/generated/idmint/v1/ExchangeRequest';
 import type { ExchangeResponse } from '../../protocol/generated/idmint/v1/ExchangeResponse';
@@ -13,6 +14,10 @@ import { RequestStream, type Room } from './request-stream';
 const TICK_MS = 100;
 /** Long answers are cut into parts, so that short ones and heartbeats never wait for long behind them. */
 const IDS_PER_MESSAGE = 4_096;
+/** Messages with more calls take turns. If many were started together, the node would miss its heartbeats. */
+const CALLS_AT_ONCE = 64;
+/** Starting a call that has to wait takes about as long as printing this many IDs. */
+const WORK_PER_CALL = 8;
 
 /** An answer that holds room in the node's budget, and is sent as there is space in a message. */
 interface LongAnswer {
@@ -60,9 +65,23 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
     }
     this.owe(calls.length);
     this.pinged ||= calls.length === 0;
+    const firstNumber = this.nextNumber;
+    this.nextNumber += calls.length;
+    if (calls.length <= CALLS_AT_ONCE) this.start(calls, firstNumber, caller, startMs);
+    else
+      void pacerOf(clock).run(
+        calls.length * WORK_PER_CALL,
+        this.start.bind(this, calls, firstNumber, caller, startMs),
+      );
+  }
+
+  private start(calls: readonly CallRequest[], firstNumber: number, caller: Caller, startMs: number): void {
+    const { gateway } = this;
+    if (!this.call.writable) return;
     let atOnce = 0;
-    for (const call of calls) {
-      const number = this.nextNumber++;
+    for (let i = 0; i < calls.length; i++) {
+      const call = calls[i] as CallRequest;
+      const number = firstNumber + i;
       this.room = undefined;
       try {
         const result = gateway.issue(caller, call, this.recipient);
@@ -77,7 +96,7 @@ export class ExchangeStream extends RequestStream<ExchangeRequest__Output, Excha
       }
     }
     this.flush();
-    gateway.metrics.observeMany('Stream', clock.monotonicMs() - startMs, atOnce);
+    gateway.metrics.observeMany('Stream', gateway.node.env.clock.monotonicMs() - startMs, atOnce);
   }
 
   /** Headers are sent only once, so a client learns of a new generation by opening a new stream. */
