@@ -1,85 +1,25 @@
-import { z } from 'zod';
-import { chunks, inBatches } from '../base/async';
+import { inBatches } from '../base/async';
 import { BackgroundTask } from '../base/background-task';
 import type { Environment } from '../base/environment';
 import { IdmintError, quote } from '../base/errors';
 import { MAX_KEYSPACES } from '../base/limits';
 import { Mutex } from '../base/mutex';
-import { LOST_RACE, retryLostRaces } from '../base/race';
 import type { Definition } from '../formats/definition';
 import { checkKeyspaceName } from '../formats/values';
-import type { Permit } from '../marks/fence-state';
 import type { WriteFence } from '../marks/write-fence';
-import { deletionsIn, keyspaceNameOf, PATHS } from '../store/paths';
+import { keyspaceNameOf, PATHS } from '../store/paths';
+import { type Examined, HOW_TO_REPAIR, missingRecord, requireRecord, type Stored } from '../store/records';
+import type { Store } from '../store/store';
 import {
-  decodeUnlessDamaged,
-  type Examined,
-  HOW_TO_REPAIR,
-  missingRecord,
-  put,
-  requireRecord,
-  type Stored,
-} from '../store/records';
-import type { Operation, Store } from '../store/store';
+  type CatalogueHead,
+  catalogueRecord,
+  type DefinitionRules,
+  examineDefinition,
+} from './catalogue-records';
 
 const POLL_MS = 10_000;
 /** Look-ups of unknown names reach the store at most this often, however many are asked for. */
 const LOOKUP_SPACING_MS = 100;
-/** Keeps a transaction well below ZooKeeper's 1 MiB. */
-const CHANGES_PER_COMMIT = 200;
-
-/** `recent` names the keyspaces of the changes up to `serial`, so that a node need not read all again. */
-export const catalogueRecord = z.object({ serial: z.number(), recent: z.array(z.string()) });
-
-/** The rules that differ between the kinds of keyspace. This folder does not know the kinds. */
-export interface DefinitionRules {
-  /** Accepts only a definition that idmint can have made. */
-  readonly record: z.ZodType<Definition>;
-  /** Whether the keyspace has a mark of its own. */
-  hasCounter(definition: Definition): boolean;
-  /** The writes that make that mark, and its table if it has one. */
-  counterCreation(definition: Definition): Operation[];
-}
-
-/** A keyspace that counts has its mark from the start, so that a missing one shows as damage. */
-export function creationOf(
-  rules: DefinitionRules,
-  definition: Definition,
-  tombstoneVersion?: number,
-): Operation[] {
-  return [
-    put(rules.record, PATHS.keyspace(definition.settings.name), definition, tombstoneVersion),
-    ...rules.counterCreation(definition),
-  ];
-}
-
-export async function examineDefinition(
-  store: Store,
-  rules: DefinitionRules,
-  name: string,
-): Promise<Examined<Definition> | undefined> {
-  const path = PATHS.keyspace(name);
-  const entry = await store.read(path);
-  if (!entry) return undefined;
-  const found = decodeUnlessDamaged(rules.record, path, entry.data);
-  const record = found?.settings.name === name ? found : undefined;
-  return { record, version: entry.version, damaged: !record };
-}
-
-type Head = Stored<z.infer<typeof catalogueRecord>>;
-
-interface Change {
-  readonly name: string;
-  readonly definition: Definition;
-  readonly operations: Operation[];
-}
-
-interface ChangeOptions {
-  /** Refuse what the writes would be refused for, but write nothing. */
-  readonly dryRun?: boolean;
-  /** More operations for the transaction that writes this definition. */
-  readonly alongside?: (definition: Definition) => Promise<Operation[]>;
-}
 
 /** All keyspaces, held in memory and kept in step with the store. */
 export class Catalogue {
@@ -92,10 +32,10 @@ export class Catalogue {
   private readonly damaged = new Set<string>();
   /** The names to read again although no change was announced: damage changes a record's version too. */
   private readonly suspect = new Set<string>();
-  private head?: Head;
-  /** The names of the keyspaces that have a mark and were made after a delete. It is read when first needed. */
-  private remade?: Set<string>;
-  private readonly changing = new Mutex();
+  /** Absent until the keyspaces have been read. Only this class sets it. */
+  head?: CatalogueHead;
+  /** The names that have a counter but no definition here. It is read when first needed. */
+  private strays?: Set<string>;
   /** Held while `entries` and `head` are brought forward, so that an older reading never replaces a newer one. */
   private readonly updating = new Mutex();
   private readonly listeners: ((definitions: Definition[]) => void)[] = [];
@@ -140,6 +80,11 @@ export class Catalogue {
     let sum = 0;
     for (const { record } of this.entries.values()) sum += record.deletions ?? 0;
     return sum;
+  }
+
+  /** The stored record of this name, which may be a tombstone. */
+  entryOf(name: string): Stored<Definition> | undefined {
+    return this.entries.get(name);
   }
 
   /** How many keyspaces of this name have been deleted, if any. */
@@ -208,111 +153,43 @@ export class Catalogue {
     await this.refreshing.run();
   }
 
-  /**
-   * Writes the definitions that `plan` returns. It sees the latest ones, and runs again if they change meanwhile.
-   * It is told the names that its earlier runs have written.
-   */
-  async change(
-    plan: (written: ReadonlySet<string>) => Definition[],
-    options: ChangeOptions = {},
-  ): Promise<void> {
-    const written = new Set<string>();
-    const attempt = async (): Promise<unknown> => {
-      // The write uses this permit, because versions that were read before a restore prove nothing after it.
-      const permit = await this.fence.permit();
-      await this.sync();
-      return (await this.write(plan(written), options, permit, written)) ? this.refreshing.run() : LOST_RACE;
-    };
-    await this.changing.run(() =>
-      retryLostRaces(this.env, 'other changes to the keyspaces keep coming first', attempt),
-    );
-  }
-
   async stop(): Promise<void> {
     await Promise.all([this.lookingUp.stop(), this.refreshing.stop()]);
   }
 
-  private async write(
-    definitions: Definition[],
-    { dryRun, alongside }: ChangeOptions,
-    permit: Permit,
-    written: Set<string>,
-  ): Promise<boolean> {
-    // Read the head and the entries before any await, so that their versions are those that the plan saw.
-    let { head } = this;
-    const changes = definitions.map((definition): Change => {
-      const { name } = definition.settings;
-      const entry = this.entries.get(name);
-      const operations =
-        entry && !entry.record.deleted
-          ? [put(this.rules.record, PATHS.keyspace(name), definition, entry.version)]
-          : creationOf(this.rules, definition, entry?.version);
-      return { name, definition, operations };
+  /**
+   * Runs a write of these keyspaces, and takes in what it has written, so that this node need not read it back.
+   * @param write resolves with nothing if another change came first
+   */
+  takeOwnWrite(
+    before: CatalogueHead,
+    names: readonly string[],
+    write: () => Promise<{ head: CatalogueHead; found: Examined<Definition>[] } | undefined>,
+  ): Promise<CatalogueHead | undefined> {
+    return this.updating.run(async () => {
+      const written = await write();
+      if (!written) {
+        for (const name of names) if (this.entries.has(name)) this.suspect.add(name);
+        this.strays = undefined;
+      }
+      // After a freeze, all must be read again.
+      if (written && this.head?.version === before.version)
+        this.advanceTo(written.head, names, written.found);
+      return written?.head;
     });
-    const added = definitions.filter(({ settings }) => !this.entries.has(settings.name));
-    if (this.size + added.length > this.limit) {
-      throw new IdmintError(
-        'LIMIT_REACHED',
-        `a cluster holds ${MAX_KEYSPACES} keyspaces at most, retired ones included; for a counter per tenant, make one keyspace with --scoped`,
-      );
-    }
-    await this.refuseLost(added.filter(this.rules.hasCounter).map(({ settings }) => settings.name));
-    if (alongside)
-      for (const { definition, operations } of changes) operations.push(...(await alongside(definition)));
-    if (dryRun) return true;
-    for (const chunk of chunks(changes, CHANGES_PER_COMMIT)) {
-      head &&= await this.updating.run(this.commit.bind(this, chunk, head, permit));
-      if (!head) return false;
-      for (const { name } of chunk) written.add(name);
-    }
-    return true;
   }
 
-  /** Resolves with the new head, or with nothing if another change came first. */
-  private async commit(changes: readonly Change[], head: Head, permit: Permit): Promise<Head | undefined> {
-    const names = changes.map(({ name }) => name);
-    const record = {
-      serial: head.record.serial + names.length,
-      recent: [...head.record.recent, ...names].slice(-Math.max(names.length, 16)),
-    };
-    const outcomes = await this.fence.commit(permit, [
-      put(catalogueRecord, PATHS.keyspaces, record, head.version),
-      ...changes.flatMap(({ operations }) => operations),
-    ]);
-    if (!outcomes) {
-      for (const name of names) if (this.entries.has(name)) this.suspect.add(name);
-      return undefined;
-    }
-    const versions = new Map(outcomes.map(({ path, version }) => [path, version as number]));
-    const written = { record, version: versions.get(PATHS.keyspaces) as number };
-    // This node knows what it wrote, so it need not read it back. After a freeze it must.
-    if (this.head?.version === head.version) {
-      const found = changes.map(({ name, definition }) => ({
-        record: definition,
-        version: versions.get(PATHS.keyspace(name)) as number,
-        damaged: false,
-      }));
-      this.advanceTo(written, names, found);
-    }
-    return written;
-  }
-
-  /** Refuses a name that has a counter but no definition. That keyspace was lost, and may have issued IDs. */
-  private async refuseLost(names: readonly string[]): Promise<void> {
-    const { store } = this;
+  /** Refuses a new name that has a counter but no definition. That keyspace was lost, and may have issued IDs. */
+  async refuseLost(names: readonly string[]): Promise<void> {
+    const { store, entries } = this;
     if (names.length === 0) return;
     // One listing is enough, because this node has the definition of any keyspace that is made later.
-    this.remade ??= new Set((await store.list(PATHS.counters)).filter(deletionsIn).map(keyspaceNameOf));
-    const lost = names.find((name) => this.remade?.has(name));
-    if (lost && !(await store.read(PATHS.keyspace(lost)))) missingRecord(PATHS.keyspace(lost));
-    const counted = new Set(names.length > CHANGES_PER_COMMIT ? await store.list(PATHS.counters) : names);
-    await inBatches(
-      names.filter((name) => counted.has(name)),
-      async (name) => {
-        if ((await store.read(PATHS.counter(name))) && !(await store.read(PATHS.keyspace(name))))
-          missingRecord(PATHS.keyspace(name));
-      },
+    this.strays ??= new Set(
+      (await store.list(PATHS.counters)).map(keyspaceNameOf).filter((name) => !entries.has(name)),
     );
+    const { strays } = this;
+    for (const path of names.filter((name) => strays.has(name)).map(PATHS.keyspace))
+      if (!(await store.read(path))) missingRecord(path);
   }
 
   private async refresh(): Promise<number> {
@@ -331,7 +208,7 @@ export class Catalogue {
     if (whole) {
       this.entries.clear();
       this.tombstones.clear();
-      this.remade = undefined;
+      this.strays = undefined;
       this.damaged.clear();
       this.suspect.clear();
     }
@@ -340,7 +217,7 @@ export class Catalogue {
   }
 
   private advanceTo(
-    head: Head,
+    head: CatalogueHead,
     names: readonly string[],
     found: readonly (Examined<Definition> | undefined)[],
   ): void {

@@ -4,7 +4,7 @@ import { type ClusterRecord, clusterRecord, readCluster } from '../marks/cluster
 import { PATHS } from '../store/paths';
 import { put, putEmpty } from '../store/records';
 import { failedWith, type Operation, type Store } from '../store/store';
-import { catalogueRecord } from './catalogue';
+import { catalogueRecord } from './catalogue-records';
 import { clockRecord, Timekeeper } from './timekeeper';
 
 export function newCluster(random: Random): ClusterRecord {

@@ -1,7 +1,7 @@
 import { tableCreation } from '../allocation/tables/table-records';
 import type { Random } from '../base/environment';
 import { IdmintError, invalidDefinition, messageOf, quote } from '../base/errors';
-import type { DefinitionRules } from '../cluster/catalogue';
+import type { DefinitionRules } from '../cluster/catalogue-records';
 import { baseOf } from '../formats/bases';
 import { settleCounter } from '../formats/counter-location';
 import {

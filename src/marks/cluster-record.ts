@@ -15,11 +15,15 @@ const clusterShape = z.object({
   /** The secret by which nodes recognise each other. */
   peerSecret: z.string(),
   frozen: z.string().optional(),
-  /**
-   * Set while a recovery runs on a store from before an earlier recovery. Its tables may have rounds that nobody got an
-   * answer from, and whose numbers have gone to other callers since.
-   */
-  hasOutdatedTables: z.boolean().optional(),
+  /** What a restore or a recovery found before its freeze changed this record. A second run needs it. */
+  rebuild: z
+    .object({
+      /** The tables may have rounds that nobody got an answer from, and whose numbers have gone to others since. */
+      hasOutdatedTables: z.boolean().optional(),
+      /** The store has all that the last restore brought in, so a full copy of any generation will do. */
+      takesAnyCopy: z.boolean().optional(),
+    })
+    .optional(),
   /** A final backup has stopped the cluster, and nothing may thaw it. */
   moved: z.boolean().optional(),
   /** Set by a recovery from the journals of `nodeIds`. It holds only while `generation` is the cluster's. */
@@ -52,6 +56,9 @@ export const notBeforeMsOf = (
 export function recoveryOf({ recovered, generation }: ClusterRecord): ClusterRecord['recovered'] {
   return recovered?.generation === generation ? recovered : undefined;
 }
+
+/** The generation of the last restore, which may have brought in what no log has. */
+export const restoredIn = (record: ClusterRecord): number => recoveryOf(record)?.since ?? record.generation;
 
 export async function readCluster(store: Store): Promise<StoredCluster | undefined> {
   const [clusterId] = await store.list(PATHS.clusters);

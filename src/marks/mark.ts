@@ -2,7 +2,7 @@ import type { Environment } from '../base/environment';
 import { IdmintError, isDamage, quote } from '../base/errors';
 import { LOST_RACE, retryLostRaces } from '../base/race';
 import { keyspaceNameOf, nameIn, PATHS } from '../store/paths';
-import { decode, encode, missingRecord, put, readRecord } from '../store/records';
+import { encode, missingRecord, put, readRecord } from '../store/records';
 import type { Operation, Store } from '../store/store';
 import type { ClusterRecord } from './cluster-record';
 import type { Permit } from './fence-state';
@@ -89,6 +89,8 @@ export class Marks {
 export class Mark {
   private readonly tokenPrefix: string;
   private writes = 0;
+  /** The mark's value when another process had last moved it. */
+  private othersValue = 0n;
   /** A conflict costs far more than a read, because the other writes of its transaction are sent again. */
   private readsDue = 0;
   /** The last record that this object wrote. It saves the read before the next write. */
@@ -122,6 +124,7 @@ export class Mark {
     const recalled = remembered?.permit === permit && env.clock.monotonicMs() < remembered.untilMs;
     const { record, version } = recalled ? remembered : await this.fetchChecked(permit);
     const before = this.stateOf(record);
+    if (!before.ours) this.othersValue = before.value;
     if (this.readsDue > 0) this.readsDue = before.ours ? this.readsDue - 1 : QUIET_READS;
     const change = plan(before, permit.record);
     // Only a write proves that a remembered record is still the latest.
@@ -143,7 +146,7 @@ export class Mark {
     };
     const write = put(markRecord, path, after, version);
     const operations: Operation[] = [write];
-    const entries = [entryOf(write, record.value, change.value)];
+    const entries = [this.entryOf(write.data, record.value, change.value)];
     if (change.alongside) operations.push(...change.alongside);
     for (const condition of version === undefined && this.birth ? await this.birth.conditions() : []) {
       operations.push(condition);
@@ -151,7 +154,10 @@ export class Mark {
         entries.push({ type: 'mark', path: condition.path, data: condition.data });
     }
     // A give-back may land without a reply. The journal would then take the lower mark for a lost write.
-    if (after.value < record.value) this.journal('moved', { ...record, value: after.value });
+    if (after.value < record.value) {
+      const data = encode(markRecord, path, { ...record, value: after.value });
+      fence.journal?.append([this.entryOf(data, record.value, after.value)]);
+    }
     const outcomes = await fence.commit(permit, operations, entries);
     if (!outcomes) {
       this.readsDue = QUIET_READS;
@@ -165,24 +171,24 @@ export class Mark {
 
   /** Journals a mark that another process has written, before IDs are issued from what it has reserved for all. */
   relyOn(record: MarkRecord): void {
-    this.journal('mark', record);
+    const { path } = this;
+    this.parts.fence.journal?.append([{ type: 'mark', path, data: encode(markRecord, path, record) }]);
   }
 
-  private journal(type: 'mark' | 'moved', record: MarkRecord): void {
+  private entryOf(data: string, from: bigint, to: bigint | undefined): JournalEntry {
     const { path } = this;
-    this.parts.fence.journal?.append([{ type, path, data: encode(markRecord, path, record) }]);
+    if (to === undefined) return { type: 'mark', path, data };
+    if (to > from) return { type: 'moved', path, data, from: `${from}` };
+    return { type: 'moved', path, data, unused: to <= this.othersValue };
   }
 
   /** No other node can give back what this one has reserved. So a mark below that has been set back. */
   private async fetchChecked(permit: Permit): ReturnType<Mark['fetch']> {
     const { fence } = this.parts;
-    const moved = fence.journal?.state.moves.get(this.path);
+    const least = fence.journal?.state.leastOf(this.path);
     const found = await this.fetch();
-    const own = moved && decode(markRecord, 'the journal', moved.data);
-    // A give-back may end at the top of another node's span, and that node may give back further.
-    const lowest = own && moved.from !== undefined ? own.value : 0n;
-    if (own && (found.record.revision < own.revision || found.record.value < lowest))
-      fence.reportLoss(permit, `revision ${own.revision} of ${this.path} is gone`);
+    if (least && (found.record.revision < least.revision || found.record.value < least.value))
+      fence.reportLoss(permit, `revision ${least.revision} of ${this.path} is gone`);
     return found;
   }
 
@@ -218,13 +224,4 @@ export class Mark {
       ours: token.startsWith(this.tokenPrefix),
     };
   }
-}
-
-function entryOf(
-  { path, data }: { path: string; data: string },
-  from: bigint,
-  to: bigint | undefined,
-): JournalEntry {
-  if (to === undefined) return { type: 'mark', path, data };
-  return to > from ? { type: 'moved', path, data, from: `${from}` } : { type: 'moved', path, data };
 }

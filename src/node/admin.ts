@@ -78,9 +78,9 @@ export class Admin {
   }
 
   async update(input: unknown): Promise<Definition> {
-    const { catalogue } = this.parts;
+    const { catalogue, catalogueWriter } = this.parts;
     const spec = parseSpec(input);
-    await catalogue.change(() => {
+    await catalogueWriter.change(() => {
       const before = inService(catalogue.require(spec.name));
       const after = revise(before, { ...before.settings, ...spec });
       return after === before ? [] : [after];
@@ -90,14 +90,14 @@ export class Admin {
   }
 
   async retire(name: string): Promise<void> {
-    const { catalogue } = this.parts;
-    await catalogue.change(() => [{ ...catalogue.require(name), retired: true }]);
+    const { catalogue, catalogueWriter } = this.parts;
+    await catalogueWriter.change(() => [{ ...catalogue.require(name), retired: true }]);
     await this.syncAll();
   }
 
   /** Frees the name of a keyspace that has never reserved an ID. */
   async delete(name: string): Promise<void> {
-    const { catalogue, store, upgrade, fence } = this.parts;
+    const { catalogue, catalogueWriter, store, upgrade, fence } = this.parts;
     let definition!: Definition;
     const plan = (): Definition[] => {
       definition = catalogue.require(name);
@@ -108,10 +108,10 @@ export class Admin {
     fence.refuseIfFrozen();
     if (!upgrade.done) {
       // A standalone server upgrades itself, which it must not do for a delete that is refused.
-      await catalogue.change(plan, { alongside, dryRun: true });
+      await catalogueWriter.change(plan, { alongside, dryRun: true });
       await upgrade.require('deleting a keyspace');
     }
-    await catalogue.change(plan, { alongside });
+    await catalogueWriter.change(plan, { alongside });
     await this.syncAll();
   }
 
@@ -206,7 +206,7 @@ export class Admin {
     dryRun: boolean,
     plan: (define: Definer, written: ReadonlySet<string>) => Definition[],
   ): Promise<void> {
-    const { catalogue, upgrade, fence } = this.parts;
+    const { catalogueWriter, upgrade, fence } = this.parts;
     fence.refuseIfFrozen();
     const newer = specs.find(needsUpgrade);
     if (newer && !(dryRun && upgrade.isAutomatic)) await upgrade.require(`keyspace ${quote(newer.name)}`);
@@ -217,9 +217,12 @@ export class Admin {
       dryRun,
     );
     const run = (onlyCheck: boolean): Promise<void> =>
-      catalogue.change((written) => plan((spec) => successions.complete(this.define(spec), spec), written), {
-        dryRun: onlyCheck,
-      });
+      catalogueWriter.change(
+        (written) => plan((spec) => successions.complete(this.define(spec), spec), written),
+        {
+          dryRun: onlyCheck,
+        },
+      );
     if (await successions.read()) {
       await run(true);
       if (dryRun) return;

@@ -9,6 +9,7 @@ import type { Environment } from '../base/environment';
 import { IdmintError, messageOf, quote } from '../base/errors';
 import { Attendance } from '../cluster/attendance';
 import { Catalogue } from '../cluster/catalogue';
+import { CatalogueWriter } from '../cluster/catalogue-writer';
 import { type Identity, Membership } from '../cluster/membership';
 import { Timekeeper } from '../cluster/timekeeper';
 import { Upgrade } from '../cluster/upgrade';
@@ -62,6 +63,7 @@ export class IdNode<P extends Peers = Peers> {
   /** A standalone server has none. */
   readonly attendance: Attendance | undefined;
   readonly catalogue: Catalogue;
+  readonly catalogueWriter: CatalogueWriter;
   readonly generators: Generators;
   readonly registry: Registry;
   readonly peers: P;
@@ -110,13 +112,14 @@ export class IdNode<P extends Peers = Peers> {
     const fence = new WriteFence(env, store, witness, () => time.comparing.run());
     const marks = new Marks({ env, store, fence });
     const catalogue = new Catalogue(env, store, fence, DEFINITION_RULES);
+    const catalogueWriter = new CatalogueWriter(env, fence, DEFINITION_RULES, catalogue);
     const peers: P = options.peers(membership, fence);
 
     const upgrade = new Upgrade({ env, store, fence, membership, standalone: !local });
 
     const scopes = { ...offline, fence, time, catalogue };
     const counters = new Counters({ env, store, upgrade, marks, membership, nodeId });
-    const externals = { env, fence, marks, catalogue, database };
+    const externals = { env, fence, marks, catalogue, catalogueWriter, database };
     const memberNumber = (): number => membership.number;
     const generators = new Generators({ env, store, fence, marks, time, memberNumber }, workerIds);
     const sources = { env, time, counters, scopes, externals, generators };
@@ -130,6 +133,7 @@ export class IdNode<P extends Peers = Peers> {
     this.membership = membership;
     this.attendance = local && new Attendance({ env, store, fence, membership, time });
     this.catalogue = catalogue;
+    this.catalogueWriter = catalogueWriter;
     this.generators = generators;
     this.registry = registry;
     this.peers = peers;

@@ -1,6 +1,6 @@
 import type { Environment } from '../base/environment';
 import { DEFAULT_KEYSPACE } from '../base/limits';
-import { creationOf } from '../cluster/catalogue';
+import { creationOf } from '../cluster/catalogue-records';
 import { layOut, newCluster, readStoreTime } from '../cluster/setup';
 import { DEFINITION_RULES, define } from '../kinds/definitions';
 import type { Store } from '../store/store';

@@ -4,7 +4,7 @@ import type { Past } from '../kinds/issuer';
 import type { KnownNode } from '../marks/journal/entries';
 import type { Testimony } from '../marks/witness';
 import type { CallRequest } from '../protocol/exchange-messages';
-import type { JournalSource } from '../recovery/recover';
+import type { JournalSource } from '../recovery/evidence';
 import type { CurrentRequest } from './call-checks';
 
 export interface ScopesAdvance {

@@ -4,13 +4,13 @@ import { inBatches } from '../base/async';
 import { isDamage, quote } from '../base/errors';
 import { min } from '../base/spans';
 import { listText } from '../base/wording';
-import { examineDefinition } from '../cluster/catalogue';
+import { examineDefinition } from '../cluster/catalogue-records';
 import { baseOf } from '../formats/bases';
 import { type Definition, storedNameOf } from '../formats/definition';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import { type ClusterRecord, notBeforeMsOf } from '../marks/cluster-record';
 import type { Journal } from '../marks/journal/journal';
-import { examineMark, markRecord } from '../marks/mark-record';
+import { examineMark } from '../marks/mark-record';
 import { deletionsIn, isCounter, keyspaceNameOf, nameIn, PATHS, periodIn } from '../store/paths';
 import { decode } from '../store/records';
 import { isAbandoned } from './abandoned';
@@ -35,7 +35,7 @@ export async function auditRestore(
   const { store } = parts;
   const { keyspaces, moves, revisions } = journal.state;
   const values = new Map(journal.identity.record.writes.map(([path, { value }]) => [path, value]));
-  for (const [path, { data }] of moves) values.set(path, decode(markRecord, 'the journal', data).value);
+  for (const path of moves.keys()) values.set(path, journal.state.leastOf(path)?.value ?? 0n);
   const used = new Set([...[...values.keys()].filter(isCounter).map(nameIn), ...revisions.keys()]);
   const known = Array.from(keyspaces.values(), ({ data }) =>
     decode(DEFINITION_RULES.record, 'the journal', data),

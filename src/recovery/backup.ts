@@ -53,6 +53,8 @@ const backupShape = z.object({
   formerIds: z.array(z.string()).optional(),
   notBeforeMs: z.number().optional(),
   poolsNotBeforeMs: z.record(z.string(), z.number()).optional(),
+  /** The generation of the cluster's last restore, or of its start. */
+  restoredIn: z.number().optional(),
   takenAt: z.iso.datetime(),
   /** The cluster was stopped for good before this backup was taken. */
   final: z.boolean().optional(),

@@ -1,7 +1,7 @@
 import { chunks } from '../base/async';
 import type { Environment } from '../base/environment';
 import { IdmintError } from '../base/errors';
-import { catalogueRecord } from '../cluster/catalogue';
+import { catalogueRecord } from '../cluster/catalogue-records';
 import { layOut, readStoreTime } from '../cluster/setup';
 import { MAX_SKEW_MS } from '../cluster/timekeeper';
 import { MAX_AHEAD_MS } from '../formats/tick-format';
@@ -58,6 +58,10 @@ export class FrozenStore {
     return new FrozenStore({ ...parts, store: guarded }, { clusterId, record, version }, storeNowMs, isExact);
   }
 
+  async refuseIfOvertaken(): Promise<void> {
+    await this.parts.store.commit([]).catch(explainConflict);
+  }
+
   /** Writes the plan, and thaws the store in a new generation. */
   async finish(plan: RestorePlan, complete: (record: ClusterRecord) => ClusterRecord): Promise<void> {
     await this.write(plan, complete).catch(explainConflict);
@@ -80,7 +84,7 @@ export class FrozenStore {
         poolsNotBeforeMs: plan.poolsNotBeforeMs,
       }),
       recovered: undefined,
-      hasOutdatedTables: undefined,
+      rebuild: undefined,
       frozen: undefined,
     });
     await store.commit([
@@ -100,12 +104,10 @@ async function readTime(env: Environment, { store }: OfflineParts, isExact: bool
   );
 }
 
-export const storeChanged = (): IdmintError =>
-  new IdmintError(
+function explainConflict(error: unknown): never {
+  if (!failedWith(error, 'conflict')) throw error;
+  throw new IdmintError(
     'BUSY',
     'the store changed meanwhile, most likely by another recovery or restore; check idmint status, and run this again if the cluster is still frozen',
   );
-
-function explainConflict(error: unknown): never {
-  throw failedWith(error, 'conflict') ? storeChanged() : error;
 }

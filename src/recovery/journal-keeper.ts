@@ -1,32 +1,25 @@
 import { headRecord } from '../allocation/tables/table-records';
-import { chunks, inBatches } from '../base/async';
+import { chunks } from '../base/async';
 import { BackgroundTask } from '../base/background-task';
 import { messageOf } from '../base/errors';
 import { MIB } from '../base/limits';
 import type { Catalogue } from '../cluster/catalogue';
-import type { Membership } from '../cluster/membership';
 import type { Timekeeper } from '../cluster/timekeeper';
 import type { Definition } from '../formats/definition';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import type { Permit } from '../marks/fence-state';
-import type { Copy, JournalEntry, KnownNode, Position } from '../marks/journal/entries';
-import type { Journal } from '../marks/journal/journal';
+import type { Copy, JournalEntry, Position } from '../marks/journal/entries';
 import { markRecord, NEW_MARK } from '../marks/mark-record';
-import { dismissal, listEnrolled, readEnrolment } from '../marks/roster';
-import type { WriteFence } from '../marks/write-fence';
 import { GuardedStore } from '../store/guarded-store';
 import { PATHS } from '../store/paths';
 import { encode, HOW_TO_REPAIR } from '../store/records';
 import { type Store, StoreError } from '../store/store';
 import { nameOf, tablesOf } from './backup';
-import type { OfflineParts } from './offline-tables';
 import { readMarks, readTables, watchDeletions } from './read-state';
+import { RollCall, type RollCallParts } from './roll-call';
 
 /** An idle node writes its tally this often. So it notices any copy of the store that is older than this. */
 const BEAT_MS = 1_000;
-const ROSTER_POLL_MS = 10_000;
-/** A node that is no member for this long is dismissed. A restart takes less time, and so costs no full copy. */
-const ABSENCE_MS = 20_000;
 const MAX_COPY_AGE_MS = 3_600_000;
 /** The logs may grow this far beyond the size of the copy, which keeps the cost of copies small beside that of calls. */
 const LOG_BYTES = 32 * MIB;
@@ -34,11 +27,8 @@ const LOG_BYTES = 32 * MIB;
 const KEYSPACES_PER_LOG = 8_000;
 const MARKS_PER_LINE = 500;
 
-export interface KeeperParts extends OfflineParts {
-  readonly journal: Journal;
-  readonly fence: WriteFence;
+export interface KeeperParts extends RollCallParts {
   readonly time: Timekeeper;
-  readonly membership: Membership;
   readonly catalogue: Catalogue;
   /** The simulation makes it tiny. */
   readonly logBytes?: number | undefined;
@@ -51,8 +41,7 @@ export class JournalKeeper {
   readonly copying: BackgroundTask;
   private readonly beating: BackgroundTask;
   private readonly watching: BackgroundTask;
-  /** By ID: since when each node is no member, as seen with `permit`. */
-  private absence = { permit: undefined as Permit | undefined, sinceMs: new Map<string, number>() };
+  private readonly rollCall: RollCall;
   private lastPosition?: Position | undefined;
   private copiedMs = Number.NEGATIVE_INFINITY;
   /** Until then a whole copy is renewed only if it must be, because the store has a damaged record. */
@@ -67,6 +56,10 @@ export class JournalKeeper {
       const permit = this.started ? parts.fence.currentPermit() : undefined;
       return permit ? work(permit) : BEAT_MS;
     };
+    this.rollCall = new RollCall(parts, () => {
+      this.someoneLeft = true;
+      this.copying.kick();
+    });
     this.beating = new BackgroundTask(
       env,
       'write the tally',
@@ -75,7 +68,7 @@ export class JournalKeeper {
     this.watching = new BackgroundTask(
       env,
       'read which nodes may reserve',
-      whileOpen((permit) => this.watch(permit)),
+      whileOpen((permit) => this.rollCall.watch(permit)),
     );
     this.copying = new BackgroundTask(
       env,
@@ -119,61 +112,6 @@ export class JournalKeeper {
     return BEAT_MS;
   }
 
-  /** Records every node that may reserve, and dismisses those that have left. */
-  private async watch(permit: Permit): Promise<number> {
-    const { env, store, fence, journal, membership } = this.parts;
-    const { nodes } = journal.state;
-    const { generation } = permit.record;
-    const live = membership.processes();
-    journal.rememberNodes(
-      live
-        .filter(({ nodeId }) => nodeId === undefined)
-        .map(({ instance, name, number }) => ({
-          nodeId: instance,
-          name,
-          generation,
-          enrolment: number,
-          older: true,
-        })),
-    );
-    const enrolled = await listEnrolled(store);
-    await this.readNodes(
-      store,
-      [...enrolled].filter(([id, enrolment]) => nodes.get(id)?.enrolment !== enrolment).map(([id]) => id),
-    );
-
-    const nowMs = env.clock.monotonicMs();
-    const present = new Set([
-      journal.nodeId,
-      ...membership.processes().map(({ nodeId, instance }) => nodeId ?? instance),
-    ]);
-    const needed = [...nodes.values()].filter(({ covered }) => !covered).map(({ nodeId }) => nodeId);
-    const before = this.absence.permit === permit ? this.absence.sinceMs : undefined;
-    const absent = [...new Set([...enrolled.keys(), ...needed])].filter((id) => !present.has(id));
-    this.absence = { permit, sinceMs: new Map(absent.map((id) => [id, before?.get(id) ?? nowMs])) };
-    let waitMs = ROSTER_POLL_MS;
-    for (const [id, sinceMs] of this.absence.sinceMs) {
-      if (nowMs < sinceMs + ABSENCE_MS) {
-        waitMs = Math.min(waitMs, sinceMs + ABSENCE_MS - nowMs);
-        continue;
-      }
-      const found = enrolled.has(id) ? await readEnrolment(store, id) : undefined;
-      if (found?.tallyVersion !== undefined && !(await fence.commit(permit, dismissal(found)))) continue;
-      this.someoneLeft ||= !nodes.get(id)?.covered;
-    }
-    if (this.someoneLeft) this.copying.kick();
-    return waitMs;
-  }
-
-  /** Records these nodes, and resolves with those of them that are dismissed. */
-  private async readNodes(store: Store, nodeIds: readonly string[]): Promise<KnownNode[]> {
-    const found = (await inBatches(nodeIds, (id) => readEnrolment(store, id))).filter(
-      (each) => each !== undefined,
-    );
-    this.parts.journal.rememberNodes(found.map(({ node }) => node));
-    return found.filter(({ tallyVersion }) => tallyVersion === undefined).map(({ node }) => node);
-  }
-
   private async copyIfDue(permit: Permit): Promise<number> {
     const { env, journal, catalogue, logBytes = LOG_BYTES } = this.parts;
     const { copy, gap, keyspaces } = journal.state;
@@ -189,7 +127,7 @@ export class JournalKeeper {
     this.reading = store;
     try {
       await catalogue.sync();
-      const left = await this.findLeft(store, permit);
+      const left = await this.rollCall.findLeft(store, permit);
       await journal.renewCopy(async (write) => {
         const found = await this.read(store, permit, write);
         if (!found.lacks || !mustBeWhole) return found;
@@ -209,23 +147,6 @@ export class JournalKeeper {
     this.someoneLeft = false;
     this.copiedMs = nowMs;
     return BEAT_MS;
-  }
-
-  /** The nodes that can write nothing more in the enrolment that this node knows of. */
-  private async findLeft(store: Store, permit: Permit): Promise<KnownNode[]> {
-    const { env, journal } = this.parts;
-    const { nodes } = journal.state;
-    const dismissed = await this.readNodes(
-      store,
-      (await store.list(PATHS.nodes)).filter((id) => !nodes.get(id)?.covered),
-    );
-    const { sinceMs } = this.absence;
-    const isLongGone = ({ nodeId }: KnownNode): boolean =>
-      this.absence.permit === permit &&
-      env.clock.monotonicMs() >= (sinceMs.get(nodeId) ?? Number.POSITIVE_INFINITY) + ABSENCE_MS;
-    const isOver = (node: KnownNode): boolean =>
-      node.older ? isLongGone(node) : node.generation < permit.record.generation;
-    return [...dismissed, ...[...nodes.values()].filter(isOver)];
   }
 
   private async read(

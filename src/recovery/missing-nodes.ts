@@ -1,4 +1,4 @@
-import { type ClusterRecord, recoveryOf } from '../marks/cluster-record';
+import { type ClusterRecord, restoredIn } from '../marks/cluster-record';
 import { isLater, type KnownNode } from '../marks/journal/entries';
 import { DAMAGED_JOURNAL } from '../marks/journal/journal';
 import type { ReadJournal } from './merged-journals';
@@ -18,12 +18,10 @@ export const flawOf = ({ state, damaged }: ReadJournal): string | undefined =>
 const hasWholeCopy = ({ state: { copy }, damaged }: ReadJournal): boolean =>
   !damaged && !!copy && !copy.lacks;
 
-/** The generation of the last restore, which may have brought in what no log has. */
-export const restoredIn = (record: ClusterRecord): number => recoveryOf(record)?.since ?? record.generation;
-
 /** Whether a journal has a full copy from after the last restore. */
 export function hasBase(journal: ReadJournal, record: ClusterRecord): boolean {
-  return hasWholeCopy(journal) && (journal.state.copy?.generation ?? 0) >= restoredIn(record);
+  const earliest = record.rebuild?.takesAnyCopy ? 0 : restoredIn(record);
+  return hasWholeCopy(journal) && (journal.state.copy?.generation ?? 0) >= earliest;
 }
 
 /**

@@ -2,7 +2,7 @@ import { inBatches } from '../base/async';
 import { messageOf, quote } from '../base/errors';
 import { MAX_KEYSPACES } from '../base/limits';
 import { max } from '../base/spans';
-import { examineDefinition } from '../cluster/catalogue';
+import { examineDefinition } from '../cluster/catalogue-records';
 import type { Definition } from '../formats/definition';
 import { widerLimits } from '../formats/table-settings';
 import { checkKeyspaceName } from '../formats/values';

@@ -66,11 +66,12 @@ export async function planRestore(parts: OfflineParts, input: RestoreInput): Pro
   const marks = await planMarks(parts, input, margins, counting, horizons);
   const tables: TablePlan[] = [];
   for (const [name, definition] of tablesOf(definitions)) {
-    const { found, highest } = await examineTable(parts, definition, backup?.tables?.ends.get(name), margins);
+    const saved = backup?.tables?.ends.get(name);
+    const { found, highest } = await examineTable(parts, definition, saved, margins);
     const lastPeriod = nextPeriodOf(definition, latestMs) ?? 0;
     const margin = marginOf(margins, definition, highest.get(Math.max(0, lastPeriod - 1)));
-    // The journals and the margin cover all that was issued, so the table can be made from them alone.
-    const isOutdated = record.hasOutdatedTables && found === 'whole' && backup?.tables?.ends.has(name);
+    // The backup and the margin cover all that was issued, so the table can be made from them alone.
+    const isOutdated = record.rebuild?.hasOutdatedTables && found === 'whole' && saved?.summary;
     tables.push({ name, definition, margin, lastPeriod, found: isOutdated ? 'outdated' : found });
   }
   margins.refuseUnmet();

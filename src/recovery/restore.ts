@@ -4,17 +4,15 @@ import { durationText } from '../base/wording';
 import { newCluster } from '../cluster/setup';
 import { MAX_SKEW_MS } from '../cluster/timekeeper';
 import { DAY_MS } from '../formats/timeline';
-import { readCluster, type StoredCluster } from '../marks/cluster-record';
+import { type ClusterRecord, readCluster, type StoredCluster } from '../marks/cluster-record';
 import type { Store } from '../store/store';
 import { type Backup, hasFormat2 } from './backup';
 import { FrozenStore, TIME_MARGIN_MS } from './frozen-store';
 import { type Margins, refusal, refuseWhileFrozen } from './margins';
 import { refuseIfMoved } from './move';
+import { FILE_RESTORE_UNDER_WAY, hasOutdatedTables, isBeingRecovered, RESTORE_UNDER_WAY } from './rebuild';
 import { planRestore } from './restore-plan';
 
-const UNDER_WAY = 'idmint restore is under way; if it was interrupted, run it again';
-export const UNDER_WAY_WITH_FILE = `${UNDER_WAY} with its backup FILE`;
-export const RECOVERY_UNDER_WAY = 'idmint recover is under way; if it was interrupted, run it again';
 /** An older backup is unlikely to be the last word. */
 const MAX_AGE_WITHOUT_MARGIN_MS = 3_600_000;
 
@@ -47,16 +45,15 @@ export async function restore(env: Environment, store: Store, options: RestoreOp
     throw new IdmintError('NOT_SET_UP', 'the store holds no cluster, so restore needs a backup FILE');
   if (found) refuseIfMoved(found.record);
   if (backup) refuseWrongAge(env, backup, options, found);
-  else refuseIfPartial(found?.record.frozen);
+  else refuseIfPartial(found?.record);
   const before = found?.record ?? newCluster(env.random);
   const record = {
     ...before,
     // Nodes and clients refuse a generation below the one that they know.
     generation: Math.max(before.generation, backup?.generation ?? 0),
     upgraded: isUpgradedAfter(found, backup) || undefined,
-    // A backup may be older than the tables, so a restore keeps them.
-    hasOutdatedTables: undefined,
-    frozen: backup ? UNDER_WAY_WITH_FILE : UNDER_WAY,
+    rebuild: rebuildOf(found, backup),
+    frozen: backup ? FILE_RESTORE_UNDER_WAY : RESTORE_UNDER_WAY,
   };
   const input = () => ({ backup, margins, abandoned, record, latestMs: env.clock.wallMs() + TIME_MARGIN_MS });
   // Whatever the plan refuses is refused before anything is written.
@@ -86,12 +83,18 @@ function isUpgradedAfter(found: StoredCluster | undefined, backup: Backup | unde
   );
 }
 
-function refuseIfPartial(frozen: string | undefined): void {
-  if (frozen === UNDER_WAY_WITH_FILE)
+function rebuildOf(found: StoredCluster | undefined, backup: Backup | undefined): ClusterRecord['rebuild'] {
+  if (!found || found.clusterId !== backup?.clusterId) return undefined;
+  const { generation = 0, restoredIn = generation } = backup;
+  return { hasOutdatedTables: hasOutdatedTables(found.record, { generation, restoredIn }) };
+}
+
+function refuseIfPartial(record: ClusterRecord | undefined): void {
+  if (record?.frozen === FILE_RESTORE_UNDER_WAY)
     throw refusal(
       'the restore of a backup was interrupted, and only part of it is in the store; run idmint restore with that FILE again',
     );
-  if (frozen?.startsWith(RECOVERY_UNDER_WAY))
+  if (isBeingRecovered(record))
     throw refusal(
       'a recovery was interrupted, so the store may be incomplete; run idmint recover again, or give a backup FILE',
     );

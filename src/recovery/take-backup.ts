@@ -1,15 +1,14 @@
 import { ExternalCounter, type ExternalParts, isAttached } from '../allocation/external/external-counter';
 import type { TableParts } from '../allocation/tables/table-parts';
 import { heartbeats, inBatches } from '../base/async';
-import type { Environment } from '../base/environment';
 import { quote } from '../base/errors';
 import { max } from '../base/spans';
-import { examineDefinition } from '../cluster/catalogue';
+import { examineDefinition } from '../cluster/catalogue-records';
 import type { Timekeeper } from '../cluster/timekeeper';
 import { type Definition, storedNameOf } from '../formats/definition';
 import { asSequence } from '../formats/sequence-settings';
 import { DEFINITION_RULES } from '../kinds/definitions';
-import type { Cluster } from '../marks/cluster-record';
+import { type Cluster, restoredIn } from '../marks/cluster-record';
 import { NEW_MARK } from '../marks/mark-record';
 import { GuardedStore } from '../store/guarded-store';
 import { keyspaceNameOf, PATHS } from '../store/paths';
@@ -27,9 +26,8 @@ import { stopForGood } from './move';
 import { keyspaceNames, readMarks, readTables, watchDeletions } from './read-state';
 import { type BackupPiece, saveTables } from './saved-tables';
 
-export interface BackupParts extends Pick<ExternalParts, 'fence' | 'catalogue' | 'database'> {
+export interface BackupParts extends Omit<ExternalParts, 'marks'> {
   readonly store: Store;
-  readonly env: Environment;
   readonly time: Timekeeper;
   readonly standalone: boolean;
   readonly tables: Pick<TableParts, 'memory' | 'sizes'>;
@@ -109,6 +107,7 @@ async function readFirstLine(parts: BackupParts, { clusterId, record }: Cluster)
     clusterId,
     generation: record.generation,
     formerIds: record.formerIds,
+    restoredIn: restoredIn(record),
     takenAt,
     final: record.moved,
     upgraded: record.upgraded || parts.standalone || undefined,

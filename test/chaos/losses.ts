@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import { readCluster } from '../../dist/marks/cluster-record';
-import { RECOVERY_UNDER_WAY } from '../../dist/recovery/restore';
+import { isBeingRecovered } from '../../dist/recovery/rebuild';
 import { CLI, idmint, QUICK_START } from '../support/nodes';
 import { spawnTethered } from '../support/process';
 import { delay, eventually } from '../support/wait';
@@ -122,8 +122,7 @@ export class Losses {
     const command = spawnTethered([...CLI, ...this.command], QUICK_START);
     let ended = false;
     const exited = new Promise((resolve) => command.once('exit', resolve)).then(() => (ended = true));
-    const isUnderWay = async () =>
-      (await readCluster(rig.store))?.record.frozen?.startsWith(RECOVERY_UNDER_WAY) ?? false;
+    const isUnderWay = async () => isBeingRecovered((await readCluster(rig.store))?.record);
     await eventually(async () => ended || isUnderWay(), { timeoutMs: 120_000, intervalMs: 5 });
     await delay(afterMs);
     await INTERRUPTIONS[name](rig, () => command.kill('SIGKILL'));

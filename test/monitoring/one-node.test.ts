@@ -1,6 +1,6 @@
 import { openDataDirectory } from '../../dist/cli/stores';
 
-import { catalogueRecord } from '../../dist/cluster/catalogue';
+import { catalogueRecord } from '../../dist/cluster/catalogue-records';
 import { readCluster } from '../../dist/marks/cluster-record';
 import { Inspector } from '../../dist/monitoring/inspector';
 import { MeasuredStore } from '../../dist/monitoring/measured-store';

@@ -1,4 +1,4 @@
-import { creationOf } from '../../dist/cluster/catalogue';
+import { creationOf } from '../../dist/cluster/catalogue-records';
 import { layOut, newCluster, readStoreTime } from '../../dist/cluster/setup';
 import { parseSpec } from '../../dist/formats/keyspace-spec';
 import { DEFINITION_RULES, define } from '../../dist/kinds/definitions';

@@ -64,7 +64,7 @@ export const LOSS_SAFEGUARDS: Safeguard[] = [
   },
   {
     name: 'loss: a node that has left is forgotten only after a later full copy',
-    file: 'recovery/journal-keeper.ts',
+    file: 'recovery/roll-call.ts',
     find: 'let waitMs = ROSTER_POLL_MS;',
     replace: `let waitMs = ROSTER_POLL_MS;
       journal.rememberNodes(absent.flatMap((id) => (nodes.has(id) ? { ...nodes.get(id), covered: true } : [])));`,

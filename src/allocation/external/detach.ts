@@ -62,7 +62,7 @@ export async function detach(
       above = max(above, value + toNextFree);
       const passed = await pass(parts, settings, above);
       recorded = `${value}`;
-      await recordDetach(catalogue, name, ({ detached }) => !detached && { detaching: recorded });
+      await recordDetach(parts, name, ({ detached }) => !detached && { detaching: recorded });
       if (await external.setToMaximum(reading)) return { passed, counterValue: recorded };
     }
     throw new IdmintError('COUNTER_IN_USE', `${title} kept moving while it was being closed; detach again`);
@@ -76,24 +76,22 @@ export async function detach(
     if (vouched && error instanceof IdmintError && DATABASE_FAULTS.includes(error.reason)) {
       const passed = await pass(parts, settings, above);
       await recordDetach(
-        catalogue,
+        parts,
         name,
         ({ detached }) => !detached && { detached: true, detaching: undefined },
       );
       return atMaximum ? { passed } : { passed, notClosed: error.message };
     }
     const mayBeClosed = atMaximum || error instanceof OutcomeUnknown;
-    if (recorded !== undefined && !mayBeClosed) await forgetDetaching(catalogue, name, recorded);
+    if (recorded !== undefined && !mayBeClosed) await forgetDetaching(parts, name, recorded);
     throw error;
   }
-  await recordDetach(catalogue, name, () => ({ detached: true, detaching: recorded })).catch(
-    (error: unknown) => {
-      throw new IdmintError(
-        toIdmintError(error).reason,
-        `${title} is closed, but that could not be recorded (${messageOf(error)}); finish with: idmint keyspace detach ${name} --past ${closed.passed}`,
-      );
-    },
-  );
+  await recordDetach(parts, name, () => ({ detached: true, detaching: recorded })).catch((error: unknown) => {
+    throw new IdmintError(
+      toIdmintError(error).reason,
+      `${title} is closed, but that could not be recorded (${messageOf(error)}); finish with: idmint keyspace detach ${name} --past ${closed.passed}`,
+    );
+  });
   return closed;
 }
 

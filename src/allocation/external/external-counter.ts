@@ -1,7 +1,6 @@
 import type { Environment } from '../../base/environment';
 import { IdmintError } from '../../base/errors';
 import { max, min, type Span } from '../../base/spans';
-import type { Catalogue } from '../../cluster/catalogue';
 import { type CounterLocation, locationOf } from '../../formats/counter-location';
 import { type Definition, storedNameOf } from '../../formats/definition';
 import { countUpTo, type SequenceSettings } from '../../formats/sequence-settings';
@@ -9,7 +8,7 @@ import type { Mark, Marks } from '../../marks/mark';
 import type { MarkRecord } from '../../marks/mark-record';
 import type { WriteFence } from '../../marks/write-fence';
 import { type CounterReading, type Database, unusable } from './databases/database';
-import { forgetDetaching } from './detach-record';
+import { type CatalogueParts, forgetDetaching } from './detach-record';
 
 /** An external counter as it stood at one moment. */
 export interface Position {
@@ -46,11 +45,10 @@ export function isAttached(definition: Definition): boolean {
   return definition.settings.counter !== undefined && !definition.detached && !definition.retired;
 }
 
-export interface ExternalParts {
+export interface ExternalParts extends CatalogueParts {
   readonly env: Environment;
   readonly fence: WriteFence;
   readonly marks: Marks;
-  readonly catalogue: Catalogue;
   /** Throws if this node was not given the database. */
   database(name: string): Database;
 }
@@ -65,7 +63,7 @@ export class ExternalCounter {
   private readonly step: bigint;
 
   constructor(
-    private readonly parts: Pick<ExternalParts, 'database' | 'catalogue'>,
+    private readonly parts: CatalogueParts & Pick<ExternalParts, 'database'>,
     private readonly settings: SequenceSettings,
   ) {
     this.location = locationOf(settings) as CounterLocation;
@@ -99,7 +97,7 @@ export class ExternalCounter {
     const { value, highest, stride } = await this.read(mark);
     const { detaching } = this;
     if (detaching !== undefined && value > BigInt(detaching))
-      await forgetDetaching(this.parts.catalogue, settings.name, detaching);
+      await forgetDetaching(this.parts, settings.name, detaching);
     if (stride && (step % stride.every !== 0n || (start - stride.offset) % stride.every !== 0n)) {
       throw unusable(
         location,

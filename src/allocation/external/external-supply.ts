@@ -45,7 +45,7 @@ export class ExternalSupply implements Supply {
         const segment = await this.draw(demand);
         // The draw has moved the counter, so the interrupted detach can no longer close it.
         if (segment && interrupted)
-          await forgetDetaching(this.parts.catalogue, this.definition().settings.name, interrupted);
+          await forgetDetaching(this.parts, this.definition().settings.name, interrupted);
         return segment;
       } catch (error) {
         // This node may not have heard of a detach yet.

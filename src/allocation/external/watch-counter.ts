@@ -28,7 +28,7 @@ export interface Watched {
 
 /** Rejects if anybody but idmint moves a sequence's external counter. Nodes keep drawing during the watch. */
 export async function watchCounter(
-  parts: Pick<ExternalParts, 'env' | 'marks' | 'database' | 'catalogue'>,
+  parts: Omit<ExternalParts, 'fence'>,
   settings: SequenceSettings,
   options: WatchOptions,
 ): Promise<Watched> {

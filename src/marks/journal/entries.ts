@@ -61,8 +61,17 @@ export type JournalEntry =
       readonly generation: number;
       readonly serial: number;
     }
-  /** This node has moved a mark. With `from`, it has reserved the span from there up. */
-  | { readonly type: 'moved'; readonly path: string; readonly data: string; readonly from?: string }
+  /**
+   * This node has moved a mark. With `from`, it has reserved the span from there up.
+   * With `unused`, it has given all back, down to another node's span. That node may then give back further.
+   */
+  | {
+      readonly type: 'moved';
+      readonly path: string;
+      readonly data: string;
+      readonly from?: string;
+      readonly unused?: boolean;
+    }
   /** A mark whose value may be another node's. */
   | { readonly type: 'mark'; readonly path: string; readonly data: string }
   /** Rows of a table. With `revision`, they are a round of this node. */

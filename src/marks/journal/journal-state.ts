@@ -1,4 +1,6 @@
+import { decode } from '../../store/records';
 import type { Cluster } from '../cluster-record';
+import { markRecord } from '../mark-record';
 import { type Copy, type EntryOf, isLater, type JournalEntry, type Position } from './entries';
 
 /** All of a journal that a node keeps in memory. Rows of tables, and the marks of other nodes, are only on disk. */
@@ -48,6 +50,14 @@ export class JournalState {
         this.copy = entry;
         this.gap = undefined;
     }
+  }
+
+  /** The revision and the value that the store's mark must have reached, if this node has moved it. */
+  leastOf(path: string): { revision: number; value: bigint } | undefined {
+    const moved = this.moves.get(path);
+    if (!moved) return undefined;
+    const { revision, value } = decode(markRecord, 'the journal', moved.data);
+    return { revision, value: moved.unused ? 0n : value };
   }
 
   /** The entries that make this state again. */

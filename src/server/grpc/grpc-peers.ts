@@ -25,7 +25,7 @@ import type { ReportResponse__Output } from '../../protocol/generated/idmint/v1/
 import type { SurveyResponse__Output } from '../../protocol/generated/idmint/v1/SurveyResponse';
 import type { SyncResponse__Output } from '../../protocol/generated/idmint/v1/SyncResponse';
 import { PEER_HEADER } from '../../protocol/headers';
-import type { Survey } from '../../recovery/recover';
+import type { Survey } from '../../recovery/evidence';
 import type { Certificates } from '../access/tls';
 
 const CALL_TIMEOUT_MS = 2_000;

@@ -7,7 +7,7 @@ import { scrapeShows } from '../../monitoring/helpers';
 import { nextIn, rebuild, usedCluster } from '../../recovery/used-cluster';
 import { linesOf } from '../../scopes/fixtures';
 import { directStore } from '../../support/direct-store';
-import type { NodeProcess } from '../../support/nodes';
+import { idmintOk, type NodeProcess } from '../../support/nodes';
 import { cleanUp, tempDirectory } from '../../support/process';
 import { quietEnv } from '../../support/quiet';
 
@@ -18,7 +18,7 @@ const journalOf = ({ options }: NodeProcess) => join(options.dataDir, 'journal')
 const untilFrozen = (node: NodeProcess) => scrapeShows(node, { idmint_frozen: 1, idmint_store_connected: 1 });
 
 /** The store has two receipts that nobody got. A recovery has dropped them, and another key has the first number. */
-async function putBackDroppedReceipts() {
+async function putBackDroppedReceipts(afterRecovery?: (node: NodeProcess) => Promise<unknown>) {
   const { zookeeper, connectString, nodes, wipe, goBackTo } = await usedCluster({ size: 1 });
   const [node] = nodes;
   const journalBefore = tempDirectory();
@@ -35,6 +35,7 @@ async function putBackDroppedReceipts() {
   await node.start();
   await rebuild(nodes);
   expect(await nextIn(node, 'bills', 'acme', 'answered')).toBe('1');
+  await afterRecovery?.(node);
   await goBackTo(copy);
   await untilFrozen(node);
   return { node, connectString };
@@ -71,3 +72,13 @@ test.each([
     expect(await linesOf(node, 'bills')).toEqual(['1 answered', '2 unanswered-1']);
   },
 );
+
+test('they stay dropped when a later backup is restored into that store', async () => {
+  const backup = join(tempDirectory(), 'backup.json');
+  const { node, connectString } = await putBackDroppedReceipts((node) => node.cli('backup', backup));
+  await node.stop();
+  await idmintOk(['restore', backup, '--zookeeper', connectString, '--margin', '0']);
+  await node.start();
+  expect(await nextIn(node, 'bills', 'acme', 'unanswered-1')).toBe('2');
+  expect(await linesOf(node, 'bills')).toEqual(['1 answered', '2 unanswered-1']);
+});

@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { clusterRecord, readCluster } from '../../../dist/marks/cluster-record';
 import { logName, logNumbers, readFile } from '../../../dist/marks/journal/files';
-import { type JournalSource, Recovery } from '../../../dist/recovery/recover';
+import type { JournalSource } from '../../../dist/recovery/evidence';
+import { Recovery } from '../../../dist/recovery/recover';
 import { openDisk } from '../../../dist/store/disk';
 import { PATHS } from '../../../dist/store/paths';
 import { put } from '../../../dist/store/records';
@@ -29,6 +30,10 @@ async function setFrozen(frozen: string | undefined) {
   await store.commit([put(clusterRecord, PATHS.cluster(clusterId), { ...record, frozen }, version)]);
 }
 
+async function thaw() {
+  if ((await readCluster(store)).record.frozen) await setFrozen(undefined);
+}
+
 /** A node's answer, from the store as it is now. */
 async function survey() {
   return { nodeId: 'another', name: 'node-b', frozen: (await readCluster(store)).record.frozen };
@@ -52,16 +57,16 @@ test('a recovery that nothing overtakes advises a margin for a missing node', as
 });
 
 test('a recovery has nothing to do if the store thaws just after the nodes have answered', async () => {
-  const source = { survey: () => survey().finally(() => setFrozen(undefined)) };
+  const source = { survey: () => survey().finally(thaw) };
   expect(await recover(source)).toMatchObject({ rebuilt: false });
 });
 
 test('a recovery advises no margin if the store thaws while it reads the journals', async () => {
   const source = {
     async *readJournal() {
-      await setFrozen(undefined);
+      await thaw();
       yield* readJournal();
     },
   };
-  await expect(recover(source)).rejects.toThrow(/^the store changed meanwhile/);
+  expect(await recover(source)).toMatchObject({ rebuilt: false });
 });

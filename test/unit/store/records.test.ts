@@ -1,4 +1,4 @@
-import { catalogueRecord } from '../../../src/cluster/catalogue';
+import { catalogueRecord } from '../../../src/cluster/catalogue-records';
 import { clockRecord } from '../../../src/cluster/timekeeper';
 import { DEFINITION_RULES, define } from '../../../src/kinds/definitions';
 import { clusterRecord } from '../../../src/marks/cluster-record';
