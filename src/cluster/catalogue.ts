@@ -135,16 +135,16 @@ export class Catalogue {
   /** `require`, for a keyspace that another node may have made a moment ago. */
   async find(name: string): Promise<Definition> {
     checkKeyspaceName(name);
-    if (!this.entries.has(name) || this.tombstones.has(name)) {
-      this.fence.refuseIfFrozen();
-      await this.lookUp();
-    }
+    if (!this.entries.has(name) || this.tombstones.has(name)) await this.lookUp();
     return this.require(name);
   }
 
   /** Like `sync`, for calls that may come in great numbers. They share one `sync`, and may wait a moment for it. */
-  lookUp(): Promise<void> {
-    return this.lookingUp.run();
+  async lookUp(): Promise<void> {
+    this.fence.refuseIfFrozen();
+    await this.lookingUp.run();
+    // A node that has frozen meanwhile has read nothing.
+    this.fence.refuseIfFrozen();
   }
 
   /** Catches up with every change that was confirmed, on any node, before this call. */
