@@ -2,7 +2,7 @@ import { Agent } from 'node:http';
 import { connect as connectHttp2 } from 'node:http2';
 import { connect } from 'node:net';
 import { IdService } from '../../dist/protocol/id-service';
-import { memoryOf, memoryProbe } from '../support/memory';
+import { DEPLOYED_HEAP, memoryOf, memoryProbe } from '../support/memory';
 import { type NodeProcess, startNode } from '../support/nodes';
 import { cleanUp } from '../support/process';
 import { plainStub } from '../support/stub';
@@ -13,8 +13,7 @@ const LARGEST = { keyspace: 'uuids', count: 100_000 };
 
 let node: NodeProcess;
 beforeAll(async () => {
-  // The heap that docs/deploying.md allows a node.
-  node = await startNode({ env: memoryProbe('--max-old-space-size=384') });
+  node = await startNode({ env: memoryProbe(DEPLOYED_HEAP) });
   await node.create('uuids', { kind: 'uuid' });
   await node.create('orders', { kind: 'sequence' });
 });

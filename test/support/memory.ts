@@ -12,6 +12,10 @@ export interface Memory {
   peakMiB: number;
 }
 
+const kustomization = readFileSync(join(ROOT, 'deploy/kubernetes/base/kustomization.yaml'), 'utf8');
+/** The heap that the manifests give a node. */
+export const DEPLOYED_HEAP = /NODE_OPTIONS=(.*)/.exec(kustomization)[1];
+
 /** The environment of a node that `memoryOf` can measure. */
 export function memoryProbe(nodeFlags = '') {
   const preload = JSON.stringify(join(ROOT, 'test/support/memory-probe.js'));

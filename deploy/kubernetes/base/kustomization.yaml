@@ -12,4 +12,4 @@ configMapGenerator:
       - IDMINT_TOKENS=/etc/idmint/tokens/tokens.yaml
       - IDMINT_DRAIN_DELAY=5
       - IDMINT_STOP_TIMEOUT=10
-      - NODE_OPTIONS=--max-old-space-size=384
+      - NODE_OPTIONS=--max-old-space-size=384 --max-semi-space-size=32

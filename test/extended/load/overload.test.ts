@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { AdminClient } from '../../../dist/client/admin-client';
 import { clientOf } from '../../client/support';
 import { httpCall, outcomeOf, SERVED } from '../../server/fixtures';
-import { memoryOf, memoryProbe } from '../../support/memory';
+import { DEPLOYED_HEAP, memoryOf, memoryProbe } from '../../support/memory';
 import { formed, type NodeProcess, ownerOf, startCluster } from '../../support/nodes';
 import { cleanUp } from '../../support/process';
 import { plainStub } from '../../support/stub';
@@ -19,8 +19,7 @@ const times = <T>(count: number, make: (i: number) => T) => Array.from({ length:
 let nodes: NodeProcess[];
 let zookeeper: ZooKeeper;
 beforeAll(async () => {
-  // The heap that docs/deploying.md allows a node.
-  ({ nodes, zookeeper } = await startCluster({ env: memoryProbe('--max-old-space-size=384') }));
+  ({ nodes, zookeeper } = await startCluster({ env: memoryProbe(DEPLOYED_HEAP) }));
 });
 afterAll(cleanUp);
 
