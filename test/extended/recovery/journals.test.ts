@@ -1,5 +1,6 @@
 import * as fs from 'node:fs';
 import { join } from 'node:path';
+import { chunks } from '../../../dist/base/async';
 import { lineOf } from '../../../dist/marks/journal/entries';
 import { backUp, restoreWithoutWaiting } from '../../recovery/commands';
 import { COUNTED, MARGIN } from '../../recovery/ledger';
@@ -122,11 +123,13 @@ test('a node that cannot write its journal reserves nothing, and says why', asyn
 
 test('a recovery that is interrupted by the death of its node can be run again, from any node', async () => {
   const { nodes, ledger, wipe, connectString } = await usedCluster();
-  const scopes = names(5_000);
-  await nodes[0].admin.call('AdvanceScopes', {
-    name: 'chats',
-    targets: scopes.map((scope) => ({ scope, past: '41' })),
-  });
+  // So many make the recovery last until the kill.
+  const scopes = names(40_000);
+  for (const some of chunks(scopes, 5_000))
+    await nodes[0].admin.call('AdvanceScopes', {
+      name: 'chats',
+      targets: some.map((scope) => ({ scope, past: '41' })),
+    });
   await wipe();
   await ledger.expectFrozen(nodes, /holds none/);
   const store = await directStore(connectString);
