@@ -20,8 +20,8 @@ export interface Forecast {
   readonly rate: number;
   /** The IDs that are not issued yet, whether reserved or not. Absent if the keyspace does not count them. */
   readonly left?: bigint;
-  /** How many IDs are issued or skipped. */
-  readonly gone?: bigint;
+  /** How many IDs are issued, skipped or reserved. Members issue out of order, but none beyond this. */
+  readonly reached?: bigint;
   /** The share of its IDs that are gone, from 0 to 1. */
   readonly used?: number;
   /** When `left` starts afresh. */
@@ -30,8 +30,8 @@ export interface Forecast {
   readonly lastsPeriod?: boolean;
   /** Infinity for never, and while that is not known. */
   readonly runsOutMs: number;
-  /** Whether `runsOutMs` is the end of its time field. */
-  readonly timeEnds?: boolean;
+  /** When its time field ends, if it has one. */
+  readonly endsMs?: number;
   /** Whether there is too little history to say when its IDs are gone. */
   readonly tooEarly?: boolean;
   readonly table?: Outlook['table'];
@@ -46,21 +46,20 @@ export function forecastOf(
   traffic: Traffic,
   nowMs: number,
 ): Forecast {
-  const { left, size, period, endsMs = NEVER, table } = outlook;
+  const { left, size, period, endsMs, table } = outlook;
   const gone = left === undefined || !size ? undefined : max(0n, size - left);
   const used = gone === undefined ? undefined : Number(gone) / Number(size);
   const emptyMs = left === undefined ? NEVER : emptyAtMs(left, traffic, nowMs, period?.endMs);
-  const runsOutMs = Math.min(emptyMs ?? NEVER, endsMs);
   return {
     definition,
     rate: traffic.rate,
     left,
-    gone,
+    reached: gone === undefined ? undefined : gone + traffic.reserved,
     used,
     renewsMs: period?.endMs,
     lastsPeriod: period && (used ?? 0) < (nowMs - period.startMs) / (period.endMs - period.startMs),
-    runsOutMs,
-    timeEnds: runsOutMs === endsMs,
+    runsOutMs: Math.min(emptyMs ?? NEVER, endsMs ?? NEVER),
+    endsMs,
     tooEarly: emptyMs === undefined,
     table,
   };

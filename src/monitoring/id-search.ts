@@ -5,6 +5,7 @@ import type { DecodedId } from '../formats/decoded';
 import type { Definition } from '../formats/definition';
 import { kindOf } from '../kinds/table';
 import type { IdNode } from '../node/id-node';
+import type { Forecast } from './forecast';
 import type { Inspector } from './inspector';
 
 /** An ID's time may be a little ahead, because of a wrong clock or a time zone. */
@@ -63,12 +64,7 @@ export class IdSearch {
     // A text that fits a template speaks for itself. A bare number fits nearly every counter.
     const counted = /^\d+$/.test(id) ? fits.filter(({ decoded }) => countOf(decoded) !== undefined) : [];
     const forecasts = await this.inspector.forecastsOf(counted.map(({ definition }) => definition));
-    const reached = new Map(
-      forecasts.map(({ definition, gone, renewsMs }) => [
-        definition,
-        (renewsMs ? undefined : gone) ?? MAX_LIKELY_COUNT,
-      ]),
-    );
+    const reached = new Map(forecasts.map((forecast) => [forecast.definition, highestCountOf(forecast)]));
     const meanings = new Map<string, Meaning>();
     for (const fit of fits.toSorted((a, b) =>
       a.definition.settings.name < b.definition.settings.name ? -1 : 1,
@@ -85,6 +81,13 @@ export class IdSearch {
     const ageOf = ({ decoded: { time } }: Meaning): number => (time ? Math.abs(nowMs - Date.parse(time)) : 0);
     return [...meanings.values()].sort((a, b) => ageOf(a) - ageOf(b));
   }
+}
+
+/** The count that no issued ID is likely to exceed. */
+function highestCountOf({ definition, reached, renewsMs, table }: Forecast): bigint {
+  if (definition.settings.scoped && table?.scopes === 0) return 0n;
+  // An earlier period may have come further than this one.
+  return (renewsMs ? undefined : reached) ?? MAX_LIKELY_COUNT;
 }
 
 /** How many IDs a counter has issued once it has issued this one. */

@@ -40,8 +40,9 @@ export function shortages(forecasts: readonly Forecast[], nowMs: number): string
 }
 
 function endingOf(forecast: Forecast, nowMs: number): string | undefined {
-  const { runsOutMs, left, renewsMs, timeEnds } = forecast;
+  const { runsOutMs, left, renewsMs, endsMs } = forecast;
   const { ids = 0 } = roomUsed(forecast);
+  const timeEnds = runsOutMs === endsMs && runsOutMs < nowMs + WARNING_MS;
   const period =
     renewsMs === undefined || timeEnds ? '' : ` until its next period begins at ${timeText(renewsMs)}`;
   let state: string;
@@ -51,8 +52,8 @@ function endingOf(forecast: Forecast, nowMs: number): string | undefined {
   else if (ids >= WARNING_SHARE)
     state = `has used ${percentText(ids)} of its IDs, and has ${countText(left ?? 0)} left${period}`;
   else return undefined;
-  const byTime = timeEnds && runsOutMs < nowMs + WARNING_MS;
-  if (byTime) return `${state}; its time field ends, so make a new keyspace whose IDs lie above the old ones`;
+  if (timeEnds)
+    return `${state}; its time field ends, so make a new keyspace whose IDs lie above the old ones`;
   return `${state}; ${cureOf(forecast.definition)}`;
 }
 

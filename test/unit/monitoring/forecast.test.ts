@@ -62,12 +62,15 @@ test.each([
 describe('a counter that restarts', () => {
   const at = (hour: number): Outlook => ({
     period: { startMs: NOW_MS - hour * HOUR * 1000, endMs: NOW_MS + (24 - hour) * HOUR * 1000 },
+    endsMs: Date.UTC(2100, 0),
   });
 
   test('may be 85% full late in its day, but not at noon', () => {
     expect(roomUsed(forecast(150, 1_000, NO_TRAFFIC, at(23))).ids).toBeUndefined();
     expect(problems(150, 1_000, NO_TRAFFIC, at(23))).toEqual([]);
-    expect(problems(150, 1_000, NO_TRAFFIC, at(12))).toEqual([expect.stringContaining('85%')]);
+    expect(problems(150, 1_000, NO_TRAFFIC, at(12))).toEqual([
+      expect.stringContaining('85% of its IDs, and has 150 left until its next period begins at 2027-01-03'),
+    ]);
   });
 
   test('runs out only if that comes before its next period', () => {
