@@ -23,14 +23,10 @@ export function missingProblems(missing: readonly MissingMember[], nowMs: number
       `${name} at ${address} vanished ${durationText(seconds)} ago without a clean stop; ` +
       'read its log and start it again, or check its connection to ZooKeeper. ' +
       `It is forgotten in ${durationText(MISSING_FOR_MS / 1000 - seconds)}, ` +
-      `or at once with: idmint dismiss ${shellWord(name)}`
+      `or at once with: idmint dismiss ${name.startsWith('-') ? '-- ' : ''}${name}`
     );
   });
 }
-
-/** An operator may paste the command, and a member's name may be any text. */
-const shellWord = (text: string): string =>
-  /^[\w.:@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 
 /** Each reason for a freeze says what to do. */
 function freezes(members: readonly Member__Output[]): string[] {
@@ -45,13 +41,14 @@ function outage(members: readonly Member__Output[], standalone: boolean): string
   if (cutOff.length === 0) return [];
   if (standalone) return ['the server has lost its store; read its log, and check the disk under --data-dir'];
   const advice = 'Do not restart nodes, because none can start without ZooKeeper';
-  return [
-    members.some(({ health }) => health?.storeConnected)
-      ? `${namesOf(cutOff)} cannot reach ZooKeeper, but other members can; ` +
-        `check the network and the DNS there. ${advice}`
-      : `no member can reach ZooKeeper; check that most of its servers are up, ` +
-        `with: echo srvr | nc HOST 2181. ${advice}`,
-  ];
+  if (cutOff.length === members.length)
+    return [
+      `no member can reach ZooKeeper; check that most of its servers are up, with: echo srvr | nc HOST 2181. ${advice}`,
+    ];
+  const others = members.some(({ health }) => health?.storeConnected)
+    ? 'but other members can; check the network and the DNS there'
+    : "and the other members do not answer; check the network there, and then ZooKeeper's servers";
+  return [`${namesOf(cutOff)} cannot reach ZooKeeper, ${others}. ${advice}`];
 }
 
 function problemsOf({ name, address, health }: Member__Output): string[] {

@@ -24,6 +24,15 @@ test('an outage is one problem, which names ZooKeeper and hides what follows fro
   ]);
 });
 
+test('a member that is cut off from the others too does not speak for them', () => {
+  expect(memberProblems(members(CUT_OFF, null), false)).toEqual([
+    expect.stringMatching(
+      /^a cannot reach ZooKeeper, and the other members do not answer; check the network/,
+    ),
+    expect.stringMatching(/^b does not answer/),
+  ]);
+});
+
 test('members that are frozen for one reason share one problem', () => {
   const frozen = { ...WELL, ready: false, frozen: 'run idmint recover' };
   expect(memberProblems(members(frozen, frozen), false)).toEqual(['a, b are frozen: run idmint recover']);
@@ -41,14 +50,12 @@ test.each([
   ]);
 });
 
-test('the command that dismisses a member can be pasted, whatever its name', () => {
-  const [problem] = missingProblems(
-    [{ name: "Bob's node", address: 'host:1', missingSinceMs: 0 }],
-    4 * 3_600_000,
-  );
-  expect(problem).toMatch(
-    /vanished 4 hours ago .* forgotten in 20 hours, .*idmint dismiss 'Bob'\\''s node'$/,
-  );
+test('the command that dismisses a member can be pasted, even if its name looks like a flag', () => {
+  const missing = ['a', '-b'].map((name) => ({ name, address: 'host:1', missingSinceMs: 0 }));
+  expect(missingProblems(missing, 4 * 3_600_000)).toEqual([
+    expect.stringMatching(/vanished 4 hours ago .* forgotten in 20 hours, .*idmint dismiss a$/),
+    expect.stringMatching(/idmint dismiss -- -b$/),
+  ]);
 });
 
 describe('without ZooKeeper', () => {
