@@ -51,4 +51,6 @@ export function sumCallers(reported: readonly CallerUsage__Output[]): CallerUsag
   return [...sums.values()].sort(byRate).slice(0, LISTED_CALLERS);
 }
 
-const byRate = (a: CallerUsage__Output, b: CallerUsage__Output): number => b.rate - a.rate;
+/** All rates are 0 just after they restart, and the totals then decide. */
+const byRate = (a: CallerUsage__Output, b: CallerUsage__Output): number =>
+  b.rate - a.rate || Number(b.issued) - Number(a.issued);
