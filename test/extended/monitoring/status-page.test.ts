@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Browser, BrowserContextOptions, Page } from 'playwright-core';
 import { startGuardedNode, TOKENS } from '../../monitoring/guarded-node';
+import { newAuthority } from '../../support/certificates';
 import { CLI, formed, type NodeProcess, startCluster, startNode } from '../../support/nodes';
 import { cleanUp, run, tempDirectory } from '../../support/process';
 import { plainStub } from '../../support/stub';
@@ -131,7 +132,17 @@ test('the keyspace of a code or a number is found and named, and a typo is calle
   expect(await decode('42')).toBe('In keyspace orders kind sequence index 41');
   const mistyped = code.slice(0, -1) + ((Number(code.at(-1)) + 1) % 10);
   expect(await decode(mistyped)).toContain(`In invoices, "${mistyped}" is mistyped: its check digit`);
-  expect(await decode('51', 'orders')).toMatch(/most likely not issued it.*index 50/);
+  expect(await decode('1000000', 'orders')).toMatch(/most likely not issued it.*index 999999/);
+});
+
+test('an ID is found whichever member issued it, and not in a scoped keyspace that has no scopes', async () => {
+  await nodes[0].create('wide', { kind: 'sequence', start: '5000001', spread: 'all' });
+  await nodes[0].create('unused', { kind: 'sequence', scoped: true });
+  await open();
+  for (const node of nodes) {
+    const [id] = await plainStub(node.address).next('wide');
+    expect(await decode(`${id}`)).toBe(`In keyspace wide kind sequence index ${id - 5_000_001n}`);
+  }
 });
 
 test('a short code that was read out in lower case is found', async () => {
@@ -189,7 +200,7 @@ describe('with 300 keyspaces', () => {
   const namesShown = async () => (await rowsOf('#keyspaces')).map(([name]) => name);
 
   beforeAll(async () => {
-    node = await startNode();
+    node = await startNode({ name: 'm'.repeat(128) });
     const specs = Array.from({ length: 297 }, (_, i) => ({ name: `tenant-${i}`, kind: 'sequence' }));
     await node.admin.call('ApplyKeyspaces', { specs });
     await node.create('bills', { kind: 'sequence', scoped: true, gapless: true, maxScopes: 10 });
@@ -226,19 +237,34 @@ describe('with 300 keyspaces', () => {
     expect(await rowsOf('#callers')).toEqual([['local', expect.stringMatching(/\/s$/), '3']]);
   });
 
-  test('on a phone every figure is on the screen, and a refresh does not scroll', async () => {
+  test.each([360, 820, 1024, 1280])(
+    'on a screen %i pixels wide, long names hide no figure',
+    async (width) => {
+      await open(node, { viewport: { width, height: 700 } });
+      expect(await page.locator('td:visible').count()).toBeGreaterThan(100);
+      const overflows = await page
+        .locator('html, .scrolls')
+        .evaluateAll((boxes) => boxes.map((box) => box.scrollWidth - box.clientWidth));
+      expect(overflows).toEqual([0, 0, 0, 0]);
+    },
+  );
+
+  test('on a phone a refresh does not scroll', async () => {
     await open(node, PHONE);
-    const edges = await page
-      .locator('td:visible')
-      .evaluateAll((cells) => cells.map((cell) => cell.getBoundingClientRect().right));
-    expect(edges.length).toBeGreaterThan(100);
-    expect(Math.max(...edges, await page.evaluate(() => document.documentElement.scrollWidth))).toBe(360);
     const row = page.locator('#of-keyspace-tenant-11');
     await row.scrollIntoViewIfNeeded();
     const [place, updated] = [await row.boundingBox(), await page.locator('#updated').innerText()];
     await eventually(async () => (await page.locator('#updated').innerText()) !== updated);
     expect(await row.boundingBox()).toEqual(place);
   });
+});
+
+test('the commands for a first ID use TLS if the node does', async () => {
+  const { certFile, keyFile } = newAuthority('authority').sign('idmint', 'DNS:idmint');
+  const node = await startNode({ args: ['--tls-cert', certFile, '--tls-key', keyFile] });
+  page = await browser.newPage({ ignoreHTTPSErrors: true });
+  await page.goto(`https://${node.httpAddress}/`);
+  expect(await page.locator('#first-id pre').last().innerText()).toMatch(/ --tls\ncurl .* https:/);
 });
 
 describe('with tokens', () => {

@@ -51,7 +51,9 @@ th, td { padding: .42rem .6rem; text-align: left; white-space: nowrap; }
 th { font-size: .78rem; font-weight: 500; }
 td { border-top: 1px solid var(--line); }
 td:first-child { font-weight: 600; }
-#keyspaces td:nth-child(-n + 3) { white-space: normal; overflow-wrap: break-word; }
+td:not(.numeric) { white-space: normal; }
+td:where(:first-child, [data-label=Owners], [data-label=Address]) { min-width: 7rem; overflow-wrap: anywhere; }
+td:where([data-label=Address]) { min-width: 9rem; }
 tr > :first-child { padding-left: 0; }
 tr > :last-child { padding-right: 0; }
 .numeric { text-align: right; }
@@ -78,12 +80,12 @@ nav span { margin-right: auto; }
 a { color: var(--good); font-weight: 600; }
 .notice a { color: inherit; }
 .stale #summary, .stale #members, .stale #keyspace-list, .stale #callers { opacity: .55; }
-@media (max-width: 50rem) {
+@media (max-width: 62rem) {
   thead, td.none, .ring { display: none; }
   table, tbody { display: block; }
   tbody tr { display: flex; flex-wrap: wrap; gap: .2rem 1.1rem; padding: .55rem 0; border-top: 1px solid var(--line); }
-  td, td.numeric { padding: 0; border: 0; text-align: left; white-space: normal; overflow-wrap: anywhere; }
-  td:first-child { flex-basis: 100%; min-width: 0; }
+  td, td.numeric { min-width: 0; padding: 0; border: 0; text-align: left; white-space: normal; overflow-wrap: anywhere; }
+  td:first-child { flex-basis: 100%; }
   td + td::before {
     content: attr(data-label); display: block; color: var(--muted); font-size: .72rem; font-weight: 400;
   }
