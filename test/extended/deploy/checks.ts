@@ -4,6 +4,7 @@ import { request as plainRequest } from 'node:http';
 import { request as tlsRequest } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { byLabel, samplesOf } from '../../monitoring/helpers';
 import { ROOT } from '../../support/process';
 import { eventually } from '../../support/wait';
 import type { Container } from './container';
@@ -26,10 +27,12 @@ export async function idmintIn(container: Container, ...args: string[]) {
 
 /** Consecutive IDs through different nodes show that they reach the owner at its advertised address. */
 export async function expectOneCluster(nodes: Container[], names: string[], trust?: object) {
-  await eventually(async () => {
-    const { members } = JSON.parse(await idmintIn(nodes[0], 'status', '--json'));
-    expect(members.map(({ name }) => name)).toEqual(names);
-  }, PATIENCE);
+  // A node that has not yet heard of the owner, or has no link to it, would issue the ID itself.
+  for (const node of nodes)
+    await eventually(async () => {
+      const { members } = JSON.parse(await idmintIn(node, 'status', '--json'));
+      expect(members.map(({ name }) => name)).toEqual(names);
+    }, PATIENCE);
   await idmintIn(nodes[0], 'keyspace', 'create', 'orders', '--kind', 'sequence');
   const headers = { authorization: `Bearer ${TOKEN}` };
   const draw = async (node: Container, options: object) => {
@@ -63,12 +66,29 @@ export async function expectEveryFigure(node: Container, url: string, token: str
 /** Waits until the node says what the alert IdmintFrozen looks for, and has its connection to ZooKeeper. */
 export function untilFrozen({ address }: Container, trust?: object) {
   return eventually(async () => {
-    const metrics = await answerTo(`${trust ? 'https' : 'http'}://${address}:7071/metrics`, { ...trust });
+    const metrics = await metricsOf(address, trust);
     for (const name of ['frozen', 'store_connected']) expect(metrics).toContain(`\nidmint_${name} 1\n`);
   }, PATIENCE);
 }
 
-export async function answerTo(url: string, options: object) {
+/** Waits until the node has made a write of its own after this call, as an idle one does every second or two. */
+export async function untilWritten({ address }: Container, trust?: object) {
+  const headers = { authorization: `Bearer ${MONITOR_TOKEN}` };
+  const commits = async () => {
+    const samples = samplesOf(await metricsOf(address, trust, headers));
+    const failures = Object.values(byLabel(samples, 'idmint_store_failures_total'));
+    const all = samples['idmint_store_operation_duration_seconds_count{operation="commit"}'];
+    return failures.reduce((rest, count) => rest - count, all);
+  };
+  const before = await commits();
+  // A few commits only compare the clocks or check the catalogue, and those leave no trace in the journal.
+  await eventually(async () => (await commits()) >= before + 5, PATIENCE);
+}
+
+const metricsOf = (address: string, trust?: object, headers = {}) =>
+  answerTo(`${trust ? 'https' : 'http'}://${address}:7071/metrics`, { ...trust, headers });
+
+async function answerTo(url: string, options: object) {
   const request = (url.startsWith('https') ? tlsRequest : plainRequest)(url, { ...options, agent: false });
   return text((await once(request.end(), 'response'))[0]);
 }

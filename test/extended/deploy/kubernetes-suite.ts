@@ -1,6 +1,6 @@
 import { newAuthority } from '../../support/certificates';
 import { exampleUnder } from '../../support/doc-examples';
-import { delay, eventually } from '../../support/wait';
+import { eventually } from '../../support/wait';
 import {
   expectEveryFigure,
   expectOneCluster,
@@ -9,6 +9,7 @@ import {
   TOKEN,
   TOKENS,
   untilFrozen,
+  untilWritten,
 } from './checks';
 import type { Image } from './image';
 import { formZooKeeper, withKubectl } from './kubectl';
@@ -91,7 +92,10 @@ export function testPods(image: Image, overlay: string) {
     expect(await idmintIn(nodes[0], 'next')).toMatch(/^\d+$/);
     await servers[0].signal('SIGKILL');
     for (const server of servers) server.start();
-    await eventually(() => idmintIn(nodes[0], 'keyspace', 'create', 'later', '--kind', 'uuid'), PATIENCE);
+    // An attempt that fails may still have made its keyspace, so each takes a new name.
+    let attempts = 0;
+    const create = () => idmintIn(nodes[0], 'keyspace', 'create', `later-${++attempts}`, '--kind', 'uuid');
+    await eventually(create, PATIENCE);
   });
 
   describe('the documented recovery', () => {
@@ -151,8 +155,8 @@ export function testPods(image: Image, overlay: string) {
       const [first, second, third] = servers;
       await third.signal('SIGKILL');
       for (const node of nodes) await expectNextNumber(node);
-      // An idle node writes every other second at the latest, so by then each can tell the loss by itself.
-      await delay(3_000);
+      // Each node can tell the loss by itself once it has made a write that the third server lacks.
+      await Promise.all(nodes.map((node) => untilWritten(node, trust)));
       await replaceDisks([first, second]);
       await Promise.all([first, second, third.start()].map((server) => server.until('liveness')));
       await second.exec('touch', '/data/log/initialize');

@@ -28,12 +28,19 @@ async function stateOf(server: Pod) {
   return { version: /version: (\S+)/.exec(stdout)?.[1], zxid: /^Zxid: (\S+)/m.exec(stdout)?.[1] };
 }
 
+const untilInStep = (servers: Pod[]) =>
+  eventually(async () => {
+    const [{ zxid }, ...others] = await Promise.all(servers.map(stateOf));
+    expect(others).toMatchObject([{ zxid }, { zxid }]);
+  }, PATIENCE);
+
 /** Two nodes, and a strict sequence that has issued 1, 2 and 3. */
 async function startNodes(servers: Pod[]) {
   await allReady(servers);
   const zookeeper = servers.map(({ address }) => address).join();
   await idmintOk(['init', '--zookeeper', zookeeper]);
-  const nodes = await Promise.all(['node-a', 'node-b'].map((name) => startNode({ name, zookeeper })));
+  const args = ['--session-timeout', '10'];
+  const nodes = await Promise.all(['node-a', 'node-b'].map((name) => startNode({ name, zookeeper, args })));
   await formed(nodes);
   await nodes[0].create('invoices', { kind: 'sequence', strict: true });
   const owner = await ownerOf(nodes, 'invoices');
@@ -47,10 +54,7 @@ async function loseDiskWhileBehind(servers: Pod[]) {
   const { owner, other } = await startNodes(servers);
   // If it renewed its worker ID just now, it would miss that write later and freeze the cluster.
   other.pause();
-  await eventually(async () => {
-    const [{ zxid }, ...others] = await Promise.all(servers.map(stateOf));
-    expect(others).toMatchObject([{ zxid }, { zxid }]);
-  }, PATIENCE);
+  await untilInStep(servers);
   await third.signal('SIGTERM');
   const issued = await drawThree(owner);
   await Promise.all([first.signal('SIGKILL'), owner.kill(), second.signal('SIGKILL')]);
@@ -103,12 +107,13 @@ describe.each([
 
   test('is not formed again after the loss of two disks, and the documented step keeps the third', async () => {
     const servers = await startAndForm();
-    const { owner } = await startNodes(servers);
-    await eventually(
-      async () => new Set((await Promise.all(servers.map(stateOf))).map(({ zxid }) => zxid)).size === 1,
-    );
+    const { owner, other } = await startNodes(servers);
+    // Idle nodes write too. If the third server missed such a write, the cluster would freeze.
+    for (const node of [owner, other]) node.pause();
+    await untilInStep(servers);
     const emptied = servers.slice(0, 2);
     await Promise.all(emptied.map((server) => server.signal('SIGKILL')));
+    for (const node of [owner, other]) node.resume();
     for (const server of emptied) server.emptyVolume('/data').start();
     expect(await formZooKeeper(servers)).toMatchObject({
       code: 1,
