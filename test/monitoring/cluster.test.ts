@@ -5,11 +5,15 @@ import { plainStub, refusalOf } from '../support/stub';
 import { eventually } from '../support/wait';
 import { byLabel, scrape, scrapeShows, statusCommand } from './helpers';
 
+/** No test here waits for a session to end, and a short one could be lost on a busy machine. */
+const args = ['--session-timeout', '20'];
+
 let cluster: Awaited<ReturnType<typeof startCluster>>;
 let nodes: NodeProcess[];
 
+jest.setTimeout(120_000);
 beforeAll(async () => {
-  cluster = await startCluster({ size: 2 });
+  cluster = await startCluster({ size: 2, args });
   nodes = cluster.nodes;
   await nodes[0].create('orders', { kind: 'sequence' });
 });
@@ -75,6 +79,7 @@ test('status prints tables and exits with 0 when all is well', async () => {
 test('a wrong clock shows as skew and fallback, and status exits with 2', async () => {
   const fast = await startNode({
     name: 'fast',
+    args,
     zookeeper: cluster.connectString,
     env: steppableClock(3_600_000).env,
   });

@@ -1,17 +1,29 @@
+import { PATHS } from '../../../dist/store/paths';
 import { scrapeShows, statusCommand } from '../../monitoring/helpers';
+import { directStore } from '../../support/direct-store';
 import { formed, idmint, type NodeProcess, ownerOf, startCluster } from '../../support/nodes';
 import { cleanUp } from '../../support/process';
 import { plainStub } from '../../support/stub';
+import { eventually } from '../../support/wait';
 
 let nodes: NodeProcess[];
+let store: Awaited<ReturnType<typeof directStore>>;
 
 jest.setTimeout(180_000);
 beforeAll(async () => {
-  ({ nodes } = await startCluster({ args: ['--session-timeout', '6'] }));
+  const cluster = await startCluster({ args: ['--session-timeout', '10'] });
+  nodes = cluster.nodes;
+  store = await directStore(cluster.connectString);
 });
 afterAll(cleanUp);
 
-const missingFor = async (node: NodeProcess) => (await node.status()).missingMembers.map(({ name }) => name);
+/** A member writes its record just after it has joined. If it were killed in between, nobody would miss it. */
+const allRecorded = () =>
+  eventually(async () => (await store.list(PATHS.attendance)).length === nodes.length);
+
+/** A status has the last known missing members if the store is slow to answer, so this asks again. */
+const expectMissing = (node: NodeProcess, names: string[]) =>
+  eventually(async () => expect((await node.status()).missingMembers.map(({ name }) => name)).toEqual(names));
 
 test('a member that stops cleanly is not missing', async () => {
   const [a, b, c] = nodes;
@@ -24,8 +36,10 @@ test('a member that stops cleanly is not missing', async () => {
 
 test('killed members need attention until they return or are dismissed, even after the last one restarts', async () => {
   const [a, b, c] = nodes;
+  await allRecorded();
   await Promise.all([b.kill(), c.kill()]);
   await formed([a]);
+  await expectMissing(a, ['node-b', 'node-c']);
   const { code, stdout } = await statusCommand(a);
   expect(code).toBe(2);
   expect(stdout).toMatch(/^Members ready +1 of 3$/m);
@@ -34,16 +48,16 @@ test('killed members need attention until they return or are dismissed, even aft
 
   await a.stop();
   await a.start();
-  expect(await missingFor(a)).toEqual(['node-b', 'node-c']);
+  await expectMissing(a, ['node-b', 'node-c']);
   await b.start();
   await formed([a, b]);
-  expect(await missingFor(a)).toEqual(['node-c']);
+  await expectMissing(a, ['node-c']);
 
   const refusalOf = async (name: string) => (await idmint(['dismiss', name, '--server', a.address])).stderr;
   expect(await refusalOf('node-b')).toContain('is still a member');
   expect(await refusalOf('node-x')).toContain('the missing ones are node-c');
   expect(await b.cli('dismiss', 'node-c')).toBe('dismissed node-c');
-  expect(await missingFor(a)).toEqual([]);
+  await expectMissing(a, []);
   await c.start();
   await formed(nodes);
 });
@@ -55,9 +69,10 @@ test('a member that was dismissed during a pause is remembered again once it is 
   await a.cli('dismiss', 'node-c');
   c.resume();
   await formed(nodes);
+  await allRecorded();
   await c.kill();
   await formed([a, b]);
-  expect(await missingFor(a)).toEqual(['node-c']);
+  await expectMissing(a, ['node-c']);
   await c.start();
   await formed(nodes);
 });

@@ -1,9 +1,9 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PATHS } from '../../../dist/store/paths';
-import { ZooKeeperStore } from '../../../dist/store/zookeeper/zookeeper-store';
 import { clientOf } from '../../client/support';
 import { RULES, RULES_FILE, readProjectFile } from '../../monitoring/helpers';
+import { directStore } from '../../support/direct-store';
 import { startCluster } from '../../support/nodes';
 import { freePort } from '../../support/ports';
 import { cleanUp, onCleanUp, run, spawnTethered, tempDirectory } from '../../support/process';
@@ -19,7 +19,8 @@ const QUERIES: [title: string, query: string][] = DASHBOARD.panels.flatMap(({ ti
 );
 /** These depend on how busy the machine is. */
 const TIMING_ALERTS = ['IdmintStoreSlow', 'IdmintRequestsSlow'];
-const PATIENTLY = { timeoutMs: 50_000, intervalMs: 250 };
+/** The pause after a survey is twenty times as long as the survey took, and one slow answer may take 2 s. */
+const PATIENTLY = { timeoutMs: 150_000, intervalMs: 250 };
 
 let cluster: Awaited<ReturnType<typeof startCluster>>;
 let prometheus: string;
@@ -45,8 +46,9 @@ async function activeAlerts() {
 const alertsInclude = (...names: string[]) =>
   eventually(async () => expect(await activeAlerts()).toEqual(expect.arrayContaining(names)), PATIENTLY);
 
+jest.setTimeout(480_000);
 beforeAll(async () => {
-  cluster = await startCluster();
+  cluster = await startCluster({ args: ['--session-timeout', '10'] });
   const [first] = cluster.nodes;
   await first.create('orders', { kind: 'sequence' });
   await first.create('strict', { kind: 'sequence', strict: true });
@@ -78,7 +80,7 @@ beforeAll(async () => {
     const stub = plainStub(node.address);
     await Promise.all([stub.next('default', 100), stub.next('orders', 10), refusalOf(stub.next('nowhere'))]);
   }
-}, 120_000);
+});
 afterAll(cleanUp);
 
 test('Prometheus counts exactly the IDs that were issued', async () => {
@@ -113,11 +115,12 @@ test('every rule evaluates, and a healthy cluster raises no alert', async () => 
 
 test('a journal that cannot be written raises its alert, until it can be again', async () => {
   const journal = join(cluster.nodes[2].options.dataDir, 'journal');
-  rmSync(journal, { recursive: true });
+  // The node may add a file while the directory is being emptied.
+  await eventually(() => rmSync(journal, { recursive: true }));
   await alertsInclude('IdmintJournalFailing');
   mkdirSync(journal);
   await eventually(async () => expect(await activeAlerts()).not.toContain('IdmintJournalFailing'), PATIENTLY);
-}, 120_000);
+});
 
 test('a keyspace that is used up raises its alerts', async () => {
   await cluster.nodes[0].create('tickets', { kind: 'sequence', max: '50' });
@@ -135,14 +138,8 @@ test('a keyspace that is short of room for scopes and receipts raises its alerts
 });
 
 test('a counter that is deleted from ZooKeeper raises its alerts', async () => {
-  const ignore = () => {};
-  const log = { debug: ignore, info: ignore, warn: ignore, error: ignore };
-  const store = await ZooKeeperStore.connect({
-    connectString: cluster.connectString,
-    sessionTimeoutMs: 10_000,
-    log,
-  });
-  await store.commit([{ type: 'remove', path: PATHS.counter('strict') }]).finally(() => store.close());
+  const store = await directStore(cluster.connectString);
+  await store.commit([{ type: 'remove', path: PATHS.counter('strict') }]);
   expect(await refusalOf(plainStub(cluster.nodes[0].address).next('strict'))).toMatchObject({
     code: 'DATA_LOSS',
   });
@@ -166,7 +163,7 @@ test('an outage of ZooKeeper, a dead node and a wiped store each raise their ale
     await refusalOf(stub.next('default'));
     expect(await activeAlerts()).toContain('IdmintRequestsFailing');
   }, PATIENTLY);
-}, 120_000);
+});
 
 test('by now every selector of every rule has matched real series', async () => {
   const selectors = new Set(RULES.flatMap(({ expr }) => expr.match(/\w+\{[^}]*\}/g) ?? []));

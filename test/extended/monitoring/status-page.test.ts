@@ -38,7 +38,7 @@ afterAll(cleanUp);
 
 /** @param passwords typed in turn into the browser's password box, which is cancelled once they are used up */
 async function open(node = nodes[0], options?: BrowserContextOptions, passwords?: string[]) {
-  page = await browser.newPage(options);
+  page = await browser.newPage({ locale: 'en-US', ...options });
   if (passwords) await answerPasswordBox(passwords);
   complaints = [];
   requested = [];
@@ -64,7 +64,6 @@ async function answerPasswordBox(passwords: string[]) {
   await session.send('Fetch.enable', { handleAuthRequests: true });
 }
 
-const verdict = () => page.locator('.verdict:visible').textContent();
 const verdictBecomes = (text: string) => page.locator('.verdict:visible', { hasText: text }).waitFor();
 
 async function decode(id: string, keyspace = '') {
@@ -81,7 +80,7 @@ const rowsOf = (section: string) =>
 
 test('the page loads nothing but itself, and breaks none of its own policy', async () => {
   await open();
-  expect(await verdict()).toBe('all is well');
+  await verdictBecomes('all is well');
   await page.waitForResponse(`${page.url()}?`);
   const others = requested.filter((url) => !['', '?', 'healthz'].includes(url.replace(page.url(), '')));
   expect({ complaints, others }).toEqual({ complaints: [], others: [] });
@@ -253,9 +252,10 @@ describe('with 300 keyspaces', () => {
     await open(node, PHONE);
     const row = page.locator('#of-keyspace-tenant-11');
     await row.scrollIntoViewIfNeeded();
-    const [place, updated] = [await row.boundingBox(), await page.locator('#updated').innerText()];
-    await eventually(async () => (await page.locator('#updated').innerText()) !== updated);
-    expect(await row.boundingBox()).toEqual(place);
+    const [place, updated] = [await row.boundingBox(), await page.locator('#updated').textContent()];
+    await page.locator('#updated', { hasNotText: updated }).waitFor();
+    // A rate above the row may take another line. The browser makes up for that, but only in whole pixels.
+    expect(Math.abs((await row.boundingBox()).y - place.y)).toBeLessThanOrEqual(1);
   });
 });
 
@@ -340,7 +340,7 @@ test('a status that stops coming from a live node goes out of date too', async (
     () => {},
   );
   await page.locator('[role=alert]', { hasText: 'No update has come' }).waitFor({ timeout: 60_000 });
-  expect(await verdict()).toBe('Out of date');
+  expect(await page.locator('.verdict:visible').textContent()).toBe('Out of date');
 });
 
 test('a killed member shows as missing', async () => {
