@@ -84,7 +84,9 @@ a { color: var(--good); font-weight: 600; }
   thead, td.none, .ring { display: none; }
   table, tbody { display: block; }
   tbody tr { display: flex; flex-wrap: wrap; gap: .2rem 1.1rem; padding: .55rem 0; border-top: 1px solid var(--line); }
-  td, td.numeric { min-width: 0; padding: 0; border: 0; text-align: left; white-space: normal; overflow-wrap: anywhere; }
+  td, td.numeric {
+    min-width: 0; padding: 0; border: 0; text-align: left; white-space: normal; overflow-wrap: anywhere;
+  }
   td:first-child { flex-basis: 100%; }
   td + td::before {
     content: attr(data-label); display: block; color: var(--muted); font-size: .72rem; font-weight: 400;
