@@ -36,7 +36,7 @@ export interface AttendanceParts {
   readonly time: Pick<Timekeeper, 'safeMs'>;
 }
 
-/** A member's name may be any text, and a path may not. */
+/** A member's name may be one that a path cannot have, such as two dots. */
 const pathOf = (name: string): string => `${PATHS.attendance}/${hash('sha256', name).slice(0, 32)}`;
 
 /**
