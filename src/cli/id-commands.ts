@@ -6,7 +6,6 @@ import { LAYOUT_NAMES, Layout, type LayoutSettings } from '../formats/layout';
 import { isText, NumberText } from '../formats/number-text';
 import { parseTime } from '../formats/parse-time';
 import { PUBLISHED_NAMES, PublishedLayout } from '../formats/published-layout';
-import { checkCount } from '../formats/values';
 import { addClientOptions, connectAdmin, connectClient } from './connect';
 import type { ClientFlags } from './options';
 import { fields, print, write } from './output';
@@ -94,16 +93,17 @@ export function addIdCommands(program: Command): void {
 async function next(keyspace: string, flags: NextFlags): Promise<void> {
   const { scope, idempotencyKey, date, shardKey } = flags;
   // Further calls with the same key would print the same IDs again.
-  if (idempotencyKey !== undefined) checkCount(flags.count, MAX_NEXT_COUNT);
+  const maySplit = idempotencyKey === undefined;
   const client = await connectClient(flags);
-  let most = MAX_NEXT_COUNT;
+  let most = maySplit ? MAX_NEXT_COUNT : flags.count;
   for (let left = flags.count; left > 0; ) {
     const count = Math.min(left, most);
     const ids = await client
       .nextManyText(keyspace, count, { scope, idempotencyKey, date, shardKey })
       .catch((error: unknown) => {
-        // The layout cannot supply so many IDs to one call, so the next call asks for half.
-        if (!(error instanceof IdmintError && error.reason === 'INVALID_COUNT' && count > 1)) throw error;
+        // The layout or the token's rate does not allow so many IDs in one call, so the next call asks for half.
+        const tooMany = error instanceof IdmintError && error.reason === 'INVALID_COUNT';
+        if (!tooMany || !maySplit || count === 1) throw error;
         most = count >> 1;
       });
     if (!ids) continue;

@@ -1,3 +1,4 @@
+import { tokensFile } from '../server/fixtures';
 import { CLI, idmintOk, type NodeProcess, startNode } from '../support/nodes';
 import { freePort } from '../support/ports';
 import { cleanUp, run } from '../support/process';
@@ -38,6 +39,17 @@ test('next --json prints one document of strings, for more IDs than one call giv
   await node.create('bulk', { kind: 'sequence' });
   const { ids } = JSON.parse(await node.cli('next', 'bulk', '-n', '100002', '--json'));
   expect([ids.length, new Set(ids).size, ids[0], ids.at(-1)]).toEqual([100_002, 100_002, '1', '100002']);
+});
+
+test('next never asks in parts with an idempotency key, because each part would get the same IDs', async () => {
+  const token = 'slow-token-0123456789';
+  const tokens = tokensFile({ name: 'slow', token, rights: ['issue', 'admin'], rate: 3 });
+  const limited = await startNode({ args: ['--tokens', tokens] });
+  const cli = (command: string) => limited.cli(...command.split(' '), '--token', token);
+  await cli('keyspace create bills --kind sequence --gapless');
+  for (const count of [4, 100_001])
+    await expect(cli(`next bills -n ${count} --idempotency-key draft`)).rejects.toThrow(/exited with 1/);
+  expect(await cli('next bills -n 3 --idempotency-key draft')).toBe('1\n2\n3');
 });
 
 test('next asks in parts for more than a layout supplies to one call', async () => {
