@@ -1,6 +1,7 @@
 import { BatchCursor, batchOf, type Range } from '../base/batch';
 import { backoffMs, systemClock, systemRandom } from '../base/environment';
 import { asksTooMuch, IdmintError, quote, toIdmintError } from '../base/errors';
+import { MAX_ID } from '../base/limits';
 import { RateMeter } from '../base/rate-meter';
 import { checkCount } from '../formats/values';
 import { checkExact, checkNumeric } from './numbers';
@@ -8,7 +9,10 @@ import { timedOut } from './retry';
 import type { KeyspaceFacts } from './router';
 
 export interface BufferOptions {
-  /** The buffer tries to hold at least half of this many IDs, however low the rate. Default 1,000. */
+  /**
+   * The buffer tries to hold at least half of this many IDs, however low the rate.
+   * Default 10,000, or 1,000 for a sequence with a `max`, a small layout, or a token with a rate.
+   */
   readonly minSize?: number;
   /** An ID that holds a time is dropped this long after the buffer asked for it. Default 5,000; at least 1,000. */
   readonly maxAgeMs?: number;
@@ -35,6 +39,11 @@ const MAX_SLICE = 4_096;
 /** The share of `minSize` that is fetched on top, as the spare. */
 const SPARE_SHARE = 0.1;
 
+/** Unused IDs are lost, so the default is large only if IDs are plentiful, both in total and in each second. */
+function defaultMinSize({ timed, maxId, maxCount }: KeyspaceFacts): number {
+  return (timed || maxId === `${MAX_ID}`) && maxCount >= 1_000_000 ? 10_000 : 1_000;
+}
+
 /** IDs that were fetched ahead, for hot loops and for defaults that cannot await. Unused ones are a gap. */
 export class IdBuffer {
   private id = 0n;
@@ -53,8 +62,8 @@ export class IdBuffer {
   private spare = 0;
   /** How many of the IDs that `fill` has promised are not taken yet. */
   private promised = 0;
-  /** When the newest IDs expire. */
-  private lastExpiresMs = 0;
+  /** When the newest IDs expire. It is absent from a discard until the next refill. */
+  private lastExpiresMs?: number;
   private readonly timed: boolean;
   private readonly maxAgeMs: number;
   private readonly minSize: number;
@@ -70,7 +79,7 @@ export class IdBuffer {
 
   constructor(
     private readonly source: BufferSource,
-    { minSize = 1_000, maxAgeMs = 5_000 }: BufferOptions,
+    { minSize = defaultMinSize(source.facts), maxAgeMs = 5_000 }: BufferOptions,
   ) {
     if (!Number.isInteger(minSize) || minSize < 1 || !(maxAgeMs >= 1_000)) {
       throw new IdmintError(
@@ -150,6 +159,7 @@ export class IdBuffer {
   discard(): void {
     this.stock = [];
     this.left = this.numbersLeft = this.spare = this.promised = 0;
+    this.lastExpiresMs = undefined;
     this.discards++;
     this.prefetch();
   }
@@ -205,6 +215,7 @@ export class IdBuffer {
 
   private causeOfEmptiness(): string {
     if (this.failure) return `its last refill failed: ${this.failure.message}`;
+    if (this.lastExpiresMs === undefined) return 'its IDs were discarded; await fill() for new ones';
     if (this.promised > 0 || systemClock.monotonicMs() >= this.lastExpiresMs) {
       return (
         `its IDs grew older than maxAgeMs (${this.maxAgeMs}) before they were taken; ` +

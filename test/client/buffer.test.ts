@@ -1,4 +1,5 @@
-import type { IdBuffer, IdmintClient } from '../../dist/client';
+import type { BufferOptions, IdBuffer, IdmintClient } from '../../dist/client';
+import { tokensFile } from '../server/fixtures';
 import { type NodeProcess, startNode } from '../support/nodes';
 import { cleanUp } from '../support/process';
 import { delay, eventually } from '../support/wait';
@@ -13,7 +14,7 @@ beforeAll(async () => {
 });
 afterAll(cleanUp);
 
-async function sequenceBuffer(name: string, spec = {}, options = {}) {
+async function sequenceBuffer(name: string, spec = {}, options: BufferOptions = { minSize: 1_000 }) {
   await node.create(name, { kind: 'sequence', ...spec });
   return client.buffer(name, options);
 }
@@ -27,6 +28,27 @@ test('take is synchronous until the buffer is empty, and a refill follows by its
   expect(() => buffer.take()).toThrow(withReason('BUFFER_EMPTY'));
   await eventually(() => buffer.available >= 1_000);
   expect(buffer.take()).toBe(1_001n);
+});
+
+test.each([
+  ['a sequence without a max', 'open', { kind: 'sequence' }, 10_000],
+  ['the usual Snowflake layout', 'usual', { kind: 'snowflake' }, 10_000],
+  ['a sequence with a max', 'bounded', { kind: 'sequence', max: '2147483647' }, 1_000],
+  ['a small layout', 'small', { kind: 'snowflake', layout: 'js-safe' }, 1_000],
+])('the default size for %s fits its supply of IDs', async (_, name, spec, size) => {
+  await node.create(name, spec);
+  const buffer = await client.buffer(name, { maxAgeMs: 600_000 });
+  expect(takeAll(buffer)).toHaveLength(size);
+  expect(() => buffer.take()).toThrow(`raise minSize (${size})`);
+  expect(buffer.take()).toBeGreaterThan(0n);
+  buffer.close();
+});
+
+test("the default size is small under a token's rate, which other processes share", async () => {
+  const token = 'limited-token-0123456789';
+  const limited = await startNode({ args: ['--tokens', tokensFile({ name: 'shop', token, rate: 50_000 })] });
+  const buffer = await clientOf(limited, { token }).buffer('default', { maxAgeMs: 600_000 });
+  expect(buffer.available).toBe(1_000);
 });
 
 test('a burst that empties the buffer names minSize, and leaves IDs for the callers after it', async () => {
@@ -52,6 +74,7 @@ test('discard drops what the buffer holds, so that it obeys an advance', async (
   buffer.take();
   await node.admin.call('AdvanceKeyspace', { name: 'advanced', past: '5000' });
   buffer.discard();
+  expect(() => buffer.take()).toThrow(/its IDs were discarded; await fill/);
   expect(await buffer.next()).toBe(5_001n);
 });
 
