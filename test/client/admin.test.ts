@@ -1,9 +1,10 @@
 import { IdmintAdmin } from '../../dist/client';
 import { startTestServer, type TestServer } from '../../dist/testing';
 import { ADMIN, ADMIN_ENTRY, tokensFile } from '../server/fixtures';
-import { startNode } from '../support/nodes';
+import { formed, startCluster, startNode } from '../support/nodes';
 import { freePort } from '../support/ports';
 import { cleanUp, onCleanUp } from '../support/process';
+import { eventually } from '../support/wait';
 import { failureOf, upTo } from './support';
 
 let admin: IdmintAdmin;
@@ -62,6 +63,26 @@ test('scopes and the ledger are read past the end of a page', async () => {
     { jump: 'advance', lastId: '7' },
   ]);
 });
+
+test('a keyspace is deleted only if it was never used', async () => {
+  for (const name of ['typo', 'used']) await admin.createKeyspace({ name, kind: 'sequence' });
+  await client.next('used');
+  await admin.deleteKeyspace('typo');
+  expect(await failureOf(admin.getKeyspace('typo'))).toMatchObject({ reason: 'KEYSPACE_NOT_FOUND' });
+  expect(await failureOf(admin.deleteKeyspace('used'))).toMatchObject({ reason: 'KEYSPACE_USED' });
+});
+
+test('a member that has vanished can be dismissed, and a running one cannot', async () => {
+  const [survivor, lost] = (await startCluster({ size: 2 })).nodes;
+  const own = new IdmintAdmin({ servers: survivor.address });
+  const missing = async () => (await own.status()).missingMembers.map(({ name }) => name);
+  await expect(own.dismissMember(lost.name)).rejects.toThrow('is still a member');
+  await lost.kill();
+  await formed([survivor]);
+  await eventually(async () => expect(await missing()).toEqual([lost.name]));
+  await own.dismissMember(lost.name);
+  expect(await missing()).toEqual([]);
+}, 120_000);
 
 test.each([
   [
