@@ -1,6 +1,6 @@
 """IDs that are fetched ahead. Copy this file into your application.
 
-They are not in order with other processes' IDs, so do not use this for a strict keyspace.
+They are not in order with other processes' IDs, so strict, scoped and gapless keyspaces are refused.
 They never expire, so a Snowflake ID holds the time when its batch was fetched.
 """
 
@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from concurrent.futures import Future
 
-from idmint.v1.id_service_pb2 import ReserveRequest
+from idmint.v1.id_service_pb2 import DiscoverRequest, ReserveRequest
 from idmint.v1.id_service_pb2_grpc import IdServiceStub
 
 
@@ -19,13 +19,14 @@ class IdBuffer:
     def __init__(self, stub: IdServiceStub, keyspace: str, size: int) -> None:
         self._stub = stub
         self._request = ReserveRequest(keyspace=keyspace, count=size)
+        self._checked = False
         self._pid = os.getpid()
         self._ids: deque[int] = deque()
         self._lock = threading.Lock()
         self._refill: Future | None = None
 
     def next(self) -> int:
-        """Waits only if both batches are used up. Raises grpc.RpcError if the fetch then fails."""
+        """Waits only if both batches are used up. Raises grpc.RpcError or ValueError if the fetch then fails."""
         if os.getpid() != self._pid:
             raise RuntimeError("this IdBuffer was copied by a fork, and would repeat IDs; make one in each process")
         while True:
@@ -57,6 +58,7 @@ class IdBuffer:
 
         def fetch() -> None:
             try:
+                self._check_keyspace()
                 refill.set_result(self._stub.Reserve(self._request, timeout=10))
             except Exception as error:
                 refill.set_exception(error)
@@ -64,3 +66,9 @@ class IdBuffer:
         # gRPC's own futures use a daemon thread, which can hang the process if it exits during a fetch.
         threading.Thread(target=fetch, daemon=False).start()
         return refill
+
+    def _check_keyspace(self) -> None:
+        keyspace = self._request.keyspace
+        if not self._checked and self._stub.Discover(DiscoverRequest(keyspace=keyspace), timeout=10).strict:
+            raise ValueError(f'a buffer would break the strict order of keyspace "{keyspace}"; call Next for each ID')
+        self._checked = True

@@ -41,3 +41,5 @@ with grpc.insecure_channel(target, [("grpc.service_config", service_config)]) as
     except grpc.RpcError as error:
         reason = dict(error.trailing_metadata() or ()).get("idmint-reason")
         sys.exit(f"{error.code().name} ({reason}): {error.details()}")
+    except ValueError as error:
+        sys.exit(str(error))

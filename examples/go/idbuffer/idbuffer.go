@@ -1,11 +1,12 @@
 // Package idbuffer hands out IDs that are fetched ahead. Copy it into your application.
 //
-// They are not in order with other processes' IDs, so do not use it for a strict keyspace.
+// They are not in order with other processes' IDs, so strict, scoped and gapless keyspaces are refused.
 // They never expire, so a Snowflake ID holds the time when its batch was fetched.
 package idbuffer
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 type Buffer struct {
 	client  idmintv1.IdServiceClient
 	request *idmintv1.ReserveRequest
+	checked bool // Only fetch uses it, and fetches never overlap.
 
 	mutex  sync.Mutex
 	ranges []*idmintv1.Range
@@ -84,10 +86,25 @@ func (b *Buffer) reserve() *refill {
 	next := &refill{done: make(chan struct{})}
 	go func() {
 		defer close(next.done)
-		// The fetch serves all callers, so no caller's context may cancel it.
-		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-		defer cancel()
-		next.answer, next.err = b.client.Reserve(ctx, b.request)
+		next.answer, next.err = b.fetch()
 	}()
 	return next
+}
+
+func (b *Buffer) fetch() (*idmintv1.ReserveResponse, error) {
+	// The fetch serves all callers, so no caller's context may cancel it.
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	if keyspace := b.request.Keyspace; !b.checked {
+		facts, err := b.client.Discover(ctx, &idmintv1.DiscoverRequest{Keyspace: keyspace})
+		if err != nil {
+			return nil, err
+		}
+		if facts.Strict {
+			return nil, fmt.Errorf(
+				"a buffer would break the strict order of keyspace %q; call Next for each ID", keyspace)
+		}
+		b.checked = true
+	}
+	return b.client.Reserve(ctx, b.request)
 }

@@ -20,11 +20,14 @@ const ON_DEMAND = {
 /** The size of the examples' batches. */
 const SIZE = 1_000;
 
+jest.setTimeout(180_000);
+
+// Tests count the node's requests, so the last fetch of one test's program must not reach the next test's node.
 let node: NodeProcess;
-beforeAll(async () => {
+beforeEach(async () => {
   node = await startNode();
 });
-afterAll(cleanUp);
+afterEach(cleanUp);
 
 const runIn = (language: string, ...command: string[]) =>
   run(command, { cwd: join(ROOT, 'examples', language) });
@@ -66,11 +69,28 @@ describe.each(Object.entries(PROGRAMS))('the %s buffer', (language, program) => 
   test('gives 16 threads each ID of a stepped sequence once, exact near 2^63, in few calls', async () => {
     const first = 2n ** 63n - 10_000_000n;
     await node.create(language, { kind: 'sequence', start: `${first}`, step: '7' });
-    const before = await requestsTo(node, 'Reserve');
     const ids = await idsFrom(language, 10_000, 16);
     expect(ids).toHaveLength(160_000);
     expect(ids.findIndex((id, i) => id !== first + 7n * BigInt(i))).toBe(-1);
-    expect((await requestsTo(node, 'Reserve')) - before).toBeLessThanOrEqual(160_000 / SIZE + 1);
+    expect(await requestsTo(node, 'Reserve')).toBeLessThanOrEqual(160_000 / SIZE + 1);
+    expect(await requestsTo(node, 'Discover')).toBe(1);
+  });
+
+  test.each(['strict', 'scoped', 'gapless'])('refuses a %s keyspace, and draws nothing', async (setting) => {
+    await node.create('ordered', { kind: 'sequence', [setting]: true });
+    expect(await draw('ordered', 1, 4)).toEqual({
+      code: 1,
+      stdout: '',
+      stderr: expect.stringContaining('would break the strict order of keyspace "ordered"'),
+    });
+    expect(await requestsTo(node, 'Reserve')).toBe(0);
+  });
+
+  test('keeps refusing a strict keyspace, even one that was made after its first call', async () => {
+    const ask = onDemand(language, 'late');
+    expect(await ask()).toBe('error');
+    await node.create('late', { kind: 'sequence', strict: true });
+    expect([await ask(), await ask()]).toEqual(['error', 'error']);
   });
 
   test('counts through batches of many ranges, as a small layout gives them', async () => {
@@ -95,12 +115,11 @@ describe.each(Object.entries(PROGRAMS))('the %s buffer', (language, program) => 
     const name = `${language}-raised`;
     const raiseMax = (max: string) => node.admin.call('UpdateKeyspace', { spec: { name, max } });
     await node.create(name, { kind: 'sequence', max: '2' });
-    const before = await requestsTo(node, 'Reserve');
     const ask = onDemand(language, name);
     expect(await ask()).toBe('1');
-    await eventually(async () => (await requestsTo(node, 'Reserve')) === before + 2);
+    await eventually(async () => (await requestsTo(node, 'Reserve')) === 2);
     // Nothing outside the program shows when that refusal has reached it.
-    await delay(1_000);
+    await delay(3_000);
     await raiseMax('4');
     expect([await ask(), await ask(), await ask(), await ask()]).toEqual(['2', '3', '4', 'error']);
     await raiseMax('6');
@@ -112,15 +131,16 @@ test('the Python buffer gives a forked child none of its IDs', async () => {
   await node.create('forked', { kind: 'sequence' });
   const ask = onDemand('python', 'forked');
   expect(await ask()).toBe('1');
+  // gRPC does not support a fork during a call, so the fetch ahead must be over.
+  expect(await ask('rest')).toBe('2');
   expect(await ask('fork')).toMatch(/make one in each process/);
-  expect(await ask()).toBe('2');
+  expect(await ask()).toBe('3');
 });
 
 test('a Python process lets its fetch ahead finish, and only then ends', async () => {
   await node.create('exiting', { kind: 'sequence' });
   const ask = onDemand('python', 'exiting');
-  expect([await ask(), await ask()]).toEqual(['1', '2']);
-  await eventually(async () => (await node.cli('current', 'exiting')) === '4');
+  expect([await ask(), await ask('rest')]).toEqual(['1', '2']);
   // The next ID comes from the batch in hand, and starts a fetch that the paused node cannot answer.
   node.pause();
   try {

@@ -1,10 +1,12 @@
 """For each line of input, prints the next ID of a buffer of two, or "error".
 
-The line "fork" asks a forked child, and the line "exit" ends the program after its answer.
+The line "rest" first waits for the fetch ahead, "fork" asks a forked child, and "exit" ends the program after its
+answer.
 """
 
 import os
 import sys
+import threading
 
 import grpc
 from id_buffer import IdBuffer
@@ -16,13 +18,17 @@ ids = IdBuffer(IdServiceStub(grpc.insecure_channel(sys.argv[1])), sys.argv[2], 2
 def answer():
     try:
         print(ids.next(), flush=True)
-    except grpc.RpcError:
+    except (grpc.RpcError, ValueError):
         print("error", flush=True)
     except RuntimeError as error:
         print(error, flush=True)
 
 
 for line in sys.stdin:
+    if line == "rest\n":
+        for thread in threading.enumerate():
+            if not thread.daemon and thread is not threading.main_thread():
+                thread.join()
     if line != "fork\n":
         answer()
         if line == "exit\n":

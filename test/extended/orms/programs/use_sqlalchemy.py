@@ -1,6 +1,7 @@
 import json
 import multiprocessing
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from recipe import Base, User
@@ -24,6 +25,11 @@ with Session(engine) as session, session.begin():
 
 with ThreadPoolExecutor(4) as pool:
     list(pool.map(insert_many, ["thread"] * 4))
+
+# gRPC does not support a fork during a call, so the buffer's fetch ahead must be over.
+for thread in threading.enumerate():
+    if not thread.daemon and thread is not threading.main_thread():
+        thread.join()
 
 # Each child starts with a copy of its parent's buffer, which is half full.
 children = [multiprocessing.get_context("fork").Process(target=insert_many, args=["child"]) for _ in range(2)]

@@ -2,6 +2,7 @@ import com.google.common.util.concurrent.Futures;
 import io.grpc.Channel;
 import io.grpc.Context;
 import io.grpc.Status;
+import io.idmint.v1.DiscoverRequest;
 import io.idmint.v1.IdServiceGrpc;
 import io.idmint.v1.Range;
 import io.idmint.v1.ReserveRequest;
@@ -15,8 +16,8 @@ import java.util.concurrent.TimeUnit;
  * Counts through one batch of IDs while it fetches the next. Threads may share it. Copy this file into your
  * application.
  *
- * <p>The IDs are not in order with other processes' IDs, so do not use it for a strict keyspace. They never expire, so
- * a Snowflake ID holds the time when its batch was fetched.
+ * <p>The IDs are not in order with other processes' IDs, so strict, scoped and gapless keyspaces are refused. They
+ * never expire, so a Snowflake ID holds the time when its batch was fetched.
  */
 public final class IdBuffer {
   private final IdServiceGrpc.IdServiceFutureStub stub;
@@ -24,6 +25,7 @@ public final class IdBuffer {
   private final ArrayDeque<Range> ranges = new ArrayDeque<>();
   /** How many IDs of the first range are taken. */
   private int used;
+  private volatile boolean checked;
   private Future<ReserveResponse> refill = Futures.immediateFuture(ReserveResponse.getDefaultInstance());
 
   /** It fetches {@code size} IDs at a time. */
@@ -70,11 +72,26 @@ public final class IdBuffer {
   private void restock() {
     var finished = refill;
     // The fetch serves all callers, so no caller's context may cancel it.
-    Context.ROOT.run(() -> refill = stub.withDeadlineAfter(10, TimeUnit.SECONDS).reserve(request));
+    Context.ROOT.run(() -> refill = fetch(stub.withDeadlineAfter(10, TimeUnit.SECONDS)));
     try {
       ranges.addAll(Futures.getDone(finished).getRangesList());
     } catch (ExecutionException outdated) {
       // It may have failed long ago, so the caller waits for the new fetch.
     }
+  }
+
+  private Future<ReserveResponse> fetch(IdServiceGrpc.IdServiceFutureStub timed) {
+    if (checked) {
+      return timed.reserve(request);
+    }
+    var discovery = timed.discover(DiscoverRequest.newBuilder().setKeyspace(request.getKeyspace()).build());
+    return Futures.transformAsync(discovery, facts -> {
+      if (facts.getStrict()) {
+        var why = "a buffer would break the strict order of keyspace \"%s\"; call Next for each ID";
+        throw Status.INVALID_ARGUMENT.withDescription(why.formatted(request.getKeyspace())).asRuntimeException();
+      }
+      checked = true;
+      return timed.reserve(request);
+    }, Runnable::run);
   }
 }
