@@ -44,20 +44,13 @@ export function addAdvanceCommand(group: Command): void {
 }
 
 async function advance(name: string, flags: AdvanceFlags, command: Command): Promise<void> {
-  const { scope, from, assumeStopped } = flags;
+  const { scope, from, past } = flags;
   if (from !== undefined) return advanceFromFile(name, from, flags);
-  const { past } = flags;
   if (past === undefined) command.error('error: advance needs --past ID, or --from FILE');
-  const isNumber = parseInt63(past) !== undefined;
-  if (flags.as === 'count' && !isNumber)
+  if (flags.as === 'count' && parseInt63(past) === undefined)
     command.error(`error: ${quote(past)} is not a count; with --as count, --past must be a whole number`);
-  const target = {
-    past: isNumber && flags.as !== 'code' ? past : undefined,
-    pastId: flags.as === 'count' ? undefined : past,
-  };
-  const admin = await connectAdmin(flags);
-  if (scope === undefined) await admin.call('AdvanceKeyspace', { name, ...target, assumeStopped });
-  else await admin.call('AdvanceScopes', { name, targets: [{ scope, ...target }] });
+  const { advanceCounter } = await import('../client/admin.js');
+  await advanceCounter(await connectAdmin(flags), name, past, flags);
   const where = scope === undefined ? '' : ` in the scope ${quote(scope)}`;
   return print(flags, { name, scope, past }, () => `${name} now issues only IDs above ${past}${where}`);
 }

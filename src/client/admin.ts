@@ -111,15 +111,8 @@ export class IdmintAdmin {
     options?: AdvanceOptions,
   ): Promise<void> {
     checkOptions(options, ['scope', 'assumeStopped']);
-    const { scope, assumeStopped } = options ?? {};
-    const text = exactText(past);
-    const count = parseInt63(text) === undefined ? undefined : text;
-    const target = {
-      past: count,
-      pastId: typeof past === 'string' || count === undefined ? text : undefined,
-    };
-    if (scope === undefined) await this.client.call('AdvanceKeyspace', { name, ...target, assumeStopped });
-    else await this.client.call('AdvanceScopes', { name, targets: [{ scope, ...target }] });
+    const as = typeof past === 'string' ? undefined : 'count';
+    await advanceCounter(this.client, name, exactText(past), { ...options, as });
   }
 
   /** Stops a keyspace permanently. Its IDs still decode, and its name stays taken. */
@@ -167,4 +160,17 @@ export class IdmintAdmin {
   async dismissMember(name: string): Promise<void> {
     await this.client.call('DismissMember', { name });
   }
+}
+
+/** Without `as`, a number is sent both as a count and as a code, and the node decides which it is. */
+export async function advanceCounter(
+  client: AdminClient,
+  name: string,
+  past: string,
+  { as, scope, assumeStopped }: AdvanceOptions & { readonly as?: 'code' | 'count' },
+): Promise<void> {
+  const count = as === 'code' || parseInt63(past) === undefined ? undefined : past;
+  const target = { past: count, pastId: as === 'count' && count !== undefined ? undefined : past };
+  if (scope === undefined) await client.call('AdvanceKeyspace', { name, ...target, assumeStopped });
+  else await client.call('AdvanceScopes', { name, targets: [{ scope, ...target }] });
 }

@@ -48,7 +48,7 @@ test('next never asks in parts with an idempotency key, because each part would 
   const cli = (command: string) => limited.cli(...command.split(' '), '--token', token);
   await cli('keyspace create bills --kind sequence --gapless');
   for (const count of [4, 100_001])
-    await expect(cli(`next bills -n ${count} --idempotency-key draft`)).rejects.toThrow(/exited with 1/);
+    await expect(cli(`next bills -n ${count} --idempotency-key draft`)).rejects.toThrow(`${count}`);
   expect(await cli('next bills -n 3 --idempotency-key draft')).toBe('1\n2\n3');
 });
 

@@ -51,6 +51,13 @@ test('a list is applied, and a code is advanced by its text or by its counter', 
   expect(await client.nextText('tickets')).toBe('T-100');
 });
 
+test('a code of digits is advanced by a number, because a string could be a code or a count', async () => {
+  await admin.createKeyspace({ name: 'digits', kind: 'code', template: '7{counter}' });
+  await expect(admin.advanceKeyspace('digits', '712')).rejects.toThrow('may be a count');
+  await admin.advanceKeyspace('digits', 712);
+  expect(await client.nextText('digits')).toBe('7713');
+});
+
 test('scopes and the ledger are read past the end of a page', async () => {
   await admin.createKeyspace({ name: 'chats', kind: 'sequence', scoped: true, gapless: true });
   const scopes = upTo(5_001).map(String).sort();
