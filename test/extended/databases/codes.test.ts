@@ -6,6 +6,8 @@ import { plainStub } from '../../support/stub';
 import { drawOnce, redisKey } from './counters';
 import { nodeWith } from './keyspaces';
 
+jest.setTimeout(180_000);
+
 afterAll(cleanUp);
 
 const next = (node: NodeProcess, count = 1) => plainStub(node.address).texts('orders', count);

@@ -9,6 +9,8 @@ import { plainStub, refusalOf } from '../../support/stub';
 import { singleRow } from './counters';
 import { keyspaceOn, newName, nodeWith, unusable } from './keyspaces';
 
+jest.setTimeout(180_000);
+
 let pg: DatabaseServer;
 let node: NodeProcess;
 

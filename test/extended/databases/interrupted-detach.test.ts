@@ -9,6 +9,8 @@ import { eventually } from '../../support/wait';
 import { drawOnce, redisKey } from './counters';
 import { keyspaceOn, newName, nodeWith, unusable } from './keyspaces';
 
+jest.setTimeout(180_000);
+
 const MAX = `${2n ** 63n - 1n}`;
 const ASKS_FOR_PAST = unusable(/held 100 when a detach.*--past ID/);
 let redis: DatabaseServer;

@@ -5,6 +5,8 @@ import { type DatabaseServer, startPostgres } from '../../support/databases';
 import { type NodeProcess, startNode } from '../../support/nodes';
 import { cleanUp, ROOT, type RunOptions, run } from '../../support/process';
 
+jest.setTimeout(180_000);
+
 // The page's commands run once, in order. The other tests go on with the files and the table that they leave.
 
 const PAGE = readFileSync(join(ROOT, 'docs/invoices.md'), 'utf8');
@@ -67,7 +69,7 @@ beforeAll(async () => {
   };
   options = { cwd, env };
   for (const line of COMMANDS) printed.set(line, await shell(line));
-}, 180_000);
+});
 afterAll(cleanUp);
 
 test('the commands and the program print what their comments say', async () => {

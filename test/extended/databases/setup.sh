@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes sure that the database servers are installed. The tests start their own instances of them.
+# Makes sure that the database servers and their tools are installed. The tests start their own servers.
 set -eu
 
 ensure="$(dirname "$0")/../../../scripts/ensure.sh"
@@ -7,6 +7,8 @@ ensure="$(dirname "$0")/../../../scripts/ensure.sh"
 "$ensure" '/usr/lib/postgresql/*/bin/initdb /opt/homebrew/opt/postgresql*/bin/initdb /usr/local/opt/postgresql*/bin/initdb' postgresql postgresql@17
 "$ensure" mariadb-install-db mariadb-server mariadb
 "$ensure" redis-server redis-server redis
+"$ensure" curl curl
+"$ensure" openssl openssl
 
 # Debian has neither MySQL nor Redis 6, the oldest Redis that idmint supports.
 cache=$(cd "$(dirname "$0")/../../.." && pwd)/.cache/databases

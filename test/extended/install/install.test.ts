@@ -94,7 +94,9 @@ describe('in a project with test runners', () => {
   const EXAMPLE = exampleUnder('testing.md', "In the test's own process", 'js');
   const asCommonJs = (source: string) =>
     source.replace(/^import (.*) from (.*);/gm, 'const $1 = require($2);');
-  const JEST = ['node_modules/jest/bin/jest.js', '--detectOpenHandles'];
+  // Both runners allow a test only five seconds by default, which a busy machine can pass.
+  const JEST = ['node_modules/jest/bin/jest.js', '--detectOpenHandles', '--testTimeout=60000'];
+  const VITEST = ['node_modules/vitest/vitest.mjs', 'run', '--testTimeout=60000'];
   let project: string;
 
   beforeAll(async () => {
@@ -111,18 +113,8 @@ describe('in a project with test runners', () => {
     ['node.test.cjs', asCommonJs(EXAMPLE), ['--test', '--test-reporter=tap'], '# pass 1'],
     ['jest.test.mjs', forJest, ['--experimental-vm-modules', ...JEST], '1 passed'],
     ['jest.test.cjs', asCommonJs(withGlobals), JEST, '1 passed'],
-    [
-      'vitest.test.mjs',
-      EXAMPLE.replace('node:test', 'vitest'),
-      ['node_modules/vitest/vitest.mjs', 'run'],
-      '1 passed',
-    ],
-    [
-      'vitest.test.cjs',
-      asCommonJs(withGlobals),
-      ['node_modules/vitest/vitest.mjs', 'run', '--globals'],
-      '1 passed',
-    ],
+    ['vitest.test.mjs', EXAMPLE.replace('node:test', 'vitest'), VITEST, '1 passed'],
+    ['vitest.test.cjs', asCommonJs(withGlobals), [...VITEST, '--globals'], '1 passed'],
   ])("the manual's example passes as %s, and leaves nothing open", async (file, source, runner, passed) => {
     writeFileSync(join(project, file), source);
     const { code, stdout, stderr } = await run([process.execPath, ...runner, `./${file}`], {

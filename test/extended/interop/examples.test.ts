@@ -87,7 +87,8 @@ test('no program sees an error as connections age and nodes drain or die, and ea
   // A keyspace each, which every node serves itself, so that metrics show whose calls arrive where.
   for (const language of LANGUAGES) await create(language, '--kind', 'snowflake');
   const programs = LANGUAGES.map((language) => {
-    const child = spawnTethered(commandOf(language, language, 2_000_000));
+    // The count is one that no machine reaches before the test ends.
+    const child = spawnTethered(commandOf(language, language, 100_000_000));
     onCleanUp(() => child.kill('SIGKILL'));
     const program = { language, child, ids: [] as string[], stderr: '' };
     createInterface(child.stdout as NodeJS.ReadableStream).on('line', (id) => program.ids.push(id));

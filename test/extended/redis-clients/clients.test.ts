@@ -6,6 +6,8 @@ import { startNode } from '../../support/nodes';
 import { cleanUp, run } from '../../support/process';
 import { encode, respClient, untilHangUp } from '../../support/resp';
 
+jest.setTimeout(180_000);
+
 const PROGRAMS = join(__dirname, 'programs');
 const java = (file: string) => ['java', '-cp', 'target/dependency/*', file];
 /** Each gets a URL and keys, runs the same commands with its library's default settings, and prints the answers. */

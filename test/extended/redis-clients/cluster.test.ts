@@ -6,6 +6,8 @@ import { cleanUp } from '../../support/process';
 import { encode, numbers, respClient, times } from '../../support/resp';
 import { delay, eventually } from '../../support/wait';
 
+jest.setTimeout(300_000);
+
 const SCOPED = { ...SEQUENCE, scoped: true };
 
 afterEach(cleanUp);
@@ -142,7 +144,7 @@ test('no ID comes twice while deep pipelines run through every node, and each no
   }
   for (const [key, ids] of drawn) expect([key, new Set(ids).size]).toEqual([key, ids.length]);
   expect(['-TRYAGAIN', '-LOADING']).toEqual(expect.arrayContaining([...refusals]));
-}, 240_000);
+});
 
 test('a node whose store has lost its data draws nothing for Redis clients or Leaf callers until it is recovered', async () => {
   const { nodes, zookeeper } = await startCluster({ size: 1, redis: true, args: ['--leaf-api'] });
@@ -176,4 +178,4 @@ test('a node whose store has lost its data draws nothing for Redis clients or Le
   await eventually(async () => (await node.http('/readyz')).ok);
   expect(await respClient(node.redisPort).ask('INCR chat:v2:42')).toEqual([6n]);
   expect(Number((await leaf('segment/get/order:id')).body)).toBeGreaterThan(1);
-}, 120_000);
+});

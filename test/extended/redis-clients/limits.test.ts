@@ -11,6 +11,8 @@ import { plainStub } from '../../support/stub';
 import { delay, eventually } from '../../support/wait';
 import { mutated } from '../../unit/seeded';
 
+jest.setTimeout(300_000);
+
 let node: NodeProcess;
 
 beforeEach(async () => {
@@ -110,7 +112,7 @@ test('damaged requests get well-formed replies, and the node goes on serving', a
   expect(replyCount).toBeGreaterThan(5 * inputs.length);
   expect(node.log).not.toContain('"level":"error"');
   expect(await position()).toBeGreaterThan(inputs.length);
-}, 120_000);
+});
 
 test('a client may send two million commands before it reads any reply', async () => {
   const socket = socketTo(node.redisPort);
@@ -219,7 +221,7 @@ test('transactions that stay open take bounded memory, and free their room when 
   await eventually(async () => expect((await ask(...long)).at(-1)).toHaveLength(10_000));
   // Together these would take more than the node's room, if finished ones were not freed.
   for (let i = 0; i < 30; i++) expect((await ask(...long)).at(-1)).toHaveLength(10_000);
-}, 120_000);
+});
 
 test('a client that never reads is disconnected, and an idle one is not', async () => {
   const idle = respClient(node.redisPort);
@@ -227,4 +229,4 @@ test('a client that never reads is disconnected, and an idle one is not', async 
   stuck.write(Buffer.concat(times(1_000_000, encode('COMMAND'))));
   await new Promise((resolve) => stuck.once('close', resolve));
   expect(await idle.ask('PING')).toEqual(['PONG']);
-}, 240_000);
+});

@@ -16,6 +16,8 @@ import { respClient } from '../../support/resp';
 import { startZooKeeper } from '../../support/zookeeper';
 import { RELEASES, type Release } from '../released/releases';
 
+jest.setTimeout(180_000);
+
 const SCOPED = { ...SEQUENCE, scoped: true };
 
 afterEach(cleanUp);

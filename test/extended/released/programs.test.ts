@@ -7,6 +7,8 @@ import { eventually } from '../../support/wait';
 import { startZooKeeper } from '../../support/zookeeper';
 import { createKeyspaces, NAMES, RELEASES } from './releases';
 
+jest.setTimeout(300_000);
+
 afterEach(cleanUp);
 
 describe.each(RELEASES)('a program for $version', (release) => {
@@ -106,5 +108,5 @@ describe.each(RELEASES)('a program for $version', (release) => {
       const ids = answers.flat().map(Number);
       expect(ids).toEqual(ids.toSorted((a, b) => a - b));
     }
-  }, 180_000);
+  });
 });

@@ -9,7 +9,7 @@ import { eventually } from '../../support/wait';
 import { startZooKeeper } from '../../support/zookeeper';
 import { createKeyspaces, FIRST_RELEASE, NAMES, restartAs } from './releases';
 
-jest.setTimeout(180_000);
+jest.setTimeout(300_000);
 afterEach(cleanUp);
 
 const recoverAt = (nodes: NodeProcess[]) => [

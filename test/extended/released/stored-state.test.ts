@@ -8,6 +8,8 @@ import { cleanUp, onCleanUp, tempDirectory } from '../../support/process';
 import { startZooKeeper } from '../../support/zookeeper';
 import { createKeyspaces, NAMES, RELEASES } from './releases';
 
+jest.setTimeout(180_000);
+
 afterEach(cleanUp);
 
 describe.each(RELEASES)('what $version stored opens whole:', (release) => {

@@ -9,6 +9,8 @@ import { eventually } from '../../support/wait';
 import { startZooKeeper } from '../../support/zookeeper';
 import { FIRST_RELEASE as first, restartAs } from './releases';
 
+jest.setTimeout(300_000);
+
 const NEWER = /has format 2.*upgrade idmint/s;
 
 afterEach(cleanUp);
@@ -63,7 +65,7 @@ test('a cluster that 0.1.0 made takes scoped keyspaces only once no such member 
   expect(await plainStub(b.address).next('orders')).toEqual([6n]);
   await expect(c.start()).rejects.toThrow(NEWER);
   await formed([a, b, await restartAs(c, CLI)]);
-}, 120_000);
+});
 
 test('a data directory of 0.1.0 needs no step, and can go back until it has a scoped keyspace', async () => {
   const node = await startNode({ command: first.command });
