@@ -94,7 +94,7 @@ describe('in a project with test runners', () => {
   const EXAMPLE = exampleUnder('testing.md', "In the test's own process", 'js');
   const asCommonJs = (source: string) =>
     source.replace(/^import (.*) from (.*);/gm, 'const $1 = require($2);');
-  // Both runners allow a test only five seconds by default, which a busy machine can pass.
+  // Both runners allow a test only five seconds by default, which a busy machine can exceed.
   const JEST = ['node_modules/jest/bin/jest.js', '--detectOpenHandles', '--testTimeout=60000'];
   const VITEST = ['node_modules/vitest/vitest.mjs', 'run', '--testTimeout=60000'];
   let project: string;
