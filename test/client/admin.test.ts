@@ -1,9 +1,10 @@
 import { IdmintAdmin } from '../../dist/client';
 import { startTestServer, type TestServer } from '../../dist/testing';
 import { ADMIN, ADMIN_ENTRY, tokensFile } from '../server/fixtures';
-import { startNode } from '../support/nodes';
+import { formed, startCluster, startNode } from '../support/nodes';
 import { freePort } from '../support/ports';
 import { cleanUp, onCleanUp } from '../support/process';
+import { eventually } from '../support/wait';
 import { failureOf, upTo } from './support';
 
 let admin: IdmintAdmin;
@@ -50,6 +51,13 @@ test('a list is applied, and a code is advanced by its text or by its counter', 
   expect(await client.nextText('tickets')).toBe('T-100');
 });
 
+test('a code of digits is advanced by a number, because a string could be a code or a count', async () => {
+  await admin.createKeyspace({ name: 'digits', kind: 'code', template: '7{counter}' });
+  await expect(admin.advanceKeyspace('digits', '712')).rejects.toThrow('may be a count');
+  await admin.advanceKeyspace('digits', 712);
+  expect(await client.nextText('digits')).toBe('7713');
+});
+
 test('scopes and the ledger are read past the end of a page', async () => {
   await admin.createKeyspace({ name: 'chats', kind: 'sequence', scoped: true, gapless: true });
   const scopes = upTo(5_001).map(String).sort();
@@ -62,6 +70,26 @@ test('scopes and the ledger are read past the end of a page', async () => {
     { jump: 'advance', lastId: '7' },
   ]);
 });
+
+test('a keyspace is deleted only if it was never used', async () => {
+  for (const name of ['typo', 'used']) await admin.createKeyspace({ name, kind: 'sequence' });
+  await client.next('used');
+  await admin.deleteKeyspace('typo');
+  expect(await failureOf(admin.getKeyspace('typo'))).toMatchObject({ reason: 'KEYSPACE_NOT_FOUND' });
+  expect(await failureOf(admin.deleteKeyspace('used'))).toMatchObject({ reason: 'KEYSPACE_USED' });
+});
+
+test('a member that has vanished can be dismissed, and a running one cannot', async () => {
+  const [survivor, lost] = (await startCluster({ size: 2 })).nodes;
+  const own = new IdmintAdmin({ servers: survivor.address });
+  const missing = async () => (await own.status()).missingMembers.map(({ name }) => name);
+  await expect(own.dismissMember(lost.name)).rejects.toThrow('is still a member');
+  await lost.kill();
+  await formed([survivor]);
+  await eventually(async () => expect(await missing()).toEqual([lost.name]));
+  await own.dismissMember(lost.name);
+  expect(await missing()).toEqual([]);
+}, 120_000);
 
 test.each([
   [
