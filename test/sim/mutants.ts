@@ -14,7 +14,7 @@ import { TABLE_SAFEGUARDS } from './tables/safeguards';
 
 const ROOT = join(__dirname, '../..');
 const MAX_SEEDS = 20_000;
-const MAX_TRIES = 10;
+const MAX_TRIES = 30;
 const MAX_AT_ONCE = 4;
 const BY_SUBJECT: Record<Subject | 'losses', Safeguard[]> = {
   marks: SAFEGUARDS,
@@ -46,7 +46,7 @@ async function simulateIn(copy: string, settings: Record<string, string>) {
   return { seed, violation };
 }
 
-/** Goes on past a few other violations: a node may notice the damage and freeze before any ID repeats. */
+/** Goes on past other violations: a node may notice the damage and freeze before any ID repeats. */
 async function search(copy: string, safeguard: Safeguard): Promise<{ seed?: string; violation?: string }> {
   const ONLY = Object.keys(BY_SUBJECT).find((subject) => BY_SUBJECT[subject].includes(safeguard));
   for (let first = 1, tries = 0; tries < MAX_TRIES; tries++) {

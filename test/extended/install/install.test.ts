@@ -102,7 +102,7 @@ describe('in a project with test runners', () => {
   beforeAll(async () => {
     project = tempDirectory();
     writeFileSync(join(project, 'package.json'), '{ "private": true }');
-    await install(project, sources['a tarball'], 'jest@30', 'vitest@4');
+    await install(project, sources['a tarball'], 'jest@30.5.2', 'vitest@4.1.12');
   });
 
   const forJest = EXAMPLE.replace('node:test', '@jest/globals');
