@@ -1,16 +1,18 @@
 import { Duplex } from 'node:stream';
-import { setImmediate } from 'node:timers/promises';
-import { systemClock } from '../../../src/base/environment';
 import { encodeCalls } from '../../../src/protocol/exchange-messages';
 import { CallBudget } from '../../../src/server/budgets/call-budget';
 import { ExchangeStream } from '../../../src/server/grpc/exchange-stream';
 
 const NO_COLUMNS = { shardKeys: '', scopes: '', idempotencyKeys: '', dates: '', callers: '' };
 
+// The streams' heartbeats never fire.
+jest.useFakeTimers();
+
 /** A node whose calls all wait for the store. It notes the keyspace of each call that it has started. */
 function setUp() {
   const started: string[] = [];
-  const clock = { ...systemClock };
+  const due: (() => void)[] = [];
+  const clock = { monotonicMs: () => 0, after: (_, action) => due.push(action) };
   const gateway = {
     node: { env: { clock }, lifecycle: { refuseUnlessRunning() {} } },
     access: { revision: 0, identify: () => ({ peer: true }) },
@@ -29,30 +31,27 @@ function setUp() {
     call.emit('data', { ...NO_COLUMNS, ...encodeCalls(Array.from({ length: calls }, () => request)) });
     return call;
   };
-  return { started, send };
+  const turns = (count: number) => {
+    for (let i = 0; i < count; i++) for (const action of due.splice(0)) action();
+  };
+  return { started, send, turns };
 }
 
-async function turns(count: number) {
-  for (let i = 0; i < count; i++) await setImmediate();
-}
-
-test('large messages that arrive together are started over many turns, and a small one does not wait', async () => {
-  const { started, send } = setUp();
-  const streams = Array.from({ length: 30 }, (_, i) => send(`large-${i}`, 1_000));
-  streams.push(send('small', 10));
+test('large messages that arrive together are started over many turns, and a small one does not wait', () => {
+  const { started, send, turns } = setUp();
+  for (let i = 0; i < 30; i++) send(`large-${i}`, 1_000);
+  send('small', 10);
   expect(started).toHaveLength(2_010);
-  await turns(1);
+  turns(1);
   expect(started).toHaveLength(4_010);
-  await turns(13);
+  turns(13);
   expect(started).toHaveLength(30_010);
-  for (const stream of streams) stream.destroy();
 });
 
-test('a message whose stream ends before its turn draws nothing', async () => {
-  const { started, send } = setUp();
+test('a message whose stream ends before its turn draws nothing', () => {
+  const { started, send, turns } = setUp();
   const streams = ['a', 'b', 'gone', 'c'].map((keyspace) => send(keyspace, 1_000));
   streams[2].destroy();
-  await turns(3);
+  turns(3);
   expect([...new Set(started)]).toEqual(['a', 'b', 'c']);
-  for (const stream of streams) stream.destroy();
 });
