@@ -80,7 +80,7 @@ export function buildImage() {
         stdio: 'pipe',
       });
     },
-    ENV: (words) => Object.assign(image.env, Object.fromEntries(words.map((word) => word.split('=')))),
+    ENV: (words) => Object.assign(image.env, Object.fromEntries(words.map((word) => word.split(/=(.*)/)))),
     USER: ([user]) => Object.assign(image, { user }),
     EXPOSE: (ports) => image.exposed.push(...ports.map(Number)),
     ENTRYPOINT: (_, text) => Object.assign(image, { entrypoint: JSON.parse(text) }),
