@@ -157,7 +157,7 @@ export class JournalKeeper {
     const { fence, time, catalogue } = this.parts;
     const takenAt = new Date(time.safeMs()).toISOString();
     const definitions = catalogue.all();
-    const refuseIfDeleted = watchDeletions(catalogue);
+    const refuseIfDeleted = watchDeletions(catalogue, fence);
     let [lacks] = catalogue.damagedNames().map((name) => `the record ${PATHS.keyspace(name)}`);
     for (const marks of chunks([...(await readMarks(store, definitions))], MARKS_PER_LINE)) {
       const entries: JournalEntry[] = [];

@@ -8,6 +8,7 @@ import type { Catalogue } from '../cluster/catalogue';
 import { type Definition, storedNameOf } from '../formats/definition';
 import { DEFINITION_RULES } from '../kinds/definitions';
 import { closingOf, examineMark, type MarkRecord } from '../marks/mark-record';
+import type { WriteFence } from '../marks/write-fence';
 import { isCounter, keyspaceNameOf, nameIn, PATHS } from '../store/paths';
 import type { Examined } from '../store/records';
 import type { Store } from '../store/store';
@@ -53,10 +54,12 @@ export async function readMarks(
  * Call this before reading, and call its result if a record was missing. That rejects if a keyspace was deleted
  * meanwhile, because the missing record may then be no damage at all.
  */
-export function watchDeletions(catalogue: Catalogue): () => Promise<void> {
+export function watchDeletions(catalogue: Catalogue, fence: WriteFence): () => Promise<void> {
   const { deletions } = catalogue;
   return async () => {
     await catalogue.sync();
+    // A frozen node reads no keyspaces, so it would not hear of the delete.
+    fence.refuseIfFrozen();
     if (catalogue.deletions !== deletions)
       throw new IdmintError('BUSY', 'a keyspace was deleted while the store was being read; try again');
   };

@@ -45,7 +45,7 @@ export async function* takeBackup(parts: BackupParts, final: boolean): AsyncGene
     if (!fence.cluster.record.moved) await catalogue.sync();
     const { clusterId, record, version } = await (final ? stopForGood(env, store, fence) : fence.permit());
     // A cluster that has moved takes no more changes.
-    const refuseIfDeleted = record.moved ? undefined : watchDeletions(catalogue);
+    const refuseIfDeleted = record.moved ? undefined : watchDeletions(catalogue, fence);
     const reading = readFirstLine({ ...parts, store }, { clusterId, record });
     for await (const _ of heartbeats(env.clock, reading)) yield { text: '' };
     const backup = await reading;

@@ -8,11 +8,14 @@ import type { Cluster, Process } from './cluster';
 import type { Losses } from './losses';
 
 const MAX_ATTEMPTS = 60;
+/** After so many recoveries were taken over, the operators wait longer, or they might never let one finish. */
+const HASTY_TAKEOVERS = 4;
 
 /** Takes backups, and repairs the store after each loss as the manual says. */
 export class Operator {
   private backup?: Backup;
   private working = 0;
+  private takeovers = 0;
   /** The store was lost again before any node had a full copy of what a restore had brought in. */
   private needsRestore = false;
 
@@ -51,7 +54,7 @@ export class Operator {
     this.working++;
     let useMargin = false;
     for (let attempt = 0; ; attempt++) {
-      await world.sleep(world.dice.scale(200, 3_000));
+      await world.sleep(world.dice.scale(200, 3_000) * Math.max(1, this.takeovers - HASTY_TAKEOVERS));
       const ready = cluster.ready();
       const isSettled =
         ready.length === cluster.machines.length && ready.every(({ node }) => node.fence.currentPermit());
@@ -86,6 +89,7 @@ export class Operator {
       if (overlaps.length > 0) world.fail(`overlap: ${overlaps[0]}`);
       if (rebuilt) world.count(margins ? 'losses: recovered with a margin' : 'losses: recovered exactly');
     });
+    if (refusal?.message.includes('the store changed meanwhile')) this.takeovers++;
     this.needsRestore = refusal?.message.includes('from after the last restore') ?? false;
     if (!refusal?.message.includes('may have issued IDs')) return useMargin;
     world.count('losses: recoveries refused for a missing node');
