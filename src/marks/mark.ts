@@ -202,9 +202,7 @@ export class Mark {
       return { record: { ...NEW_MARK, value: await this.birth.firstValue() } };
     } catch (error) {
       if (!isDamage(error)) throw error;
-      // If the whole store is gone, the fence has a better message.
-      await fence.identify().catch(() => undefined);
-      fence.refuseIfFrozen();
+      await fence.refuseIfStoreIsLost();
       if (generation === fence.cluster.record.generation) throw error;
       return this.fetch();
     }

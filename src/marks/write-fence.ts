@@ -105,6 +105,12 @@ export class WriteFence {
     if (this.frozen) throw new IdmintError('FROZEN', `issuing is frozen: ${this.frozen}`);
   }
 
+  /** Call this when a record seems damaged. If the whole store is gone, the freeze explains that better. */
+  async refuseIfStoreIsLost(): Promise<void> {
+    await this.identify().catch(() => undefined);
+    this.refuseIfFrozen();
+  }
+
   /**
    * Resolves with nothing if a condition failed and nothing was written: take a new permit, and read again.
    * @param entries for the journal, once the write is confirmed

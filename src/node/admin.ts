@@ -2,7 +2,7 @@ import { advance } from '../allocation/counters/advance';
 import type { Counters } from '../allocation/counters/counters';
 import { ExternalCounter, type ExternalParts } from '../allocation/external/external-counter';
 import type { Generators } from '../allocation/ticks/generators';
-import { about, IdmintError, quote } from '../base/errors';
+import { about, IdmintError, isDamage, quote } from '../base/errors';
 import type { Membership } from '../cluster/membership';
 import type { Timekeeper } from '../cluster/timekeeper';
 import type { Upgrade } from '../cluster/upgrade';
@@ -223,10 +223,15 @@ export class Admin {
           dryRun: onlyCheck,
         },
       );
-    if (await successions.read()) {
-      await run(true);
-      if (dryRun) return;
-      await successions.seal();
+    try {
+      if (await successions.read()) {
+        await run(true);
+        if (dryRun) return;
+        await successions.seal();
+      }
+    } catch (error) {
+      if (isDamage(error)) await fence.refuseIfStoreIsLost();
+      throw error;
     }
     await run(dryRun);
   }

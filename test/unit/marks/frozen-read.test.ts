@@ -6,8 +6,7 @@ import { quietEnv } from '../../support/quiet';
 test("a frozen node does not report a period's lost keyspace as damage", async () => {
   const fence = {
     cluster: { record: { generation: 1 } },
-    identify: async () => undefined,
-    refuseIfFrozen() {
+    async refuseIfStoreIsLost() {
       throw new IdmintError('FROZEN', 'issuing is frozen');
     },
   };
